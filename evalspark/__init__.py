@@ -1,0 +1,51 @@
+"""Exact model evaluation on Spark.
+
+The names below, `evalspark.splits` and `evalspark.ml` are public. Everything that starts with an underscore is not.
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from evalspark._errors import InputError
+from evalspark._errors import pyspark_required as _pyspark_required
+from evalspark._version import __version__
+
+if _TYPE_CHECKING:
+    from evalspark import ml, splits
+    from evalspark._api import compare, evaluate
+    from evalspark._results.comparison import Comparison
+    from evalspark._results.evaluation import Evaluation
+
+__all__ = ["Comparison", "Evaluation", "InputError", "__version__", "compare", "evaluate", "ml", "splits"]
+
+# Loaded on first use, so that stored results and history open on a machine with no Spark.
+_HOMES = {
+    "evaluate": "_api",
+    "compare": "_api",
+    "Evaluation": "_results.evaluation",
+    "Comparison": "_results.comparison",
+    "check_split": "splits._check",
+    "SplitCheck": "_results.split_check",
+    "cross_validate": "_selection.api",
+    "tune": "_selection.api",
+    "learning_curve": "_selection.api",
+    "CrossValidation": "_selection.results",
+    "Search": "_selection.results",
+    "LearningCurve": "_selection.results",
+    "run_nightly": "_nightly.run",
+    "NightlyRun": "_nightly.outcome",
+    "read_history": "_nightly.history",
+}
+
+
+def __getattr__(name: str) -> object:
+    with _pyspark_required():
+        if name in ("ml", "splits"):
+            return _import_module(f"evalspark.{name}")
+        if name in _HOMES:
+            return getattr(_import_module(f"evalspark.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'evalspark' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Checks on options and columns, and the one canonical projection of the data."""

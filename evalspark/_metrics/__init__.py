@@ -1,0 +1,1 @@
+"""Summary to number. NumPy only, no Spark."""

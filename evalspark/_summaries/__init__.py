@@ -1,0 +1,1 @@
+"""DataFrame to small mergeable summaries: counts, sums and ranks."""
