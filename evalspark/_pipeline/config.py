@@ -1,0 +1,153 @@
+"""Load a job's YAML config, lay the flags over it, and say what is wrong in the user's own terms."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, TypeVar, get_args
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from evalspark._errors import InputError, suggestion
+
+
+class Section(BaseModel):
+    """A block of a config. Unknown keys are errors, and a number may stand where text is expected."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, protected_namespaces=())
+
+
+class Replace(dict[str, Any]):
+    """An override that takes the place of the config's block rather than merging with it."""
+
+
+class Clear:
+    """As an override, the class itself removes the config's key."""
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Item = TypeVar("Item")
+OneOrMore = Annotated[list[Item], BeforeValidator(_listed)]
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def load_config(
+    model: type[Model],
+    source: str | os.PathLike[str] | Mapping[str, Any] | None,
+    overrides: Mapping[str, Any] | None = None,
+) -> Model:
+    """Validate a YAML file (local or a cloud URI) or a mapping. `overrides` merge into it; None means not given."""
+    from_file = source is not None and not isinstance(source, Mapping)
+    values = _read_yaml(os.fspath(source)) if isinstance(source, str | os.PathLike) else source or {}
+    try:
+        return model.model_validate(_merged(values, overrides or {}))
+    except ValidationError as error:
+        problems = list(dict.fromkeys(_problems(model, error, flags_only=source is None)))
+        where = f"In {source}: " if from_file else ""
+        raise InputError(where + ("\n  " if len(problems) > 1 else "") + "\n  ".join(problems)) from None
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, which PyYAML would let replace the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+# As in YAML 1.2, `positive: yes` and `country: NO` are text, and 1e-3 is a number.
+_Loader.yaml_implicit_resolvers = {
+    first: [(tag, pattern) for tag, pattern in resolvers if not tag.endswith(":bool") or first in "tTfF"]
+    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+_Loader.add_implicit_resolver(  # type: ignore[no-untyped-call]
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
+)
+
+
+def _read_yaml(path: str) -> Mapping[str, Any]:
+    from evalspark._files import locate
+
+    system, inside = locate(path)
+    try:
+        with system.open_input_stream(inside) as stream:
+            values = yaml.load(stream.read(), _Loader)
+    except FileNotFoundError:
+        raise InputError(f"The config {path} does not exist. Check the path.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read the config {path}: {error}") from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{path} is not UTF-8 text (at byte {error.position}). Save it as UTF-8.") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        raise InputError(f"{path}{line} is not valid YAML: {error.problem}.{hint}") from None
+    except ValueError as error:
+        raise InputError(f"{path} holds a date or number that cannot be: {error}. Correct it, or quote it.") from None
+    if not isinstance(values, dict | None):
+        raise InputError(f"{path} must hold keys and values, such as `input: {{path: predictions.parquet}}`.")
+    return values or {}
+
+
+def _merged(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(values)
+    for key, value in overrides.items():
+        if value is Clear:
+            merged.pop(key, None)
+        elif isinstance(value, Mapping) and not isinstance(value, Replace):
+            below = {} if merged.get(key) is None else merged[key]
+            # A block of the wrong type stays, to be reported.
+            merged[key] = _merged(below, value) if isinstance(below, Mapping) else below
+        elif value is not None:
+            merged[key] = value
+    return merged
+
+
+def _problems(model: type[BaseModel], error: ValidationError, flags_only: bool) -> Iterator[str]:
+    found = error.errors()
+    # A misspelt key also leaves the right one missing; the suggestion says both.
+    misspelt = {problem["loc"][:-1] for problem in found if problem["type"] == "extra_forbidden"}
+    for problem in found:
+        kind, place = problem["type"], problem["loc"]
+        # Pydantic adds the names of a union's members to the path.
+        parts = [part for part in place if isinstance(part, int) or not _TYPE_NAME.fullmatch(part)]
+        name = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")
+        if flags_only and len(parts) > 1:
+            name = "--" + str(parts[1]).replace("_", "-")
+        if kind == "extra_forbidden":
+            yield f"Unknown key {name}. {suggestion(place[-1], _keys_at(model, place[:-1]))}"
+        elif kind == "missing":
+            if place[:-1] not in misspelt:
+                yield f"{name} is required." + (" Give it, or a --config that has it." if flags_only else "")
+        elif kind == "value_error":
+            said = problem["msg"].removeprefix("Value error, ")
+            yield f"{name}: {said}" if name and not (flags_only and len(parts) == 1) else said
+        else:
+            said = re.sub(r"a valid dictionary( or instance of \w+)?", "a block of keys and values", problem["msg"])
+            yield f"{name} {said.removeprefix('Input ')}, not {problem['input']!r}."
+
+
+_TYPE_NAME = re.compile(r"str|int|float|bool|.*\[.*\]|([A-Z][a-z]+){2,}")
+
+
+def _keys_at(model: type[BaseModel], place: tuple[int | str, ...]) -> list[str]:
+    """The keys allowed in the block at this path."""
+    sections = [model]
+    for part in place:
+        fields = [field for s in sections for key, field in s.model_fields.items() if part in (key, field.alias)]
+        sections = [inner for field in fields for inner in _sections_in(field.annotation)] or sections
+    return list(dict.fromkeys(field.alias or key for s in sections for key, field in s.model_fields.items()))
+
+
+def _sections_in(annotation: Any) -> list[type[BaseModel]]:
+    if arguments := get_args(annotation):
+        return [section for argument in arguments for section in _sections_in(argument)]
+    return [annotation] if isinstance(annotation, type) and issubclass(annotation, BaseModel) else []

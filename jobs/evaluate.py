@@ -1,0 +1,8 @@
+"""`evalspark evaluate` under spark-submit: spark-submit jobs/evaluate.py --config conf/evaluate.yaml"""
+
+import sys
+
+from evalspark._pipeline.cli import main
+
+if __name__ == "__main__":
+    main(["evaluate", *sys.argv[1:]])
