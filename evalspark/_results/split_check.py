@@ -1,0 +1,118 @@
+"""What `check_split` returns."""
+
+import json
+import textwrap
+from collections.abc import Sequence
+from dataclasses import asdict, astuple, dataclass, fields
+from typing import Any
+
+import pandas as pd
+
+from evalspark._errors import InputError, counted, suggestion
+from evalspark._results.reportable import Reportable
+
+_SEVERITIES = ("error", "warning", "info")
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    column: str | None
+    severity: str
+    value: float
+    message: str
+
+
+@dataclass(frozen=True)
+class Shift:
+    """One column's distribution on both sides. `noise` is the PSI that chance alone may reach."""
+
+    column: str
+    role: str
+    psi: float
+    noise: float
+    shifted: bool
+    bins: list[str]
+    train: list[float]
+    test: list[float]
+
+
+class SplitCheck(Reportable):
+    """Whether a split can be trusted, and if not, why. `checked` names the checks that ran."""
+
+    def __init__(
+        self,
+        train_rows: int,
+        test_rows: int,
+        checked: Sequence[str],
+        findings: Sequence[Finding],
+        shifts: Sequence[Shift] = (),
+    ) -> None:
+        self.train_rows, self.test_rows, self.checked = train_rows, test_rows, list(checked)
+        self._findings = sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))
+        self._shifts = {shift.column: shift for shift in sorted(shifts, key=lambda shift: -shift.psi)}
+
+    @property
+    def ok(self) -> bool:
+        """True unless a finding is an error or a warning."""
+        return all(finding.severity == "info" for finding in self._findings)
+
+    @property
+    def findings(self) -> pd.DataFrame:
+        """check, column, severity, value and message, the worst first."""
+        names = [field.name for field in fields(Finding)]
+        return pd.DataFrame(map(astuple, self._findings), columns=names, dtype=object).astype({"value": "float64"})
+
+    @property
+    def shift(self) -> pd.DataFrame:
+        """column, role, psi, noise and shifted, for the label and every compared feature, the largest PSI first."""
+        kinds = {"column": object, "role": object, "psi": "float64", "noise": "float64", "shifted": bool}
+        rows = [[getattr(shift, name) for name in kinds] for shift in self._shifts.values()]
+        return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
+
+    def distribution(self, column: str) -> pd.DataFrame:
+        """bin, and the share of train and of test rows in it."""
+        if column not in self._shifts:
+            advice = suggestion(column, self._shifts) if self._shifts else "Name it as label or in columns."
+            raise InputError(f"The column {column!r} was not compared. {advice}")
+        shift = self._shifts[column]
+        return pd.DataFrame({"bin": shift.bins, "train": shift.train, "test": shift.test})
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format_version": 1,
+            "ok": self.ok,
+            "train_rows": self.train_rows,
+            "test_rows": self.test_rows,
+            "checked": list(self.checked),
+            "findings": [asdict(finding) for finding in self._findings],
+            "shift": [asdict(shift) for shift in self._shifts.values()],
+        }
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), allow_nan=False)
+
+    @classmethod
+    def from_json(cls, text: str) -> "SplitCheck":
+        try:
+            stored = json.loads(text)
+            if stored["format_version"] == 1:
+                findings = [Finding(**finding) for finding in stored["findings"]]
+                shifts = [Shift(**shift) for shift in stored["shift"]]
+                return cls(stored["train_rows"], stored["test_rows"], stored["checked"], findings, shifts)
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"This is not a stored split check ({error!r}). Pass the text of to_json().") from None
+        raise InputError(f"This split check has format_version {stored['format_version']!r}. Upgrade evalspark.")
+
+    def __repr__(self) -> str:
+        severities = [finding.severity for finding in self._findings]
+        problems = [counted(severities.count(name), name) for name in _SEVERITIES[:2] if name in severities]
+        lines = [
+            f"Split check: {', '.join(problems) or 'ok'} "
+            f"({counted(self.train_rows, 'train row')}, {counted(self.test_rows, 'test row')})"
+        ]
+        for finding in self._findings:
+            lines += textwrap.wrap(
+                finding.message, 110, initial_indent=f"  {finding.severity:<9}", subsequent_indent=" " * 11
+            )
+        return "\n".join([*lines, f"  Checked: {', '.join(self.checked)}"])

@@ -1,0 +1,229 @@
+"""`check_split`: at most four scans of train and three of test, however many columns they have."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from evalspark._errors import InputError, counted, listing, suggestion
+from evalspark._inputs.columns import column, find_field
+from evalspark._inputs.frames import as_spark
+from evalspark._inputs.times import TICK, TimeColumn, epoch_micros, parse_zone
+from evalspark._results.split_check import SplitCheck
+from evalspark.splits import _findings
+from evalspark.splits._histograms import Axis, cut_points, histograms, is_comparable, is_timelike
+from evalspark.splits._keys import Key, KeyNames, key_names
+from evalspark.splits._overlap import overlaps
+
+_TASKS = ("binary", "multiclass", "regression")
+_MOST_GUESSED_CLASSES = 20
+
+
+def check_split(
+    train: DataFrame,
+    test: DataFrame,
+    key: KeyNames = None,
+    time: str | None = None,
+    label: str | None = None,
+    columns: str | Sequence[str] | None = None,
+    *,
+    task: str | None = None,
+    timezone: str = "UTC",
+) -> SplitCheck:
+    """Look for the usual causes of misleading validation: too little data, leaks, and sides that differ.
+
+    `key` names the unit that should be on one side only, and `time` the column by which train should come first.
+    `columns` are the features to compare: by default every other number, text and boolean column. `task` says whether
+    the label holds classes; without it, text, booleans and up to 20 whole numbers do.
+    """
+    sides = as_spark(train, "train"), as_spark(test, "test")
+    if task is not None and task not in _TASKS:
+        raise InputError(f"Unknown task {task!r}. {suggestion(task, _TASKS)}")
+    zone = parse_zone(timezone)
+    names = _Names.find(*sides, key, time, label, columns)
+    both = _stack(*sides, names)
+    schema = both.schema
+    when = TimeColumn.find(both, names.time, zone) if names.time else None
+    compared = [schema[name] for name in names.compared if is_comparable(schema[name].dataType)]
+    if names.label and names.label not in (field.name for field in compared):
+        kind = schema[names.label].dataType.simpleString()
+        raise InputError(f"The label column {names.label!r} is {kind}. Name a column of classes or numbers.")
+    if names.label and task == "regression" and not isinstance(schema[names.label].dataType, T.NumericType):
+        raise InputError(f"The label column {names.label!r} is not a number, as regression needs. Cast it.")
+    is_test = column(names.side)
+    keyed = Key.find(both, names.key) if names.key else None
+    survey = _survey(both, is_test, keyed, when, compared)
+    findings = [*_findings.one_sided(names.one_sided), *_findings.sizes(survey.train_rows, survey.test_rows)]
+    if not survey.train_rows or not survey.test_rows:
+        return SplitCheck(survey.train_rows, survey.test_rows, ["columns", "size"], findings)
+    findings += _findings.not_compared([name for name in names.compared if name not in survey.distinct])
+
+    units = {"row": Key.find(both, names.shared)} | ({"key": keyed} if keyed else {})
+    if names.content and len(names.content) < len(names.shared):
+        units["content"] = Key.find(both, names.content)
+    shared = overlaps(both, is_test, units)
+    findings += _findings.duplicates(shared["row"], shared.get("content"), survey.variety(names.content))
+    if keyed:
+        findings += _findings.keys(shared["key"], ", ".join(names.key), survey.missing_keys)
+
+    axes = [_axis(field, names.label, task, survey) for field in compared]
+    axes = cut_points(both.where(~is_test), axes, units["row"], shared["row"].train_units)
+    later = None
+    if when:
+        clocks = zip(when.clocks(), survey.first_tested, strict=True)
+        first = min((clock.moment(micros) for clock, micros in clocks if micros is not None), key=epoch_micros)
+        later = F.coalesce(*(clock.micros >= clock.reading(first + TICK) for clock in when.clocks()))
+    counts, later_rows = histograms(both, is_test, axes, later, survey.train_rows, survey.test_rows)
+    if when:
+        findings += _findings.time_order(when.name, later_rows, survey.train_rows, first)
+    shifts, differences = _findings.distributions(counts)
+    ran = {
+        "columns": True,
+        "size": True,
+        "class_size": any(axis.is_label and not axis.numeric for axis in axes),
+        "duplicate_rows": True,
+        "shared_keys": keyed,
+        "time_order": when,
+        "label_shift": names.label,
+        "feature_shift": any(not axis.is_label for axis in axes),
+        "unseen_categories": any(not axis.is_label and not axis.numeric for axis in axes),
+    }
+    checked = [name for name, did in ran.items() if did]
+    return SplitCheck(survey.train_rows, survey.test_rows, checked, [*findings, *differences], shifts)
+
+
+@dataclass(frozen=True)
+class _Names:
+    """The columns by their role, as train spells them."""
+
+    twins: dict[str, str]
+    """For each column on both sides, test's spelling."""
+    one_sided: list[str]
+    key: list[str]
+    time: str | None
+    label: str | None
+    features: list[str]
+    content: list[str]
+    """What a model sees of a row, and its label."""
+
+    @classmethod
+    def find(
+        cls,
+        train: DataFrame,
+        test: DataFrame,
+        key: KeyNames,
+        time: str | None,
+        label: str | None,
+        columns: str | Sequence[str] | None,
+    ) -> "_Names":
+        ours, theirs = train.schema, test.schema
+        spelt = {name.strip().lower() for name in theirs.names}
+        common = [find_field(ours, name, "train") for name in ours.names if name.strip().lower() in spelt]
+        twins = {field.name: find_field(theirs, field.name, "test").name for field in common}
+        if not twins:
+            raise InputError(f"train and test share no column: {listing(ours.names)} against {listing(theirs.names)}.")
+        one_sided = [name for name in ours.names if name not in twins]
+        one_sided += [name for name in theirs.names if name not in twins.values()]
+
+        def on_both(name: str, role: str) -> str:
+            found = find_field(ours, name, role).name
+            if found not in twins:
+                raise InputError(f"The {role} column {name!r} is in train but not in test. Add it, or leave it out.")
+            return found
+
+        keys = [on_both(name, "key") for name in key_names(key)]
+        time = None if time is None else on_both(time, "time")
+        label = None if label is None else on_both(label, "label")
+        if columns is None:
+            content = [name for name in twins if name not in keys]
+            features = [name for name in content if name != time and not is_timelike(ours[name].dataType)]
+        else:
+            listed = columns if isinstance(columns, Sequence) and not isinstance(columns, str) else [columns]
+            features = list(dict.fromkeys(on_both(name, "feature") for name in listed))
+            content = list(dict.fromkeys([*features, *filter(None, [label])])) if features else []
+        return cls(twins, one_sided, keys, time, label, [name for name in features if name != label], content)
+
+    @property
+    def shared(self) -> list[str]:
+        return list(self.twins)
+
+    @property
+    def compared(self) -> list[str]:
+        return [self.label, *self.features] if self.label else self.features
+
+    @property
+    def side(self) -> str:
+        """A name longer than any of the user's."""
+        return "is_test".ljust(1 + max(map(len, self.twins)), "_")
+
+
+def _stack(train: DataFrame, test: DataFrame, names: _Names) -> DataFrame:
+    """Both sides' shared columns in one frame, in which Spark widens numbers to a common type."""
+    for ours, theirs in names.twins.items():
+        kinds = train.schema[ours].dataType, test.schema[theirs].dataType
+        numbers = all(isinstance(kind, T.NumericType) for kind in kinds)
+        blank = any(isinstance(kind, T.NullType) for kind in kinds)
+        if not numbers and not blank and kinds[0].simpleString() != kinds[1].simpleString():
+            raise InputError(
+                f"The column {ours!r} is {kinds[0].simpleString()} in train and {kinds[1].simpleString()} in test, "
+                "so its values cannot be matched. Cast one side, or drop the column."
+            )
+    first = train.select(*map(column, names.twins), F.lit(False).alias(names.side))
+    return first.union(test.select(*map(column, names.twins.values()), F.lit(True)))
+
+
+@dataclass(frozen=True)
+class _Survey:
+    train_rows: int
+    test_rows: int
+    missing_keys: int
+    first_tested: list[int | None]
+    """The earliest test time on each of the time column's clocks."""
+    distinct: dict[str, int]
+    """Estimates."""
+    fractional: set[str]
+
+    def variety(self, names: Sequence[str]) -> float:
+        """The log of how many rows these columns could tell apart, were they independent."""
+        rows = self.train_rows + self.test_rows
+        return sum(math.log(max(self.distinct.get(name, rows), 1)) for name in names)
+
+
+def _survey(
+    both: DataFrame, is_test: Column, key: Key | None, time: TimeColumn | None, fields: Sequence[T.StructField]
+) -> _Survey:
+    numbers = [field.name for field in fields[:1] if isinstance(field.dataType, T.NumericType)]
+    found = both.agg(
+        F.count_if(~is_test).alias("train"),
+        F.count_if(is_test).alias("test"),
+        F.count_if(key.missing if key else F.lit(False)).alias("missing"),
+        (time.audit() if time else F.lit(0)).alias("audit"),
+        F.array(*(F.min(F.when(is_test, clock.micros)) for clock in (time.clocks() if time else []))).alias("first"),
+        F.array(*(F.approx_count_distinct(column(field.name)) for field in fields)).alias("distinct"),
+        F.array(*(F.count_if(F.nanvl(column(name) % 1, F.lit(0)) != 0) for name in numbers)).alias("fractions"),
+    ).collect()[0]
+    if time:
+        time.require_clean(found.audit)
+    distinct = {field.name: estimate for field, estimate in zip(fields, found.distinct, strict=True)}
+    fractional = {name for name, rows in zip(numbers, found.fractions, strict=True) if rows}
+    return _Survey(found.train, found.test, found.missing, found.first, distinct, fractional)
+
+
+def _axis(field: T.StructField, label: str | None, task: str | None, survey: _Survey) -> Axis:
+    numeric = isinstance(field.dataType, T.NumericType) or is_timelike(field.dataType)
+    if field.name != label:
+        return Axis(field, numeric, is_label=False)
+    distinct = survey.distinct[field.name]
+    if task is None:
+        numeric &= field.name in survey.fractional or distinct > _MOST_GUESSED_CLASSES
+    else:
+        numeric = task == "regression"
+    if not numeric and distinct > 20_000:
+        raise InputError(
+            f"The label column {field.name!r} has about {counted(distinct, 'class')}, and the limit is 20,000. "
+            "For a number, cast it and pass task='regression'."
+        )
+    return Axis(field, numeric, is_label=True)

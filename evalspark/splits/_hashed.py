@@ -1,0 +1,176 @@
+"""Holdout and k-fold."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import accumulate
+from numbers import Real
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from evalspark._errors import InputError, counted
+from evalspark._inputs.frames import as_spark
+from evalspark.splits._folds import MOST_FOLDS, Folds, Splitter, require_seed, require_whole
+from evalspark.splits._keys import SPAN, Key, KeyNames, draw, salt
+from evalspark.splits._lookup import position
+from evalspark.splits._parts import Deal, HoldoutFolds, RotatingFolds, with_repeats
+from evalspark.splits._stratify import class_of, stratified_deal
+
+MOST_PARTS = 1_000
+MOST_REPEATS = 100
+_NEVER_BY_CHANCE = 1e-9
+
+
+class _Hashed(Splitter):
+    """Deals keys into parts of given shares."""
+
+    stratify: str | None
+    stratify_bins: int | None
+    repeats: int
+    seed: int
+
+    def _check_shared_options(self) -> None:
+        self._freeze_key()
+        require_whole(self.repeats, "repeats", 1, MOST_REPEATS)
+        require_seed(self.seed)
+        if self.stratify_bins is not None:
+            require_whole(self.stratify_bins, "stratify_bins", 2, 1_000)
+            if self.stratify is None:
+                raise InputError("stratify_bins needs stratify, the numeric column to cut into bins.")
+
+    def _deal(self, data: DataFrame, purpose: str, shares: dict[str, Fraction]) -> Deal:
+        key = Key.find(data, self.key)
+        if self.stratify is not None:
+            classes = class_of(data, key, self.stratify, self.stratify_bins)
+            salted = salt(f"stratified {purpose}", self.seed)
+            return stratified_deal(data, key, self.stratify, classes, shares, salted, self.repeats)
+        salted = salt(purpose, self.seed)
+        cuts = [math.ceil(share * SPAN) for share in accumulate(shares.values())][:-1]
+        self._require_fair(data, key, salted, cuts, list(shares))
+        return lambda frame, repeat: (frame, position(key.draw(salted, repeat), cuts))
+
+    def _require_fair(self, data: DataFrame, key: Key, salted: int, cuts: list[int], parts: Sequence[str]) -> None:
+        """In one scan: every row has a key, every part has a row, and no like split has picked over the data."""
+        keys = with_repeats(data.select(key.fingerprint.alias("key"), key.missing.alias("missing")), self.repeats)
+        draws = keys.withColumn("draw", draw(F.col("key"), salted, F.col("repeat")))
+        part = position(F.col("draw"), cuts)
+        found = (
+            draws.groupBy(*(["repeat"] if self.repeats > 1 else []))
+            .agg(
+                F.count("*").alias("rows"),
+                F.count_if("missing").alias("missing"),
+                (F.max("draw") - F.min("draw")).alias("reach"),
+                F.array(*_occupancy(part, len(parts))).alias("used"),
+            )
+            .collect()
+        )
+        key.require_usable(*((found[0].rows, found[0].missing) if found else (0, 0)))
+        empty = [name for row in found for at, name in enumerate(parts) if not row.used[at // 63] >> at % 63 & 1]
+        reach = min(row.reach for row in found) / SPAN
+        if not empty and _chance_of_reach(reach, found[0].rows) > _NEVER_BY_CHANCE:
+            return
+        count = data.select(key.fingerprint).distinct().count()
+        again = f"Use another seed, such as seed={self.seed + 1}."
+        unlucky = (1 - min(b - a for a, b in zip([0, *cuts], [*cuts, SPAN], strict=True)) / SPAN) ** count
+        if _chance_of_reach(reach, count) <= _NEVER_BY_CHANCE or (empty and unlucky <= _NEVER_BY_CHANCE):
+            raise InputError(
+                f"This data is one part of an earlier {type(self).__name__} with seed={self.seed} and the same key, "
+                f"so the new parts would be empty or the wrong size. {again}"
+            )
+        if empty:
+            raise InputError(
+                f"{empty[0].capitalize()} would be empty: the data has only {counted(count, 'key')} ({key}). "
+                "Use more keys or larger parts, or stratify, which deals keys out evenly. "
+                f"Or, above all if the data is part of an earlier split with this seed: {again[0].lower()}{again[1:]}"
+            )
+
+
+def _occupancy(part: Column, parts: int) -> list[Column]:
+    """A bit for each part that has a row. Much quicker than grouping by part."""
+    bit = F.call_function("shiftleft", F.lit(1).cast("long"), part % 63)
+    if parts <= 63:
+        return [F.bit_or(bit)]
+    return [F.bit_or(F.when(F.floor(part / 63) == word, bit).otherwise(0)) for word in range(math.ceil(parts / 63))]
+
+
+def _chance_of_reach(reach: float, draws: int) -> float:
+    """The chance that so many uniform draws all lie within `reach` of each other."""
+    return reach ** (draws - 1) * (draws - (draws - 1) * reach)
+
+
+@dataclass(frozen=True)
+class Holdout(_Hashed):
+    """Set aside a share of the keys for testing, and optionally another for validation.
+
+    `key` is the unit that stays together; without it, the whole row. `stratify` names a class column to balance, or
+    with `stratify_bins` a number to cut into quantile bins. Unless stratified, appending rows moves no old row.
+    """
+
+    test_fraction: float = 0.2
+    validation_fraction: float = 0.0
+    key: KeyNames = None
+    stratify: str | None = None
+    stratify_bins: int | None = None
+    repeats: int = 1
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        self._check_shared_options()
+        self._shares()
+
+    def _shares(self) -> dict[str, Fraction]:
+        test, validation = (_fraction(getattr(self, name), name) for name in ("test_fraction", "validation_fraction"))
+        if not test:
+            raise InputError("test_fraction must be above 0, such as 0.2 for a fifth of the keys.")
+        if test + validation >= 1:
+            raise InputError("test_fraction and validation_fraction leave nothing to train on. Keep their sum below 1.")
+        shares = {"the test part": test, "the validation part": validation, "the train part": 1 - test - validation}
+        return {part: share for part, share in shares.items() if share}
+
+    def _split(self, data: DataFrame) -> Folds:
+        shares = self._shares()
+        return HoldoutFolds(data, self._deal(data, "holdout", shares), len(shares), self.repeats)
+
+
+def _fraction(value: object, name: str) -> Fraction:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < 1:
+        raise InputError(f"{name} must be a fraction below 1, such as 0.2 for a fifth of the keys, not {value!r}.")
+    # As written, so that 0.1 of 1,000 rows is exactly 100.
+    return Fraction(repr(float(value)))
+
+
+@dataclass(frozen=True)
+class KFold(_Hashed):
+    """Deal the keys into `k` parts, each of which is the test set once. The other options are `Holdout`'s."""
+
+    k: int = 5
+    key: KeyNames = None
+    stratify: str | None = None
+    stratify_bins: int | None = None
+    repeats: int = 1
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        self._check_shared_options()
+        require_whole(self.k, "k", 2, MOST_PARTS)
+        if self.k * self.repeats > MOST_FOLDS:
+            raise InputError(f"k times repeats is over the limit of {MOST_FOLDS:,} folds. Lower one of them.")
+
+    def assign(self, data: DataFrame, column: str = "fold") -> DataFrame:
+        """`data` plus an int column with the fold that tests each row, usable as MLlib's `foldCol`."""
+        if self.repeats > 1:
+            raise InputError("assign gives each row one fold, so it needs repeats=1. Use split for repeated folds.")
+        frame = as_spark(data)
+        if not isinstance(column, str) or column.lower() in (name.lower() for name in frame.columns):
+            raise InputError(f"Cannot add the column {column!r}: it needs a name that the data lacks. Pass column=...")
+        assigned = self._split(frame)._numbers(column)
+        assert assigned is not None
+        return assigned
+
+    def _split(self, data: DataFrame) -> Folds:
+        k = int(self.k)
+        shares = {f"fold {part}": Fraction(1, k) for part in range(k)}
+        # With k in the salt, 3 folds nest inside 5 under one seed, where they would otherwise be lopsided.
+        return RotatingFolds(data, self._deal(data, f"{k}-fold", shares), k, self.repeats)

@@ -1,0 +1,120 @@
+"""The seeded hash of a key. Users' splits depend on every detail here, so no release may change one."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from evalspark._errors import InputError, counted, listing
+from evalspark._inputs.columns import column, find_field
+
+KeyNames = str | Sequence[str] | None
+
+SPAN = 2**53
+"""Draws are uniform on [0, SPAN)."""
+
+_HASHED_AS_IS = (
+    T.DecimalType,
+    T.StringType,
+    T.BinaryType,
+    T.BooleanType,
+    T.DateType,
+    T.TimestampType,
+    T.TimestampNTZType,
+    T.DayTimeIntervalType,
+    T.UserDefinedType,
+)
+
+
+def salt(purpose: str, seed: int) -> int:
+    """Draws under different purposes or seeds are independent."""
+    return int.from_bytes(hashlib.sha256(f"{purpose}:{seed}".encode()).digest()[:8], "big", signed=True)
+
+
+def draw(fingerprint: Column, salted: int, repeat: int | Column = 0) -> Column:
+    hashed = F.xxhash64(fingerprint, F.lit(salted).cast("long"), F.lit(repeat).cast("long"))
+    return F.shiftrightunsigned(hashed, 11)
+
+
+def fingerprint(values: Sequence[tuple[Column, T.DataType]], start: int = 0) -> Column:
+    """64 bits that stand for these values, whatever their types. Another `start` gives another 64."""
+    # Spark's hash skips nulls, so without the flags (null, 1) and (1, null) would be one key.
+    parts = [part for value, kind in values for part in (value.isNull(), _canonical(value, kind))]
+    return F.xxhash64(F.lit(start), *parts) if start else F.xxhash64(*parts)
+
+
+def _canonical(value: Column, kind: T.DataType) -> Column:
+    """A value that Spark can hash, and that is the same for narrow and wide storage."""
+    if isinstance(kind, T.IntegralType):
+        return value.cast("long")
+    if isinstance(kind, T.FloatType | T.DoubleType):
+        return value.cast("double")
+    if isinstance(kind, T.StructType) and kind.fields:
+        return fingerprint([(value.getField(field.name), field.dataType) for field in kind.fields])
+    if isinstance(kind, T.ArrayType):
+        return F.xxhash64(F.transform(value, lambda item: fingerprint([(item, kind.elementType)])))
+    if isinstance(kind, T.MapType):
+        entries = F.transform_values(value, lambda k, v: fingerprint([(k, kind.keyType), (v, kind.valueType)]))
+        return F.xxhash64(F.sort_array(F.map_values(entries)))
+    return value if isinstance(kind, _HASHED_AS_IS) else value.cast("string")
+
+
+def key_names(key: object) -> tuple[str, ...]:
+    """The columns that a `key` option names; none means the whole row."""
+    if key is None:
+        return ()
+    names = tuple(key) if isinstance(key, list | tuple) else (key,)
+    if not names or not all(isinstance(name, str) for name in names):
+        raise InputError(f"key must be a column name or a list of them, not {key!r}. Leave it out to use whole rows.")
+    return names
+
+
+@dataclass(frozen=True)
+class Key:
+    """The unit that stays together: some columns or, if not `named`, the whole row."""
+
+    fields: tuple[T.StructField, ...]
+    named: bool
+
+    @classmethod
+    def find(cls, data: DataFrame, key: KeyNames) -> "Key":
+        names, schema = key_names(key), data.schema
+        found = (find_field(schema, name, "key") for name in names or schema.names)
+        fields = {field.name: field for field in found}
+        if not fields:
+            raise InputError("The data has no columns to split by. Select at least one.")
+        # In order of name, so that reordering a table's columns moves no row.
+        return cls(tuple(fields[name] for name in sorted(fields)), bool(names))
+
+    def __str__(self) -> str:
+        return listing(field.name for field in self.fields) if self.named else "the whole row"
+
+    @property
+    def fingerprint(self) -> Column:
+        return fingerprint([(column(field.name), field.dataType) for field in self.fields])
+
+    def draw(self, salted: int, repeat: int | Column = 0) -> Column:
+        return draw(self.fingerprint, salted, repeat)
+
+    @property
+    def missing(self) -> Column:
+        """Whether any part of a named key is null, or NaN, which is how pandas spells a missing number."""
+        fields = self.fields if self.named else ()
+        tests = [column(field.name).isNull() for field in fields]
+        tests += [F.isnan(column(f.name)) for f in fields if isinstance(f.dataType, T.FloatType | T.DoubleType)]
+        return reduce(or_, tests, F.lit(False))
+
+    def require_usable(self, rows: int, missing: int) -> None:
+        """Raise unless there are rows and all have a key."""
+        if missing:
+            raise InputError(
+                f"The key {self} is null in {counted(missing, 'row')} of {rows:,}. "
+                "Filter those rows out, or fill in their key."
+            )
+        if not rows:
+            raise InputError("The data has no rows to split. Check the input and any filter on it.")

@@ -1,0 +1,177 @@
+"""Splits that train on the past and test on what came after."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from evalspark._errors import InputError, counted, listing
+from evalspark._inputs.times import (
+    Duration,
+    TimeColumn,
+    epoch_micros,
+    parse_duration,
+    parse_moment,
+    parse_zone,
+    shift,
+)
+from evalspark.splits._folds import MOST_FOLDS, Folds, Splitter
+from evalspark.splits._keys import Key, KeyNames
+from evalspark.splits._windows import Timeline, Window, WindowFolds
+
+
+class _Timed(Splitter):
+    time: str
+    gap: str | None
+    timezone: str
+
+    def _gap(self) -> Duration:
+        return parse_duration("0d" if self.gap is None else self.gap, "gap", allow_zero=True)
+
+    def _moment(self, value: object, role: str) -> datetime:
+        return parse_moment(value, parse_zone(self.timezone), role)
+
+    def _survey(self, data: DataFrame) -> tuple[TimeColumn, Key | None, datetime, datetime]:
+        """Check every row's time and key in one scan, and find the first and last time."""
+        time = TimeColumn.find(data, self.time, parse_zone(self.timezone))
+        key, clocks = Key.find(data, self.key or time.name), time.clocks()
+        extremes = (F.array(F.min(clock.micros), F.max(clock.micros)) for clock in clocks)
+        rows, missing, audit, *ends = data.agg(
+            F.count("*"), F.count_if(key.missing), time.audit(), *extremes
+        ).collect()[0]
+        time.require_clean(audit)
+        key.require_usable(rows, missing)
+        moments = [
+            clock.moment(end) for clock, pair in zip(clocks, ends, strict=True) for end in pair if end is not None
+        ]
+        return time, key if self.key else None, min(moments, key=epoch_micros), max(moments, key=epoch_micros)
+
+
+@dataclass(frozen=True)
+class TimeHoldout(_Timed):
+    """Test on the rows from `cutoff` on, and train on those before `cutoff` minus `gap`.
+
+    `key` removes from train every key that is in test. A date, or a time without a zone, is read in `timezone`.
+    """
+
+    time: str
+    cutoff: str | date
+    gap: str | None = None
+    key: KeyNames = None
+    timezone: str = "UTC"
+
+    def __post_init__(self) -> None:
+        self._freeze_key()
+        self._window()
+
+    def _window(self) -> Window:
+        cutoff = self._moment(self.cutoff, "cutoff")
+        return Window("holdout", None, shift(cutoff, -self._gap()), cutoff, None)
+
+    def _split(self, data: DataFrame) -> Folds:
+        time, key, first, last = self._survey(data)
+        window = self._window()
+        for reason in Timeline(time, key, [window]).faults(data).values():
+            raise InputError(
+                f"The holdout has {reason}. The data runs from {first.isoformat()} to {last.isoformat()}: "
+                f"choose a cutoff inside that{', or leave out key' if key else ''}."
+            )
+        return WindowFolds(data, Timeline(time, key, [window]), {})
+
+
+@dataclass(frozen=True)
+class MovingWindow(_Timed):
+    """From `start`: train for `train`, wait for `gap`, test for `test`, then move on by `step` (by default `test`).
+
+    With `expanding`, every train window begins at `start`. No test window passes `end`. By default `start` and `end`
+    take in the data's first and last day, or hour where `train` or `test` is in hours. A window with an empty side is
+    skipped with a warning. `key` and `timezone` are as in `TimeHoldout`.
+    """
+
+    time: str
+    train: str = "30d"
+    test: str = "7d"
+    step: str | None = None
+    gap: str | None = None
+    expanding: bool = False
+    start: str | date | None = None
+    end: str | date | None = None
+    key: KeyNames = None
+    timezone: str = "UTC"
+
+    def __post_init__(self) -> None:
+        self._freeze_key()
+        self._lengths()
+        parse_zone(self.timezone)
+        if not isinstance(self.expanding, bool):
+            raise InputError(f"expanding must be True or False, not {self.expanding!r}.")
+        for role in ("start", "end"):
+            if getattr(self, role) is not None:
+                self._moment(getattr(self, role), role)
+
+    def _lengths(self) -> tuple[Duration, Duration, Duration, Duration]:
+        test = parse_duration(self.test, "test")
+        step = test if self.step is None else parse_duration(self.step, "step")
+        return parse_duration(self.train, "train"), self._gap(), test, step
+
+    def _split(self, data: DataFrame) -> Folds:
+        time, key, first, last = self._survey(data)
+        train, _, test, _ = self._lengths()
+        start = _floor(first, train) if self.start is None else self._moment(self.start, "start")
+        after_last = shift(_floor(last, test), Duration(1, "h" if test.unit == "h" else "d"))
+        end = after_last if self.end is None else self._moment(self.end, "end")
+        *windows, overrun = self._windows(start, end)
+        span = f"The data runs from {first.isoformat()} to {last.isoformat()}."
+        if not windows:
+            raise InputError(
+                f"No window fits between {start.isoformat()} and {end.isoformat()}: the first would test until "
+                f"{overrun.details()['test_end']}. {span} Shorten train, gap or test, or move start or end."
+            )
+        skipped = Timeline(time, key, windows).faults(data)
+        kept = [window for window in windows if window.name not in skipped]
+        if skipped:
+            name, reason = next(iter(skipped.items()))
+            if not kept:
+                raise InputError(
+                    f"Every window has an empty side: {name} has {reason}. {span} "
+                    f"Use longer windows, or move start or end{', or leave out key' if key else ''}."
+                )
+            warnings.warn(
+                f"Skipped {counted(len(skipped), 'window')} of {len(windows):,} ({listing(skipped, 3)}): "
+                f"{name} has {reason}. The result's .skipped lists them all.",
+                stacklevel=3,
+            )
+        if self.end is None and epoch_micros(overrun.test_start) <= epoch_micros(last):
+            ends = overrun.details()["test_end"]
+            skipped[overrun.name] = f"a test period that the data does not fill; end={ends!r} includes it"
+        return WindowFolds(data, Timeline(time, key, kept), skipped)
+
+    def _windows(self, start: datetime, end: datetime) -> Sequence[Window]:
+        """The windows that fit, and then the first that does not."""
+        train, gap, test, step = self._lengths()
+
+        def window(index: int) -> Window:
+            # Always measured from start, so that short months and clock changes do not add up to a drift.
+            ahead = (train, gap, step * index)
+            begins = start if self.expanding else shift(start, *ahead, -gap, -train)
+            bounds = (shift(start, *ahead, *more) for more in ([-gap], [], [test]))
+            return Window(f"window_{index}", begins, *bounds)
+
+        windows = []
+        for index in range(MOST_FOLDS + 1):
+            windows.append(window(index))
+            if epoch_micros(shift(start, train, gap, step * index, test)) > epoch_micros(end):
+                return windows
+        raise InputError(
+            f"Steps of {step} from {start.isoformat()} to {end.isoformat()} make over {MOST_FOLDS:,} windows, "
+            "which is the limit. Use a longer step, or set start and end."
+        )
+
+
+def _floor(moment: datetime, length: Duration) -> datetime:
+    if length.unit == "h":
+        return moment.replace(minute=0, second=0, microsecond=0)
+    return datetime(moment.year, moment.month, moment.day, tzinfo=moment.tzinfo)
