@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import io
 import pkgutil
 import sys
 from collections.abc import Callable, Sequence
@@ -19,6 +20,9 @@ _EXIT_CODES = "Exit codes: 0 done, 1 the job broke, 2 bad arguments, config or d
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Run a command. Returns on success, as Databricks fails a task even on `SystemExit(0)`."""
+    # A slice's name may hold characters that the console's encoding lacks.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     code = run(sys.argv[1:] if argv is None else argv)
     if code:
         raise SystemExit(code)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar, get_args
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
 
 from evalspark._errors import InputError, suggestion
 
@@ -29,6 +30,9 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
+_TYPE_NAME = re.compile(r"str|int|float|bool|.*\[.*\]|([A-Z][a-z]+){2,}")
+_FLAG_NAMES = {"files": "--output", "slices": "--slice", "models": "--model", "options": "--option"}
+
 Item = TypeVar("Item")
 OneOrMore = Annotated[list[Item], BeforeValidator(_listed)]
 Model = TypeVar("Model", bound=BaseModel)
@@ -46,8 +50,8 @@ def load_config(
         return model.model_validate(_merged(values, overrides or {}))
     except ValidationError as error:
         problems = list(dict.fromkeys(_problems(model, error, flags_only=source is None)))
-        where = f"In {source}: " if from_file else ""
-        raise InputError(where + ("\n  " if len(problems) > 1 else "") + "\n  ".join(problems)) from None
+        where = [f"In {source}:"] if from_file else []
+        raise InputError(("\n  " if len(problems) > 1 else " ").join(where + problems)) from None
 
 
 class _Loader(yaml.SafeLoader):
@@ -63,14 +67,16 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-# As in YAML 1.2, `positive: yes` and `country: NO` are text, and 1e-3 is a number.
-_Loader.yaml_implicit_resolvers = {
-    first: [(tag, pattern) for tag, pattern in resolvers if not tag.endswith(":bool") or first in "tTfF"]
-    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+# PyYAML follows YAML 1.1, where NO is false, 010 is 8, 12:30 is 750 and 1e-3 is text. These keep what people mean.
+_PLAIN_VALUES = {
+    "tag:yaml.org,2002:bool": "true|True|TRUE|false|False|FALSE",
+    "tag:yaml.org,2002:int": r"[-+]?(0|[1-9]\d*|[1-9]\d{0,2}(_\d{3})+)",
+    "tag:yaml.org,2002:float": r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+|\.inf)",
 }
-_Loader.add_implicit_resolver(  # type: ignore[no-untyped-call]
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
-)
+_Loader.yaml_implicit_resolvers = {
+    first: [(tag, pattern) for tag, pattern in resolvers if tag not in _PLAIN_VALUES]
+    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+} | {None: [(tag, re.compile(f"({pattern})$")) for tag, pattern in _PLAIN_VALUES.items()]}
 
 
 def _read_yaml(path: str) -> Mapping[str, Any]:
@@ -112,18 +118,17 @@ def _merged(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str
 
 
 def _problems(model: type[BaseModel], error: ValidationError, flags_only: bool) -> Iterator[str]:
-    found = error.errors()
+    found = _most_specific(error.errors())
     # A misspelt key also leaves the right one missing; the suggestion says both.
     misspelt = {problem["loc"][:-1] for problem in found if problem["type"] == "extra_forbidden"}
     for problem in found:
         kind, place = problem["type"], problem["loc"]
-        # Pydantic adds the names of a union's members to the path.
-        parts = [part for part in place if isinstance(part, int) or not _TYPE_NAME.fullmatch(part)]
+        parts = _keys(problem)
         name = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")
         if flags_only and len(parts) > 1:
-            name = "--" + str(parts[1]).replace("_", "-")
-        if kind == "extra_forbidden":
-            yield f"Unknown key {name}. {suggestion(place[-1], _keys_at(model, place[:-1]))}"
+            name = _FLAG_NAMES.get(str(parts[1]), "--" + str(parts[1]).replace("_", "-"))
+        if kind in ("extra_forbidden", "invalid_key"):
+            yield f"Unknown key {name!r}. {suggestion(place[-1], _keys_at(model, place[:-1]))}"
         elif kind == "missing":
             if place[:-1] not in misspelt:
                 yield f"{name} is required." + (" Give it, or a --config that has it." if flags_only else "")
@@ -132,10 +137,24 @@ def _problems(model: type[BaseModel], error: ValidationError, flags_only: bool) 
             yield f"{name}: {said}" if name and not (flags_only and len(parts) == 1) else said
         else:
             said = re.sub(r"a valid dictionary( or instance of \w+)?", "a block of keys and values", problem["msg"])
-            yield f"{name} {said.removeprefix('Input ')}, not {problem['input']!r}."
+            given = "empty" if problem["input"] is None else repr(problem["input"])
+            said = said.removeprefix("Input ").split(", unable to")[0]
+            yield f"{name}{' ' if said.startswith('should') else ': '}{said}, not {given}."
 
 
-_TYPE_NAME = re.compile(r"str|int|float|bool|.*\[.*\]|([A-Z][a-z]+){2,}")
+def _keys(problem: ErrorDetails) -> tuple[int | str, ...]:
+    """The path to a problem, without the names of union members that pydantic adds."""
+    path = problem["loc"]
+    own = len(path) - 1 if problem["type"] == "extra_forbidden" else len(path)
+    return (*(part for part in path[:own] if not _TYPE_NAME.fullmatch(str(part))), *path[own:])
+
+
+def _most_specific(problems: list[ErrorDetails]) -> list[ErrorDetails]:
+    """A value that may take several forms fails once for each. Keep the form that got furthest."""
+    first: dict[tuple[int | str, ...], ErrorDetails] = {}
+    for problem in problems:
+        first.setdefault(_keys(problem), problem)
+    return [one for keys, one in first.items() if not any(other != keys == other[: len(keys)] for other in first)]
 
 
 def _keys_at(model: type[BaseModel], place: tuple[int | str, ...]) -> list[str]:

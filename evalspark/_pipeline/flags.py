@@ -1,5 +1,6 @@
 """Groups of flags that commands share. Each flag defaults to None, which leaves the config's value in force."""
 
+import csv
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
@@ -33,8 +34,14 @@ def pairs(given: list[str] | None, name: str, example: str) -> dict[str, str] | 
 
 
 def names(given: list[str] | None) -> list[str] | None:
-    """Read a list flag that may be repeated, or hold commas, or both."""
-    return [name.strip() for item in given or [] for name in item.split(",")] or None
+    """Read a list flag that may be repeated, or hold commas, or both. Double quotes protect a comma, as in CSV."""
+    return [name.strip() for row in csv.reader(given or [], skipinitialspace=True) for name in row] or None
+
+
+def column_or_columns(given: str | None) -> str | list[str] | None:
+    """Read `A` as one column and `A,B` as a list of them."""
+    found = names([given]) if given and "," in given else None
+    return given if not found else found if len(found) > 1 else found[0]
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,7 @@ class InputFlags:
     """The flags of the `input:` block."""
 
     path: Annotated[
-        str | None, Argument(metavar="[PATH]", help="A file, folder, pattern or URI.", show_default=False)
+        str | None, Argument(metavar="PATH", help="A file, folder, pattern or URI.", show_default=False)
     ] = None
     table: Annotated[str | None, flag("--table", "NAME", "Read a catalog table.")] = None
     sql: Annotated[str | None, flag("--sql", "QUERY", "Read the rows of a query.")] = None
@@ -110,12 +117,12 @@ class EvaluateFlags:
             if self.confidence is not None:
                 raise InputError("--confidence and --no-intervals contradict each other. Give one.")
             values["confidence"] = False
-        crossed = [names([entry]) or [] for entry in values.pop("slice") or []]
+        slices = [column_or_columns(entry) for entry in values.pop("slice") or []]
         return values | {
             "classes": names(self.classes),
             "metrics": names(self.metrics),
             "custom": pairs(self.custom, "--custom", "'big_miss=abs(y - p) > 10'"),
-            "slices": [columns if len(columns) > 1 else columns[0] for columns in crossed] or None,
+            "slices": slices or None,
             "costs": self._costs(),
         }
 

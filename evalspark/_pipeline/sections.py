@@ -24,7 +24,9 @@ class Uses:
     times: tuple[str, ...] = ()
     """Must be dates or times."""
     others: tuple[str, ...] = ()
-    """Slices, keys and features."""
+    """Keys and features, which take whichever type fits all their values."""
+    groups: tuple[str, ...] = ()
+    """Slices, whose values are names: version 1.10 is not 1.1."""
     only: bool = False
     """The job reads no other column, so the rest need not be examined."""
 
@@ -34,8 +36,12 @@ class Uses:
             self.classes + more.classes,
             self.times + more.times,
             self.others + more.others,
+            self.groups + more.groups,
             self.only and more.only,
         )
+
+    def names(self) -> tuple[str, ...]:
+        return self.numbers + self.classes + self.times + self.others + self.groups
 
 
 class InputConfig(Section):
@@ -118,8 +124,12 @@ class CommonOptions(Section):
 
     def uses(self) -> Uses:
         crossed = [[entry] if isinstance(entry, str) else entry for entry in self.slices or []]
-        others = [name for names in crossed for name in names] + ([self.cluster] if self.cluster else [])
-        shared = Uses(numbers=(self.weight,) if self.weight else (), others=tuple(others), only=not self.custom)
+        shared = Uses(
+            numbers=(self.weight,) if self.weight else (),
+            others=(self.cluster,) if self.cluster else (),
+            groups=tuple(name for names in crossed for name in names),
+            only=not self.custom,
+        )
         return shared | self._like_label(self.label)
 
     def _like_label(self, *names: str) -> Uses:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,16 +10,18 @@ from numbers import Integral, Real
 
 from rich import box
 from rich.console import Console
-from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.progress import Progress, ProgressColumn, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
+
+from evalspark._pipeline import spark_log
 
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def _console(*, stderr: bool = False) -> Console:
     console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
+    if not console.is_terminal and "COLUMNS" not in os.environ:
         # A log file has no edge to wrap at.
         console.width = 10_000
     return console
@@ -78,22 +81,20 @@ def _cell(value: object) -> str:
     return f"{int(value):,}" if isinstance(value, Integral) else number(float(value))
 
 
-@contextmanager
-def progress(doing: str, detail: Callable[[], str] = str) -> Iterator[Callable[[str], None]]:
-    """On a terminal, show what is going on and for how long. Yields a function that changes the words.
+class _SparkStage(ProgressColumn):
+    def render(self, task: object) -> Text:
+        return Text(spark_log.stage_progress(), "dim")
 
-    `detail` is asked for more words at each redraw.
-    """
+
+@contextmanager
+def progress(doing: str) -> Iterator[Callable[[str], None]]:
+    """On a terminal, show what is going on and for how long. Yields a function that changes the words."""
     console = _console(stderr=True)
     if not console.is_terminal:
         yield lambda words: None
         return
 
-    class Detail(TextColumn):
-        def render(self, task: object) -> Text:
-            return _text(detail(), "dim")
-
-    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn(), Detail("")
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn(), _SparkStage()
     with Progress(*columns, console=console, transient=True, refresh_per_second=4, redirect_stdout=False) as display:
         task = display.add_task(_text(doing).plain, total=None)
         yield lambda words: display.update(task, description=_text(words).plain)

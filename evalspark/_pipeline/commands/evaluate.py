@@ -2,31 +2,34 @@
 
 from typing import Annotated
 
-from evalspark._pipeline import terminal
-from evalspark._pipeline.config import Section, load_config
-from evalspark._pipeline.flags import ConfigFlag, EvaluateFlags, InputFlags, flag
-from evalspark._pipeline.sections import EvaluateOptions, InputConfig
-from evalspark._pipeline.session import spark_session
-
-
-class Config(Section):
-    input: InputConfig
-    evaluate: EvaluateOptions
+from evalspark._errors import InputError
+from evalspark._pipeline.config import load_config
+from evalspark._pipeline.evaluation_job import JobConfig, OutputFlags, run_job
+from evalspark._pipeline.flags import ConfigFlag, EvaluateFlags, InputFlags, column_or_columns, flag
 
 
 def command(
-    source: InputFlags,
-    options: EvaluateFlags,
-    score: Annotated[str | None, flag("--score", "COLUMN", "The model's score.")] = None,
+    *,
     config: ConfigFlag = None,
+    score: Annotated[
+        str | None, flag("--score", "COLUMN", "The model's score. Multiclass: a vector, an array, or A,B,C.")
+    ] = None,
+    prediction: Annotated[str | None, flag("--prediction", "COLUMN", "The predicted class or value.")] = None,
+    options: EvaluateFlags,
+    output: OutputFlags,
+    source: InputFlags,
 ) -> None:
-    """Evaluate one model's predictions, overall and by slice."""
-    job = load_config(Config, config, {"input": source.overrides(), "evaluate": options.overrides() | {"score": score}})
+    """Evaluate one model's predictions, overall and by slice.
 
-    import evalspark as es
-    from evalspark._pipeline.readers import read_input
-
-    with terminal.progress("Evaluating"):
-        read = read_input(spark_session(), job.input, job.evaluate.uses())
-        result = es.evaluate(read.data, **job.evaluate.keywords(read.data))
-    terminal.print_table(list(result.metrics.columns), result.metrics.itertuples(index=False))
+    \b
+    evalspark evaluate predictions.parquet --task binary --label y --score p --slice country --report out.html
+    evalspark evaluate predictions.csv --task regression --label y --prediction p --json
+    """
+    model = {"score": column_or_columns(score), "prediction": prediction}
+    overrides = {"input": source.overrides(), "evaluate": options.overrides() | model, "output": output.overrides()}
+    job = load_config(JobConfig, config, overrides)
+    if job.evaluate.models is not None:
+        raise InputError(f"{config} lists several models. Run it with `evalspark compare`.")
+    if not (job.evaluate.score or job.evaluate.prediction):
+        raise InputError("Name the model's output with --score or --prediction (in a config, score: or prediction:).")
+    run_job(job, as_json=output.json)

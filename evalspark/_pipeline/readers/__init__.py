@@ -1,22 +1,94 @@
 """Open a job's input as a DataFrame."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import replace
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.errors import AnalysisException, IllegalArgumentException
+from pyspark.sql import SparkSession
 
+from evalspark._errors import InputError, counted
+from evalspark._pipeline.failures import is_from_spark, spark_message
+from evalspark._pipeline.readers import delta
+from evalspark._pipeline.readers.delimited import read_csv
+from evalspark._pipeline.readers.json_lines import read_json
+from evalspark._pipeline.readers.listing import format_of, list_files, spark_path
+from evalspark._pipeline.readers.opened import Input
+from evalspark._pipeline.readers.parquet import read_parquet
 from evalspark._pipeline.sections import InputConfig, Uses
 
+__all__ = ["Input", "read_input"]
 
-@dataclass(frozen=True)
-class Input:
-    data: DataFrame
-    notes: tuple[str, ...] = ()
-    malformed: int = 0
-    version: int | None = None
+_READERS = {"csv": read_csv, "json": read_json, "parquet": read_parquet}
+_ALIASES = {"tsv": "csv", "jsonl": "json", "ndjson": "json"}
+_TEXT_SETTINGS = {
+    "csv": {"delimiter", "header_line", "decimal", "encoding", "missing_values", "date_order", "label_case"},
+    "json": {"decimal", "encoding", "missing_values", "date_order", "label_case"},
+}
+_DAMAGED = re.compile(
+    r"is not a Parquet file|CANNOT_READ_FILE_FOOTER|Could not read footer|Malformed ORC file|"
+    r"not a gzip file|incorrect header check|Unexpected end of (ZLIB )?input stream",
+    re.IGNORECASE,
+)
 
 
 def read_input(spark: SparkSession, source: InputConfig, uses: Uses | None = None) -> Input:
-    if source.sql:
-        return Input(spark.sql(source.sql))
-    reader = spark.read.options(**source.options)
-    return Input(reader.table(source.table) if source.table else reader.load(source.path, source.format))
+    """Columns in `uses` that the input lacks are left for the job to report."""
+    name = source.path or source.table or "the query"
+    try:
+        read = _read(spark, source, uses or Uses())
+        read.data.schema  # noqa: B018 (Spark Connect resolves names lazily)
+    except Exception as error:
+        if not is_from_spark(error):
+            raise
+        if re.search("DATA_SOURCE_NOT_FOUND|Failed to find (the )?data source", str(error)):
+            raise InputError(
+                f"This Spark cannot read the format of {name}. Check --format, or run the job with "
+                f"spark-submit --packages and the format's package. Spark said: {spark_message(error)}"
+            ) from None
+        if damage := _DAMAGED.search(str(error)):
+            raise InputError(
+                f"A file of {name} is damaged, cut short or in another format than its name says ({damage[0]}). "
+                "Export it again, or give --format."
+            ) from None
+        if isinstance(error, AnalysisException | IllegalArgumentException) or "ParseException" in type(error).__name__:
+            raise InputError(f"Cannot read {name}: {spark_message(error)}") from None
+        raise
+    if read.malformed:
+        return replace(read, notes=(*read.notes, f"Dropped {counted(read.malformed, 'malformed row')} of {name}."))
+    return read
+
+
+def _read(spark: SparkSession, source: InputConfig, uses: Uses) -> Input:
+    if not source.path:
+        _refuse_unused(source, "a table or query")
+        if source.table:
+            return delta.read_table(spark, source.table, source.options)
+        return Input(spark.sql(str(source.sql)))
+
+    path = spark_path(source.path)
+    named = _ALIASES.get((source.format or "").lower(), (source.format or "").lower())
+    if named not in ("", "delta", "orc", *_READERS):
+        _refuse_unused(source, named)
+        return Input(spark.read.options(**source.options).load(path, source.format))
+    if (version := delta.latest_version(spark, path)) is not None or named == "delta":
+        if named not in ("", "delta"):
+            raise InputError(
+                f"{source.path} is a Delta table. Read as {named}, it would include deleted rows. Leave --format out."
+            )
+        _refuse_unused(source, "Delta")
+        return delta.read_folder(spark, path, version, source.options)
+
+    files = list_files(spark, path, source.options)
+    delta.refuse_part_of_table(spark, source.path, files)
+    found = named or format_of(source.path, files)
+    _refuse_unused(source, found)
+    if found in _READERS:
+        return _READERS[found](spark, path, files, source, uses)
+    return Input(spark.read.options(**source.options).load(path, found))
+
+
+def _refuse_unused(source: InputConfig, kind: str) -> None:
+    for setting in sorted(_TEXT_SETTINGS["csv"] - _TEXT_SETTINGS.get(kind, set())):
+        if getattr(source, setting) is not None:
+            flag = "--" + setting.replace("_", "-").removesuffix("s")
+            raise InputError(f"{flag} is for CSV files, and this input is {kind}. Leave it out.")

@@ -1,0 +1,108 @@
+"""What `evalspark evaluate` and `evalspark compare` share: read, compute, print and write."""
+
+import json
+import os
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import field_validator, model_validator
+
+from evalspark._pipeline import terminal
+from evalspark._pipeline.config import OneOrMore, Section
+from evalspark._pipeline.flags import JsonFlag, ReportFlag, flag
+from evalspark._pipeline.sections import EvaluateOptions, InputConfig
+from evalspark._pipeline.session import spark_session
+
+
+@dataclass(frozen=True)
+class OutputFlags:
+    """The flags of the `output:` block, and `--json`."""
+
+    report: ReportFlag = None
+    output: Annotated[
+        list[str] | None, flag("--output", "FILE", "Write the result (.json) or its table (.csv, .parquet).")
+    ] = None
+    json: JsonFlag = False
+
+    def overrides(self) -> dict[str, Any]:
+        return {"report": self.report, "files": self.output or None}
+
+
+class OutputConfig(Section):
+    report: str | None = None
+    files: OneOrMore[str] = []  # noqa: RUF012 (pydantic copies defaults)
+
+    @field_validator("files")
+    @classmethod
+    def _known_formats(cls, files: list[str]) -> list[str]:
+        for file in files:
+            if not file.lower().endswith((".json", ".csv", ".parquet")):
+                raise ValueError(f"End the name {file!r} in .json, .csv or .parquet. For HTML, use --report.")
+        return files
+
+
+class JobConfig(Section):
+    input: InputConfig
+    evaluate: EvaluateOptions
+    output: OutputConfig = OutputConfig()
+
+    @model_validator(mode="after")
+    def _nothing_overwritten(self) -> "JobConfig":
+        """Checked before the work, which may take hours."""
+        source = _real(self.input.path) if self.input.path else None
+        targets = [*self.output.files, *filter(None, [self.output.report])]
+        for target in targets:
+            if source and (_real(target) + os.sep).startswith(source + os.sep):
+                raise ValueError(f"Writing {target} would change the input. Choose a file outside {self.input.path}.")
+            if os.path.isdir(target):
+                raise ValueError(f"{target} is a folder. Name a file in it.")
+        if len(set(map(_real, targets))) < len(targets):
+            raise ValueError("Two outputs have the same name. Give each its own.")
+        return self
+
+
+def _real(path: str) -> str:
+    return os.path.realpath(os.path.expanduser(path))
+
+
+def run_job(job: JobConfig, *, as_json: bool) -> None:
+    with terminal.progress("Starting Spark") as now:
+        spark = spark_session()
+        import evalspark as es
+        from evalspark._files import write_file
+        from evalspark._pipeline import summary
+        from evalspark._pipeline.readers import read_input
+        from evalspark._pipeline.tables import write_table
+
+        now("Reading")
+        read = read_input(spark, job.input, job.evaluate.uses())
+        for note in read.notes:
+            terminal.note(note)
+        now("Evaluating")
+        keeps_curves = bool(job.output.report) or any(file.lower().endswith(".json") for file in job.output.files)
+        keywords = {"charts": keeps_curves} | job.evaluate.keywords(read.data)
+        result = (
+            es.evaluate(read.data, **keywords) if job.evaluate.models is None else es.compare(read.data, **keywords)
+        )
+
+    def document() -> dict[str, Any]:
+        about = {"malformed": read.malformed, "delta_version": read.version, "notes": list(read.notes)}
+        return {**result.to_dict(), "input": about}
+
+    # Print first, so that a file that cannot be written does not cost the result.
+    if as_json:
+        terminal.print_json(document())
+    elif isinstance(result, es.Evaluation):
+        summary.print_evaluation(result)
+    else:
+        summary.print_comparison(result)
+    for file in job.output.files:
+        if file.lower().endswith(".json"):
+            write_file(file, json.dumps(document(), allow_nan=False))
+        else:
+            write_table(result.metrics if isinstance(result, es.Evaluation) else result.differences, file)
+        terminal.note(f"Wrote {file}")
+    if job.output.report:
+        with terminal.progress("Drawing the report"):
+            result.to_html(job.output.report)
+        terminal.note(f"Wrote {job.output.report}")
