@@ -52,11 +52,11 @@ def sizes(train_rows: int, test_rows: int) -> Iterator[Finding]:
 def keys(overlap: Overlap, name: str, missing: int) -> Iterator[Finding]:
     if overlap.shared_units:
         message = (
-            f"{counted(overlap.shared_units, 'value')} of the key {name!r} on both sides, in "
+            f"The key {name!r} has {counted(overlap.shared_units, 'value')} on both sides, in "
             f"{_part(overlap.shared_test_rows, overlap.test_rows, 'test row')}. A model can score well by recognising "
             "them. If it will meet new keys in use, split by this key."
         )
-        yield Finding("shared_keys", name, "error", overlap.shared_units, f"Found {message}")
+        yield Finding("shared_keys", name, "error", overlap.shared_units, message)
     if missing:
         message = f"The key {name!r} is null in {counted(missing, 'row')}, where a leak cannot be seen. Fill it in."
         yield Finding("shared_keys", name, "warning", missing, message)
@@ -199,8 +199,8 @@ def _unseen(histogram: Histogram) -> Iterator[Finding]:
     surprising = histogram.unseen_rows > max(2 * expected, expected + 4 * math.sqrt(expected + 1))
     share = histogram.unseen_rows / rows
     message = (
-        f"The feature {name!r} has a category that is unseen in train in {_part(histogram.unseen_rows, rows, 'test row')}"
-        f": {histogram.unseen_categories:,} in all, such as {histogram.unseen_example!r}. "
+        f"The feature {name!r} has {counted(histogram.unseen_categories, 'value')} unseen in train, such as "
+        f"{histogram.unseen_example!r}, in {_part(histogram.unseen_rows, rows, 'test row')}. "
         "Make sure that its encoder handles new values."
     )
     yield Finding(

@@ -53,7 +53,7 @@ class HoldoutFolds(Folds):
     def _fold(self, index: int) -> Fold:
         frame, part = self._deal(self._data, index)
         test, *validation, train = (self._restore(frame.where(part == each)) for each in range(self._parts))
-        return Fold(self.names[index], train, test, *validation)
+        return Fold(self.names[index], train, test, validation[0] if validation else None)
 
     def _roles(self, name: str) -> DataFrame:
         frame, parts = _deal_all(self._data, self._deal, len(self))

@@ -126,8 +126,8 @@ def _cut_classes(
     ranges: list[Ranges] = [[] for _ in range(repeats)]
     for (repeat, label), firsts in starts.items():
         lows = [found[repeat, label, rank] if rank else 0 for rank, _ in firsts]
-        for low, end, (_, part) in zip(lows, [*lows[1:], SPAN], firsts, strict=True):
-            ranges[repeat].append((label, low, end - 1, part))
+        for low, end, (_, at) in zip(lows, [*lows[1:], SPAN], firsts, strict=True):
+            ranges[repeat].append((label, low, end - 1, at))
     return ranges
 
 

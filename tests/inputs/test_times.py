@@ -152,5 +152,5 @@ def test_unreadable_times_are_refused_with_a_count(spark, value, message):
 
 
 def test_a_number_is_not_a_time(spark):
-    with pytest.raises(InputError, match="is bigint.*timestamp_seconds"):
+    with pytest.raises(InputError, match=r"is bigint.*timestamp_seconds"):
         TimeColumn.find(spark.range(1), "id", UTC)

@@ -1,0 +1,51 @@
+"""Holdout against randomSplit, and stratified against plain k-fold. Every time includes the splitter's own checks."""
+
+from functools import partial
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from benchmarks.harness import ROWS, report_ratio, start_spark, stored, timed
+from evalspark import splits
+
+
+def consume(*frames: DataFrame) -> None:
+    """Produce every column of every row, and keep none."""
+    for frame in frames:
+        frame.write.format("noop").mode("overwrite").save()
+
+
+def main() -> None:
+    spark = start_spark()
+    # The ids are in no order, because randomSplit sorts each partition and would find sorted ones unusually easy.
+    columns = ["XXHASH64(id) AS id", "PMOD(HASH(id), 1000000) AS user", "INT(RAND(1) < 0.1) AS y", "RAND(2) AS x"]
+    data = stored(spark, f"splits-{ROWS}", lambda: spark.range(0, ROWS, 1, 8).selectExpr(*columns))
+
+    def holdout(key: str | None) -> None:
+        (fold,) = splits.Holdout(0.2, key=key).split(data)
+        consume(fold.train, fold.test)
+
+    peer, _ = timed("randomSplit, both parts", lambda: consume(*data.randomSplit([0.8, 0.2], seed=0)), runs=2)
+    for key in ("id", None):
+        ours, _ = timed(f"Holdout(key={key!r}), both parts", partial(holdout, key))
+        report_ratio(f"holdout by {key or 'whole row'}, faster than randomSplit", peer / ours, at_least=1.8)
+
+    def assign(key: str, stratify: str | None) -> DataFrame:
+        assigned = splits.KFold(5, key=key, stratify=stratify).assign(data)
+        consume(assigned)
+        return assigned
+
+    plain, _ = timed("KFold.assign", lambda: assign("id", None))
+    for key, kind in (("id", "a unique key"), ("user", "a million groups")):
+        seconds, assigned = timed(f"KFold.assign, stratified, {kind}", partial(assign, key, "y"), runs=2)
+        report_ratio(f"stratified with {kind}, slower than plain", seconds / plain, at_most=6)
+        print(f"     a class's fold sizes differ by at most {widest_gap(assigned):,}")
+
+
+def widest_gap(assigned: DataFrame) -> int:
+    gaps = assigned.groupBy("y", "fold").count().groupBy("y").agg(F.max("count") - F.min("count"))
+    return max(int(gap) for _, gap in gaps.collect())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,222 @@
+from collections import Counter
+
+import pandas as pd
+import pytest
+from chispa import assert_df_equality
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pyspark.ml.linalg import Vectors
+from pyspark.sql import functions as F
+
+from evalspark import InputError, splits
+
+
+def ids(frame):
+    return sorted(row[0] for row in frame.select("id").collect())
+
+
+def roles(splitter, data):
+    """Each id's role in each fold: copies in train, -1 for test, -2 for validation."""
+    return dict(splitter.split(data)._roles("roles").select("id", "roles").collect())
+
+
+@pytest.fixture(scope="module")
+def data(spark):
+    return spark.range(0, 600, 1, 2).selectExpr("id", "CAST(id % 97 AS INT) AS user", "CAST(id % 10 = 0 AS INT) AS y")
+
+
+SPLITTERS = [
+    splits.Holdout(0.3, 0.1, key="user", repeats=2),
+    splits.KFold(2, repeats=2),
+    splits.KFold(2, key="id", stratify="y"),
+    splits.Holdout(key="user", stratify="y"),
+    splits.Bootstrap(2, key="user"),
+    splits.LeaveOneOut("y"),
+]
+
+
+@pytest.mark.parametrize("splitter", SPLITTERS, ids=repr)
+def test_folds_agree_with_roles_under_any_partitioning_order_and_id_width(data, splitter):
+    folds = splitter.split(data)
+    shuffled = data.orderBy(F.desc("id")).repartition(3).selectExpr("y", "BIGINT(user) AS user", "INT(id) AS id")
+    expected = roles(splitter, shuffled)
+    last = folds[-1]
+    assert last.train.schema == last.test.schema == data.schema
+    assert ids(last.train) == [id for id, role in sorted(expected.items()) for _ in range(role[-1])]
+    assert ids(last.test) == sorted(id for id, role in expected.items() if role[-1] == -1)
+    assert all(len(role) == len(folds) and 0 not in role for role in expected.values())
+    if splitter.key == "user":
+        assert all(role == expected[id % 97] for id, role in expected.items())
+
+
+@settings(max_examples=3)
+@given(seed=st.integers(), k=st.integers(2, 4), key=st.sampled_from([None, "user", ["user", "y"]]))
+def test_k_folds_are_disjoint_and_complete(data, seed, k, key):
+    first, *others = splits.KFold(k, key=key, seed=seed).split(data)
+    rest = others[0].test
+    for fold in others[1:]:
+        rest = rest.union(fold.test)
+    assert_df_equality(rest, first.train, ignore_row_order=True)
+    assert_df_equality(first.train.union(first.test), data, ignore_row_order=True)
+
+
+def test_assignments_are_pinned(spark):
+    data = spark.range(40).selectExpr("id", "CONCAT('u', id) AS name", "id % 2 AS y", "id DIV 3 AS team")
+    whole = data.selectExpr("id", "id / 4 AS x", "MAP(name, ARRAY(y, NULL)) AS m", "DATE'2026-01-01' AS day")
+
+    def pinned(splitter, frame=data):
+        found = roles(splitter, frame)
+        if isinstance(splitter, splits.KFold):
+            return "".join(str(found[id].index(-1)) for id in range(40))
+        return "".join({-1: "T", -2: "V"}.get(found[id][-1], str(found[id][-1])) for id in range(40))
+
+    assert [
+        pinned(splits.KFold(5, key="id")),
+        pinned(splits.KFold(3, key=["name", "y"], seed=7)),
+        pinned(splits.KFold(3), whole),
+        pinned(splits.Holdout(0.2, 0.2, key="name", repeats=2)),
+        pinned(splits.Bootstrap(2, key="id")),
+        pinned(splits.KFold(4, key="id", stratify="y")),
+        pinned(splits.KFold(3, key="team", stratify="y")),
+    ] == [
+        "0444331434142003203133403031201102422310",
+        "0110122201201011002110211110120201120112",
+        "2010200010121202210011022101022022020112",
+        "111T1V1TV111VTT11T11111111V111TT11V1TTV1",
+        "32111T3121T211T12T11112223TT13TT2T1T2TTT",
+        "0032232300223002223012031111230331311110",
+        "1110002221110002220002221111111110002220",
+    ]
+
+
+def test_appending_rows_moves_no_old_row(data):
+    for splitter in (splits.Holdout(key="id"), splits.KFold(3)):
+        assert roles(splitter, data.where("id < 200")).items() <= roles(splitter, data).items()
+
+
+def test_holdout_parts_have_their_shares_and_repeats_are_independent(spark):
+    folds = splits.Holdout(0.2, 0.1, key="id", repeats=2).split(spark.range(50_000))
+    pairs = {tuple(role): n / 50_000 for role, n in folds._roles("r").groupBy("r").count().collect()}
+    share = {-1: 0.2, -2: 0.1, 1: 0.7}
+    assert pairs == pytest.approx({(a, b): share[a] * share[b] for a in share for b in share}, abs=0.007)
+    assert folds[0].validation.count() / 50_000 == pytest.approx(0.1, abs=0.005)
+    assert folds.names == ("repeat_0", "repeat_1")
+
+
+def test_many_folds_all_get_rows(spark):
+    sizes = Counter(row.fold for row in splits.KFold(70, key="id").assign(spark.range(7_000)).collect())
+    assert sorted(sizes) == list(range(70))
+    assert 60 < min(sizes.values()) <= max(sizes.values()) < 140
+
+
+def test_whole_rows_of_any_type_keep_duplicates_together(spark):
+    rows = [
+        (id, dict([("a", id), ("b", None)][::order]), Vectors.dense([id, 1.0]), [{"k": 0.0 * order}], b"\0")
+        for id in range(40)
+        for order in (1, -1)
+    ]
+    data = spark.createDataFrame(rows, ["id", "a.b", "`v`", "${x}", "bytes"])
+    data = data.withColumns({"none": F.lit(None), "nested": F.struct(F.create_map("id", "id").alias("m.n"))})
+    placed = splits.KFold(3).assign(data).select("id", "fold").distinct().collect()
+    assert len(placed) == 40
+    assert {fold for _, fold in placed} == {0, 1, 2}
+
+
+@pytest.mark.parametrize(
+    "splitter",
+    [
+        splits.Holdout(key="k"),
+        splits.KFold(key=["id", "k"], stratify="y"),
+        splits.Bootstrap(key="k"),
+        splits.LeaveOneOut("k"),
+    ],
+    ids=repr,
+)
+def test_a_null_key_is_an_error_with_a_count(data, splitter):
+    holed = data.selectExpr("id", "y", "CASE WHEN id = 0 THEN DOUBLE('NaN') WHEN id > 2 THEN id END AS k")
+    with pytest.raises(InputError, match="is null in 3 rows of 600"):
+        splitter.split(holed)
+
+
+@pytest.mark.parametrize(
+    ("splitter", "rows", "message"),
+    [
+        (splits.KFold(5, key="y"), 600, "would be empty: the data has only 2 keys"),
+        (splits.KFold(5, key="y", stratify="y"), 600, "only 2 keys .* for 5 parts"),
+        (splits.Holdout(0.01, key="id", stratify="y"), 10, "The test part would be empty"),
+        (splits.Bootstrap(key="y"), 600, "would be empty in .* The data has 2 keys"),
+        (splits.LeaveOneOut("id"), 1, "two keys or more"),
+        (splits.Holdout(repeats=2), 0, "no rows"),
+    ],
+)
+def test_no_fold_is_silently_empty(data, splitter, rows, message):
+    with pytest.raises(InputError, match=message):
+        splitter.split(data.where(F.col("id") < rows))
+
+
+def test_k_folds_nest_inside_a_holdout_and_inside_other_k_folds(spark):
+    train = splits.Holdout(key="id").split(spark.range(10_000))[0].train
+    inner = splits.KFold(5, key="id").split(train)[0].train
+    sizes = splits.KFold(4, key="id").assign(inner).groupBy("fold").count().collect()
+    assert [size for _, size in sizes] == pytest.approx([1_600] * 4, rel=0.1)
+    with pytest.raises(InputError, match="another seed"):
+        splits.KFold(5, key="id").split(inner)
+
+
+@pytest.mark.parametrize("fraction", [0.2, 0.25])
+def test_a_holdout_inside_a_holdout_needs_another_seed(data, fraction):
+    train = splits.Holdout(0.2, key="id").split(data)[0].train
+    with pytest.raises(InputError, match=r"earlier Holdout with seed=0.*another seed, such as seed=1"):
+        splits.Holdout(fraction, key="id").split(train)
+    assert 70 < splits.Holdout(fraction, key="id", seed=1).split(train)[0].test.count() < 150
+
+
+def test_pandas_input_gives_the_same_folds(spark):
+    splitter = splits.KFold(3, key="id")
+    assert roles(splitter, pd.DataFrame({"id": range(50)})) == roles(splitter, spark.range(50))
+
+
+def test_assign_never_replaces_a_column(data):
+    with pytest.raises(InputError, match="Pass column="):
+        splits.KFold().assign(data.withColumnRenamed("y", "Fold"))
+    with pytest.raises(InputError, match="repeats=1"):
+        splits.KFold(repeats=2).assign(data)
+
+
+@pytest.mark.classic
+def test_mllib_cross_validates_on_assigned_folds(data):
+    from pyspark.ml.evaluation import RegressionEvaluator
+    from pyspark.ml.feature import VectorAssembler
+    from pyspark.ml.regression import LinearRegression
+    from pyspark.ml.tuning import CrossValidator
+
+    features = VectorAssembler(inputCols=["user"], outputCol="features").transform(data)
+    assigned = splits.KFold(2, key="user").assign(features.withColumn("label", 2.0 * F.col("user") + 1))
+    validator = CrossValidator(
+        estimator=LinearRegression(),
+        estimatorParamMaps=[{}],
+        evaluator=RegressionEvaluator(),
+        numFolds=2,
+        foldCol="fold",
+    )
+    assert validator.fit(assigned).avgMetrics == pytest.approx([0], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: splits.Holdout(20), "test_fraction must be a fraction"),
+        (lambda: splits.Holdout(0), "above 0"),
+        (lambda: splits.Holdout(0.7, 0.3), "nothing to train on"),
+        (lambda: splits.KFold(1), "k must be a whole number from 2"),
+        (lambda: splits.KFold(1_000, repeats=11), "limit of 10,000 folds"),
+        (lambda: splits.KFold(stratify_bins=5), "needs stratify"),
+        (lambda: splits.KFold(key=[]), "key must be a column name"),
+        (lambda: splits.Bootstrap(seed=None), "seed must be"),
+        (lambda: splits.MovingWindow("at", train="30"), "train must be"),
+        (lambda: splits.TimeHoldout("at", "1/6/2026"), "cutoff must be"),
+    ],
+)
+def test_bad_options_are_refused_at_once(make, message):
+    with pytest.raises(InputError, match=message):
+        make()

@@ -1,0 +1,41 @@
+import pytest
+from pyspark.sql import functions as F
+from scipy.stats import poisson
+
+from evalspark import InputError, splits
+
+
+def test_bootstrap_counts_are_poisson_and_the_rest_is_out_of_bag(spark):
+    folds = splits.Bootstrap(4, key="id").split(spark.range(25_000))
+    found = dict(folds._roles("roles").select(F.explode("roles")).groupBy("col").count().collect())
+    shares = [found[role] / 100_000 for role in (-1, 1, 2, 3, 4)]
+    assert shares == pytest.approx(poisson(1).pmf(range(5)), abs=0.005)
+
+
+def test_bootstrap_looks_past_a_giant_first_key(spark):
+    data = spark.range(0, 11_000, 1, 1).selectExpr("IF(id < 10500, 0, id) AS user")
+    assert len(splits.Bootstrap(3, key="user").split(data)) == 3
+
+
+def test_leave_one_out_tests_each_key_in_order(spark):
+    data = spark.range(2_000).selectExpr("id", "id DIV 2 - 5 AS user")
+    folds = splits.LeaveOneOut("user").split(data)
+    assert len(folds) == 1_000
+    assert folds[17].details == {"key": {"user": 12}}
+    assert sorted(folds[17].test.collect()) == [(34, 12), (35, 12)]
+    assert all(row.fold == row.user + 5 for row in folds._numbers("fold").collect())
+
+
+@pytest.mark.parametrize("keys", [10_001, 200_000])
+def test_leave_one_out_refuses_too_many_keys(spark, keys):
+    with pytest.raises(InputError, match=r"up to 10,000.*KFold"):
+        splits.LeaveOneOut("id").split(spark.range(keys))
+
+
+def test_a_key_that_arrives_after_the_split_is_an_error_and_not_lost(spark, tmp_path):
+    path = tmp_path / "keys.csv"
+    path.write_text("1\n2\n")
+    fold = splits.LeaveOneOut("id").split(spark.read.csv(str(path), "id int"))[0]
+    path.write_text("1\n3\n")
+    with pytest.raises(Exception, match="The data changed after it was split"):
+        fold.train.collect()

@@ -1,0 +1,106 @@
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.model_selection import StratifiedGroupKFold
+
+from evalspark import InputError, splits
+from evalspark.splits._balance import apportion, balance
+
+
+def collected(frame):
+    return pd.DataFrame(frame.collect(), columns=frame.columns)
+
+
+def spread(table):
+    """For each row of counts, the largest less the smallest."""
+    return np.ptp(np.asarray(table), axis=1)
+
+
+def test_a_unique_key_gives_each_class_folds_within_one_row(spark):
+    data = spark.range(0, 20_011, 1, 2).selectExpr(
+        "id", "CASE WHEN id < 2 THEN 'two' WHEN id < 9 THEN NULL WHEN id % 11 = 0 THEN 'rare' ELSE 'common' END AS y"
+    )
+    folds = splits.KFold(5, key="id", stratify="y", repeats=2).split(data)
+    found = collected(folds._roles("roles")).fillna("none")
+    tested = np.array(found.roles.tolist()) == -1
+    first, second = tested[:, :5].argmax(axis=1), tested[:, 5:].argmax(axis=1)
+    assert (tested.sum(axis=1) == 2).all()
+    for fold in (first, second):
+        table = pd.crosstab(found.y, fold)
+        assert spread(table).max() <= 1
+        assert spread([table.sum()]) <= 1
+    assert (first == second).mean() == pytest.approx(0.2, abs=0.02)
+
+
+def test_stratified_folds_need_no_shuffle(spark, capsys):
+    data = spark.range(100).selectExpr("id", "id % 2 AS y")
+    fold = splits.Holdout(0.2, 0.1, key="id", stratify="y").split(data)[0]
+    fold.train.explain()
+    plan = capsys.readouterr().out
+    assert "hashpartitioning" not in plan
+    assert "Python" not in plan
+    assert sorted(fold.test.groupBy("y").count().collect()) == [(0, 10), (1, 10)]
+    assert sorted(fold.validation.groupBy("y").count().collect()) == [(0, 5), (1, 5)]
+
+
+@pytest.mark.parametrize("groups", [60, 6_000])
+def test_groups_stay_whole_and_classes_are_balanced(spark, groups):
+    data = spark.range(0, 12_000, 1, 2).selectExpr(
+        f"INT({groups} * POW(id / 12000, 1.2)) AS user", "IF(id % 1201 = 0, 2, INT(PMOD(HASH(id), 9) = 0)) AS y"
+    )
+    found = collected(splits.KFold(5, key="user", stratify="y").assign(data))
+    assert found.groupby("user").fold.nunique().max() == 1
+    table = pd.crosstab(found.y, found.fold)
+    assert table.loc[2].tolist() == [2] * 5
+    assert (spread(table) <= (0.02 * table.mean(axis=1) if groups == 60 else 2)).all()
+
+
+def test_bins_are_the_quantiles_of_the_target(spark):
+    data = spark.range(1_003).selectExpr("id", "IF(id < 10, NULL, 1e12 + EXP(id / 70)) AS y")
+    found = collected(splits.KFold(4, key="id", stratify="y", stratify_bins=40).assign(data))
+    assert spread(pd.crosstab(pd.qcut(found.y, 40, labels=False).fillna(-1), found.fold)).max() <= 1
+
+
+def test_a_continuous_target_needs_bins_and_bins_need_a_number(spark):
+    data = spark.range(100).selectExpr("id", "STRING(id) AS text")
+    with pytest.raises(InputError, match=r"100 classes in 100 rows.*stratify_bins"):
+        splits.KFold(stratify="id").split(data)
+    with pytest.raises(InputError, match="needs a number"):
+        splits.KFold(stratify="text", stratify_bins=4).split(data)
+
+
+@given(sizes=st.lists(st.integers(1, 10**10), min_size=1, max_size=30), k=st.integers(2, 12))
+def test_equal_shares_differ_by_one_in_each_class_and_overall(sizes, k):
+    quotas = np.array(apportion(sizes, [Fraction(1, k)] * k))
+    assert quotas.sum(axis=1).tolist() == sizes
+    assert spread([*quotas, quotas.sum(axis=0)]).max() <= 1
+
+
+@given(sizes=st.lists(st.integers(1, 50), min_size=1, max_size=30), percent=st.integers(1, 99))
+def test_unequal_shares_are_within_a_row_of_exact(sizes, percent):
+    tested = np.array(apportion(sizes, [Fraction(percent, 100), Fraction(100 - percent, 100)]))[:, 0]
+    assert np.abs(tested - np.array(sizes) * percent / 100).max() < 1
+    assert abs(tested.sum() - sum(sizes) * percent / 100) < 1
+
+
+def test_groups_are_balanced_at_least_as_well_as_by_scikit_learn():
+    rng = np.random.default_rng(0)
+    ours, theirs = [], []
+    for _ in range(20):
+        counts = rng.poisson(rng.lognormal(2, 1, (40, 1)) * rng.dirichlet([4, 2, 1], 40)) + np.array([1, 0, 0])
+        group, label = (np.repeat(index.ravel(), counts.ravel()) for index in np.indices(counts.shape))
+        reference = np.zeros(len(group), int)
+        for fold, (_, test) in enumerate(StratifiedGroupKFold(4).split(group, label, group)):
+            reference[test] = fold
+        for errors, folds in ((ours, np.array(balance(counts, [Fraction(1, 4)] * 4))[group]), (theirs, reference)):
+            errors.append(pd.crosstab(label, folds, normalize="index").std(axis=1).mean())
+    assert np.mean(ours) <= np.mean(theirs)
+
+
+@given(st.lists(st.tuples(st.integers(1, 10**10), st.integers(1, 5)), min_size=3, max_size=12))
+def test_balancing_leaves_no_part_empty(counts):
+    assert set(balance(np.array(counts), [Fraction(1, 100), Fraction(1, 100), Fraction(98, 100)])) == {0, 1, 2}

@@ -1,0 +1,108 @@
+import re
+
+import pandas as pd
+import pytest
+from pyspark.sql import functions as F
+
+from evalspark import InputError, splits
+
+ZONE = "Europe/Berlin"
+# Every six hours over 29 March, when Berlin's clocks go forward.
+TIMES = pd.date_range("2026-03-20", periods=80, freq="6h", tz=ZONE)
+
+
+def ids(frame):
+    return sorted(row[0] for row in frame.select("id").collect())
+
+
+def between(start, end):
+    return [id for id, time in enumerate(TIMES) if pd.Timestamp(start, tz=ZONE) <= time < pd.Timestamp(end, tz=ZONE)]
+
+
+@pytest.fixture(scope="module")
+def data(spark, tmp_path_factory):
+    rows = [(id, id // 6, time.isoformat()) for id, time in enumerate(TIMES)]
+    frame = spark.createDataFrame(rows, "id int, user int, text string").withColumns(
+        {
+            "instant": F.col("text").cast("timestamp"),
+            "face": F.substring("text", 1, 19).cast("timestamp_ntz"),
+            "day": F.substring("text", 1, 10).cast("date"),
+        }
+    )
+    path = str(tmp_path_factory.mktemp("timed") / "events")
+    frame.coalesce(1).write.parquet(path)
+    return spark.read.parquet(path)
+
+
+@pytest.mark.parametrize("time", ["instant", "face", "day", "text"])
+def test_every_kind_of_time_gives_the_same_windows_with_pushed_filters(data, time, set_conf, capsys):
+    set_conf("spark.sql.session.timeZone", "Pacific/Auckland")
+    set_conf("spark.sql.maxMetadataStringLength", "1000")
+    folds = splits.MovingWindow(time, train="1w", test="4d", gap="1d", timezone=ZONE).split(data)
+    assert folds.names == ("window_0", "window_1", "window_2")
+    fold = folds[1]
+    assert fold.details == {
+        "train_start": "2026-03-24T00:00:00+01:00",
+        "train_end": "2026-03-31T00:00:00+02:00",
+        "test_start": "2026-04-01T00:00:00+02:00",
+        "test_end": "2026-04-05T00:00:00+02:00",
+    }
+    assert ids(fold.train) == between("2026-03-24", "2026-03-31")
+    assert ids(fold.test) == between("2026-04-01", "2026-04-05")
+    fold.test.explain()
+    pushed = re.search(r"PushedFilters: \[(.*?)\]", capsys.readouterr().out)[1]
+    assert f"GreaterThanOrEqual({time}," in pushed
+    assert f"LessThan({time}," in pushed
+
+
+def test_a_time_holdout_leaves_a_gap_and_drops_tested_keys_from_train(data):
+    (fold,) = splits.TimeHoldout("instant", "2026-03-30", gap="1d", timezone=ZONE).split(data)
+    assert ids(fold.train) == between("2026-03-20", "2026-03-29")
+    assert ids(fold.test) == between("2026-03-30", "2027-01-01") == list(range(40, 80))
+    folds = splits.TimeHoldout("instant", "2026-03-30", key="user", timezone=ZONE).split(data)
+    assert folds[0].train.columns == data.columns
+    assert ids(folds[0].train) == list(range(36))
+    assert [row.r for row in folds._roles("r").orderBy("id").collect()] == [[1]] * 36 + [[0]] * 4 + [[-1]] * 40
+
+
+def test_many_expanding_windows_test_each_row_once(data):
+    folds = splits.MovingWindow("instant", train="24h", test="6h", expanding=True, end=TIMES[-1]).split(
+        data.where("id > 0")
+    )
+    found = dict(folds._roles("roles").select("id", "roles").collect())
+    assert len(folds) == 74
+    for id, roles in found.items():
+        assert roles == [1 if id < tested else -1 if id == tested else 0 for tested in range(5, 79)]
+
+
+def test_monthly_windows_do_not_drift(spark):
+    data = spark.range(130).selectExpr("DATE_ADD(DATE'2026-01-31', INT(id)) AS day")
+    folds = splits.MovingWindow("day", train="1mo", test="1mo").split(data)
+    assert [fold.details["test_start"][5:10] for fold in folds] == ["02-28", "03-31", "04-30"]
+    assert "does not fill; end='2026-06-30" in folds.skipped["window_3"]
+
+
+def test_an_empty_window_is_skipped_and_reported(data):
+    holed = data.where("day NOT BETWEEN '2026-03-30' AND '2026-04-03'")
+    with pytest.warns(UserWarning, match="Skipped 2 windows of 3"):
+        folds = splits.MovingWindow("day", train="5d", test="5d").split(holed)
+    assert folds.names == ("window_0",)
+    assert folds.skipped["window_1"].startswith("no test rows from 2026-03-30")
+    assert folds.skipped["window_2"].startswith("no train rows from 2026-03-30")
+
+
+@pytest.mark.parametrize(
+    ("splitter", "message"),
+    [
+        (splits.TimeHoldout("day", "2027-01-01"), "no test rows from 2027-01-01.*runs from 2026-03-20.* to 2026-04-08"),
+        (splits.TimeHoldout("day", "2026-04-01", key="one"), "no train rows once the keys that are in test"),
+        (splits.TimeHoldout("holed", "2026-04-01"), "'holed' has 1 row with no time"),
+        (splits.TimeHoldout("day", "2026-04-01", key="holed"), "key 'holed' is null in 1 row"),
+        (splits.MovingWindow("day"), "No window fits"),
+        (splits.MovingWindow("day", start="2020-01-01", end="2020-03-01"), "Every window has an empty side"),
+        (splits.MovingWindow("day", step="1h", start="2020-01-01"), "over 10,000 windows"),
+    ],
+)
+def test_a_split_that_cannot_work_says_why(data, splitter, message):
+    with pytest.raises(InputError, match=message):
+        splitter.split(data.selectExpr("*", "1 AS one", "IF(id = 0, NULL, day) AS holed"))
