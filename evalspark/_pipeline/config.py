@@ -30,6 +30,7 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
+_NO_BREAK_SPACE = "\u00a0"
 _TYPE_NAME = re.compile(r"str|int|float|bool|.*\[.*\]|([A-Z][a-z]+){2,}")
 _FLAG_NAMES = {"files": "--output", "slices": "--slice", "models": "--model", "options": "--option"}
 
@@ -66,6 +67,12 @@ class _Loader(yaml.SafeLoader):
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
+    def construct_scalar(self, node: yaml.ScalarNode | yaml.MappingNode) -> Any:
+        # Text copied from a web page would otherwise turn a key and its value into one string.
+        if isinstance(node, yaml.ScalarNode) and not node.style and f":{_NO_BREAK_SPACE}" in node.value:
+            raise yaml.MarkedYAMLError(problem="no space follows the colon", problem_mark=node.start_mark)
+        return super().construct_scalar(node)
+
 
 # PyYAML follows YAML 1.1, where NO is false, 010 is 8, 12:30 is 750 and 1e-3 is text. These keep what people mean.
 _PLAIN_VALUES = {
@@ -79,25 +86,33 @@ _Loader.yaml_implicit_resolvers = {
 } | {None: [(tag, re.compile(f"({pattern})$")) for tag, pattern in _PLAIN_VALUES.items()]}
 
 
+def parse_yaml(content: str | bytes, name: str = "The value") -> Any:
+    """`name` says in a message where the content came from."""
+    try:
+        return yaml.load(content, _Loader)
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{name} is not UTF-8 text (at byte {error.position}). Save it as UTF-8.") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}," if error.problem_mark else ""
+        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        if _NO_BREAK_SPACE.encode() in (content.encode() if isinstance(content, str) else content):
+            hint += " Replace its no-break spaces with plain ones."
+        raise InputError(f"{name}{line} is not valid YAML: {error.problem}.{hint}") from None
+    except ValueError as error:
+        raise InputError(f"{name} holds a date or number that cannot be: {error}. Correct it, or quote it.") from None
+
+
 def _read_yaml(path: str) -> Mapping[str, Any]:
     from evalspark._files import locate
 
     system, inside = locate(path)
     try:
         with system.open_input_stream(inside) as stream:
-            values = yaml.load(stream.read(), _Loader)
+            values = parse_yaml(stream.read(), path)
     except FileNotFoundError:
         raise InputError(f"The config {path} does not exist. Check the path.") from None
     except OSError as error:
         raise InputError(f"Cannot read the config {path}: {error}") from None
-    except yaml.reader.ReaderError as error:
-        raise InputError(f"{path} is not UTF-8 text (at byte {error.position}). Save it as UTF-8.") from None
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
-        raise InputError(f"{path}{line} is not valid YAML: {error.problem}.{hint}") from None
-    except ValueError as error:
-        raise InputError(f"{path} holds a date or number that cannot be: {error}. Correct it, or quote it.") from None
     if not isinstance(values, dict | None):
         raise InputError(f"{path} must hold keys and values, such as `input: {{path: predictions.parquet}}`.")
     return values or {}

@@ -2,11 +2,13 @@
 
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import field_validator, model_validator
 
+from evalspark._errors import InputError
 from evalspark._pipeline import terminal
 from evalspark._pipeline.config import OneOrMore, Section
 from evalspark._pipeline.flags import JsonFlag, ReportFlag, flag
@@ -48,17 +50,20 @@ class JobConfig(Section):
 
     @model_validator(mode="after")
     def _nothing_overwritten(self) -> "JobConfig":
-        """Checked before the work, which may take hours."""
-        source = _real(self.input.path) if self.input.path else None
-        targets = [*self.output.files, *filter(None, [self.output.report])]
-        for target in targets:
-            if source and (_real(target) + os.sep).startswith(source + os.sep):
-                raise ValueError(f"Writing {target} would change the input. Choose a file outside {self.input.path}.")
-            if os.path.isdir(target):
-                raise ValueError(f"{target} is a folder. Name a file in it.")
-        if len(set(map(_real, targets))) < len(targets):
-            raise ValueError("Two outputs have the same name. Give each its own.")
+        require_apart(self.input.path, [*self.output.files, self.output.report])
         return self
+
+
+def require_apart(source: str | None, targets: Iterable[str | None]) -> None:
+    """Refuse output files that would change the input or each other. Call it before the work, which may take hours."""
+    files = [target for target in targets if target]
+    for file in files:
+        if source and (_real(file) + os.sep).startswith(_real(source) + os.sep):
+            raise InputError(f"Writing {file} would change the input. Choose a file outside {source}.")
+        if os.path.isdir(file):
+            raise InputError(f"{file} is a folder. Name a file in it.")
+    if len(set(map(_real, files))) < len(files):
+        raise InputError("Two outputs have the same name. Give each its own.")
 
 
 def _real(path: str) -> str:

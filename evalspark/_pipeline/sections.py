@@ -1,5 +1,6 @@
 """The config blocks that commands share: `input:` and `evaluate:`."""
 
+import unicodedata
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -11,6 +12,11 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 ClassValue = StrictBool | StrictInt | StrictFloat | str
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one column's name have in common."""
+    return unicodedata.normalize("NFC", name).strip().lower()
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,7 @@ def test_yaml_keeps_what_people_mean(load):
         (BASE.replace("table: t", "table: t, sql: q"), "one input, not table and sql"),
         (BASE + "output: {files: out.txt}", r"\.json, \.csv or \.parquet"),
         (BASE.replace("table: t", "path: a.csv") + "output: {files: ./a.csv}", "would change the input"),
+        ("input:\n  path:\u00a0a.csv", "line 2.*no-break spaces"),
         ("- a\n- b", "must hold keys and values"),
         ((BASE + "  score: größe").encode("latin-1"), "Save it as UTF-8"),
     ],

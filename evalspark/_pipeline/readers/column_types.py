@@ -15,7 +15,7 @@ from evalspark._pipeline.readers import cells
 from evalspark._pipeline.readers.cells import DATE, NOTHING, NUMBER, SURELY, UNSURE_NUMBER, WHOLE, Kind
 from evalspark._pipeline.readers.opened import Input
 from evalspark._pipeline.readers.text_files import ENCODING_REMEDY, clipped, malformed_error
-from evalspark._pipeline.sections import InputConfig, Uses
+from evalspark._pipeline.sections import InputConfig, Uses, name_key
 
 _MOST_SPELLINGS = 100_000
 
@@ -45,13 +45,13 @@ def with_types(data: DataFrame, source: InputConfig, uses: Uses, *, delimiter: s
     """`delimiter` is None for JSON, whose text is text unless the job needs it to be something else."""
     # In order of rising strictness, as a column may have several uses.
     roles = {
-        name.strip().lower(): role
+        name_key(name): role
         for role in ("others", "groups", "times", "classes", "numbers")
         for name in getattr(uses, role)
         if delimiter or role != "others"
     }
     columns = [
-        _Text(one.name, position, roles.get(one.name.strip().lower()))
+        _Text(one.name, position, roles.get(name_key(one.name)))
         for position, one in enumerate(data.schema.fields)
         if isinstance(one.dataType, StringType)
     ]

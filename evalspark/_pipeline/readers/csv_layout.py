@@ -2,13 +2,13 @@
 
 import csv
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
 from evalspark._errors import InputError
+from evalspark._pipeline.sections import name_key
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50
@@ -26,7 +26,7 @@ class Layout:
 
     @property
     def names(self) -> list[str]:
-        written = [_name(cell) for cell in self.header] + [""] * (self.width - len(self.header))
+        written = [cell.strip() for cell in self.header] + [""] * (self.width - len(self.header))
         return [name or f"_c{index}" for index, name in enumerate(written)]
 
 
@@ -39,7 +39,7 @@ def find_layout(
     delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
     if delimiter is not None and len(delimiter) != 1:
         raise InputError(f"--delimiter must be one character or 'tab', not {delimiter!r}.")
-    keys = {_name(name).lower() for name in wanted}
+    keys = {name_key(name) for name in wanted}
     layouts = [_layout(lines, keys, one, header_line, quote) for one in ([delimiter] if delimiter else _sniffed(lines))]
 
     def plausibility(layout: Layout) -> tuple[int, bool, bool, int]:
@@ -112,8 +112,4 @@ def _usual_width(rows: list[list[str]]) -> int:
 
 
 def _matches(row: list[str], keys: set[str]) -> int:
-    return len(keys & {_name(cell).lower() for cell in row})
-
-
-def _name(cell: str) -> str:
-    return unicodedata.normalize("NFC", cell.strip())
+    return len(keys & {name_key(cell) for cell in row})

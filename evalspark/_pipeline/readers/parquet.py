@@ -13,7 +13,7 @@ from evalspark._errors import InputError
 from evalspark._files import locate
 from evalspark._inputs.frames import _spark_typed
 from evalspark._pipeline.readers.opened import Input
-from evalspark._pipeline.sections import InputConfig, Uses
+from evalspark._pipeline.sections import InputConfig, Uses, name_key
 
 
 def read_parquet(spark: SparkSession, path: str, files: list[str], source: InputConfig, uses: Uses) -> Input:
@@ -36,8 +36,8 @@ def _read_with_arrow(spark: SparkSession, files: list[str], uses: Uses) -> DataF
     base = re.sub(r"(/[^/]*=[^/]*)*$", "", os.path.commonpath([os.path.dirname(path) for path in paths]))
     whole = dataset.dataset(paths, filesystem=system, partitioning="hive", partition_base_dir=base)
     stored = whole.schema
-    wanted = {name.strip().lower() for name in uses.names()}
-    used = [field for field in stored if field.name.strip().lower() in wanted]
+    wanted = {name_key(name) for name in uses.names()}
+    used = [field for field in stored if name_key(field.name) in wanted]
     # With a name missing, all columns stay, so that the job's error can suggest one.
     fields = used if uses.only and used and len(used) >= len(wanted) else list(stored)
     try:
