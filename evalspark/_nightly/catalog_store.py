@@ -1,0 +1,114 @@
+"""History in a catalog table, through Spark's own writer."""
+
+import datetime as dt
+import random
+import re
+import time
+
+import pandas as pd
+import pyarrow as pa
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from evalspark._errors import InputError
+from evalspark._inputs.columns import column, quoted
+from evalspark._nightly import records
+from evalspark._pipeline.failures import spark_message
+
+_ATTEMPTS = 8
+_PART = r"(\w+|`([^`]|``)+`)"
+_INSTANTS = [field.name for field in records.SCHEMA if pa.types.is_timestamp(field.type)]
+# Instants cross to and from Spark as microseconds, which no time zone setting can shift.
+_IN_TRANSIT = pa.schema([field.with_type(pa.int64()) if field.name in _INSTANTS else field for field in records.SCHEMA])
+
+
+class CatalogStore:
+    def __init__(self, spark: SparkSession, table: str) -> None:
+        if not re.fullmatch(rf"{_PART}(\.{_PART})*", table):
+            raise InputError(
+                f"{table!r} is not a table's name. Write it as catalog.schema.name, with backticks around any part "
+                "that has more than letters, digits and '_'."
+            )
+        self._spark, self._table = spark, table
+
+    def __str__(self) -> str:
+        return self._table
+
+    def check(self) -> bool:
+        if self._spark.catalog.tableExists(self._table):
+            records.check_columns(self._spark.table(self._table).columns, self)
+            return True
+        schema = ".".join([part[0] for part in re.finditer(_PART, self._table)][:-1])
+        if schema and not self._spark.catalog.databaseExists(schema):
+            raise InputError(f"The schema {schema} of the history table {self} does not exist. Create it first.")
+        return False
+
+    def read(self, query: records.Query) -> pd.DataFrame:
+        if not self.check():
+            return records.to_pandas(records.SCHEMA.empty_table(), self)
+        rows = self._spark.table(self._table)
+        if query.name is not None:
+            rows = rows.where(F.col("name") == query.name)
+        if query.first is not None:
+            rows = rows.where(F.col("run_date") >= query.first)
+        if query.last is not None:
+            rows = rows.where(F.col("run_date") <= query.last)
+        if query.dates is not None:
+            rows = rows.where(F.col("run_date").isin(list(query.dates)))
+        if query.metrics is not None:
+            rows = rows.where(F.col("metric").isin(list(query.metrics)))
+        if query.overall_only:
+            rows = rows.where(F.col("slice") == records.OVERALL)
+        found = rows.select([F.unix_micros(n).alias(n) if n in _INSTANTS else column(n) for n in _IN_TRANSIT.names])
+        return records.to_pandas(pa.Table.from_pylist([row.asDict() for row in found.collect()], _IN_TRANSIT), self)
+
+    def replace(self, name: str, date: dt.date, rows: pa.Table) -> None:
+        frame = self._to_spark(rows)
+        for attempt in range(1, _ATTEMPTS + 1):
+            try:
+                self._create(frame)
+                self._overwrite(records.checked_name(name), date, frame)
+                return
+            except Exception as error:
+                # Spark's and Delta's classes for a lost race differ between platforms, but their names agree.
+                lost_race = re.search(
+                    r"Concurrent[A-Z]\w+Exception|(Protocol|Metadata)Changed|DELTA_(CONCURRENT|PROTOCOL_CHANGED)"
+                    r"|TABLE_OR_VIEW_ALREADY_EXISTS",
+                    f"{type(error).__name__} {error}",
+                )
+                if not lost_race and isinstance(error, AnalysisException):
+                    raise InputError(
+                        f"Cannot write the history table {self}: {spark_message(error)}\nName a table that evalspark "
+                        "may create, in a catalog that outlasts the job, or keep history at a path."
+                    ) from error
+                if not lost_race or attempt == _ATTEMPTS:
+                    raise
+                time.sleep(random.uniform(0, attempt))
+
+    def _to_spark(self, rows: pa.Table) -> DataFrame:
+        values = zip(*(array.to_pylist() for array in rows.cast(_IN_TRANSIT).columns), strict=True)
+        frame = self._spark.createDataFrame(list(values), from_arrow_schema(_IN_TRANSIT))
+        return frame.withColumns({name: F.timestamp_micros(name) for name in _INSTANTS}).coalesce(1)
+
+    def _create(self, like: DataFrame) -> None:
+        if not self.check():
+            # The table keeps the option, so overwriting by partition needs no setting of the caller's changed.
+            writer = like.limit(0).write.partitionBy(*records.KEY_COLUMNS).option("partitionOverwriteMode", "dynamic")
+            writer.mode("ignore").saveAsTable(self._table)
+
+    def _overwrite(self, name: str, date: dt.date, frame: DataFrame) -> None:
+        facts = {row[0]: str(row[1]) for row in self._spark.sql(f"DESCRIBE TABLE EXTENDED {self._table}").collect()}
+        columns = self._spark.table(self._table).columns
+        if facts.get("Provider", "").lower() == "delta":
+            this_run = f"name = '{name}' AND run_date = DATE '{date}'"
+            frame.write.format("delta").mode("overwrite").option("replaceWhere", this_run).saveAsTable(self._table)
+        elif "partitionoverwritemode=dynamic" in facts.get("Storage Properties", "").lower():
+            # Each such write is staged in a folder of its own, so a killed or a concurrent one cannot mix with it.
+            frame.select([column(each) for each in columns]).write.insertInto(self._table, overwrite=True)
+        else:
+            # Without that option, only naming the partition keeps an overwrite from emptying the table.
+            rest = ", ".join(quoted(each) for each in columns if each not in records.KEY_COLUMNS)
+            statement = f"INSERT OVERWRITE {self._table} PARTITION (name = '{name}', run_date = '{date}') SELECT {rest}"
+            self._spark.sql(statement.replace("{", "{{").replace("}", "}}") + " FROM {run}", run=frame).collect()

@@ -1,0 +1,181 @@
+"""The config of a nightly job, with every check that needs no data."""
+
+import datetime as dt
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from evalspark._errors import InputError, suggestion
+from evalspark._inputs.times import parse_duration, parse_zone, shift, start_of_day
+from evalspark._metrics.registry import lookup
+from evalspark._nightly.gate_config import COUNT_METRICS, Gate
+from evalspark._nightly.records import OVERALL, checked_name
+from evalspark._pipeline.config import OneOrMore, Section
+from evalspark._pipeline.sections import ClassValue, EvaluateOptions, InputConfig
+
+
+class Fill(Section):
+    fill: ClassValue
+
+
+class Labels(Section):
+    """Labels that arrive apart from the predictions."""
+
+    input: InputConfig
+    key: OneOrMore[str] = Field(min_length=1)
+    missing: Fill | None = None
+    """None skips predictions that have no label."""
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _skip_or_fill(cls, value: object) -> object:
+        if value not in ("skip", None) and not isinstance(value, Mapping):
+            raise ValueError(f"Give skip, or the label to assume, as in {{fill: 0}}, not {value!r}.")
+        return None if value == "skip" else value
+
+
+class Window(Section):
+    time: str
+    length: str = "1d"
+    delay: str = "0d"
+    timezone: str = "UTC"
+
+    @model_validator(mode="after")
+    def _readable(self) -> "Window":
+        self.bounds(dt.date(2000, 1, 1))
+        return self
+
+    def bounds(self, date: dt.date) -> tuple[dt.datetime, dt.datetime]:
+        """[start, end) for a run date. The window ends `delay` before that day does."""
+        if not 1 < date.year < 9999:
+            raise InputError(f"The run date must fall in the years 2 to 9998, not {date}.")
+        midnight = start_of_day(date + dt.timedelta(days=1), parse_zone(self.timezone))
+        length = parse_duration(self.length, "length")
+        delay = parse_duration(self.delay, "delay", allow_zero=True)
+        # With hours taken off last, one day's window ends where the next begins, even when the clocks change.
+        steps = (-length, -delay) if delay.unit == "h" else (-delay, -length)
+        return shift(midnight, *steps), shift(midnight, -delay)
+
+
+class HistoryPlace(Section):
+    path: str | None = None
+    table: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_path(cls, value: object) -> object:
+        return {"path": os.fspath(value)} if isinstance(value, str | os.PathLike) else value
+
+    @model_validator(mode="after")
+    def _one_place(self) -> "HistoryPlace":
+        if bool(self.path) == bool(self.table):
+            raise ValueError("Give a path, or {table: name}, and not both.")
+        return self
+
+
+def _as_text(value: object) -> object:
+    """YAML reads some tags as dates or booleans, and a caller in Python may give a Path."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, dt.date | os.PathLike) else value
+
+
+_Text = Annotated[str, BeforeValidator(_as_text)]
+
+
+class Output(Section):
+    history: HistoryPlace
+    reports: _Text | None = None
+
+
+class NightlyConfig(Section):
+    name: Annotated[str, AfterValidator(checked_name)]
+    input: InputConfig
+    tags: dict[str, _Text] = Field(default_factory=dict)
+    labels: Labels | None = None
+    window: Window
+    evaluate: EvaluateOptions
+    gates: list[Gate] = Field(default_factory=list)
+    output: Output
+
+    @model_validator(mode="after")
+    def _gates_fit(self) -> "NightlyConfig":
+        if taken := [name for name in self.evaluate.custom or {} if name in COUNT_METRICS]:
+            raise ValueError(f"evaluate.custom: {taken[0]} is one of the job's own counts. Rename the custom metric.")
+        for index, gate in enumerate(self.gates):
+            try:
+                for part in gate.parts():
+                    _check_subject(part, self.evaluate)
+                    _check_rule(part, self.evaluate)
+            except InputError as error:
+                raise ValueError(f"gates[{index}]: {error}") from None
+        return self
+
+    def digest(self) -> str:
+        """Changes with anything that could change a figure or a verdict, and not with comments, tags or output."""
+        settings = self.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"tags", "output"})
+        return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _check_subject(gate: Gate, options: EvaluateOptions) -> None:
+    """The metric, model and slices must be among those evaluated."""
+    own_names = [*COUNT_METRICS, *(options.custom or {})]
+    if gate.metric not in own_names:
+        try:
+            lookup(gate.metric, None if gate.class_ is not None else options.task)
+        except InputError as error:
+            near = suggestion(gate.metric, own_names)
+            raise InputError(f"Unknown metric {gate.metric!r}. {near}") if near.startswith("Did") else error from None
+    if gate.class_ is not None and options.task != "multiclass":
+        raise InputError(f"Only a multiclass task has metrics for each class, and this is {options.task}.")
+    if gate.model is not None and not options.models:
+        raise InputError("model picks one of evaluate.models, and this job has a single model. Leave model out.")
+    if gate.model is not None and options.models and gate.model not in options.models:
+        raise InputError(f"There is no model {gate.model!r}. {suggestion(gate.model, options.models)}")
+    slicings = [[entry] if isinstance(entry, str) else entry for entry in options.slices or []]
+    for entry in gate.slices or []:
+        if entry == OVERALL or (entry == "all" and gate.slices == ["all"]):
+            continue
+        columns = {name.lower() for name in ([entry] if isinstance(entry, str) else entry)}
+        if not any(
+            columns == {name.lower() for name in slicing} or _could_name_a_slice(entry, slicing) for slicing in slicings
+        ):
+            raise InputError(
+                f"{entry!r} is not one of evaluate.slices ({options.slices or 'there are none'}). Add it there, or "
+                "give all, a column, a list of crossed columns or one slice's name, such as country=DE."
+            )
+
+
+def _could_name_a_slice(entry: str | list[str], slicing: list[str]) -> bool:
+    return isinstance(entry, str) and all(f"{name}=" in entry for name in slicing)
+
+
+def _check_rule(gate: Gate, options: EvaluateOptions) -> None:
+    """Refuse a gate that could never reach a verdict, as it would be inconclusive every night and wake no one."""
+    custom = gate.metric in (options.custom or {})
+    if gate.metric in COUNT_METRICS:
+        low, high = 0.0, float("inf") if gate.metric == "rows" else 1.0
+    elif custom:
+        low, high = float("-inf"), float("inf")
+    else:
+        metric = lookup(gate.metric)
+        low, high = metric.low, metric.high
+    for limit in (gate.min, gate.max):
+        if limit is not None and not low <= limit <= high:
+            raise InputError(f"{gate.metric} lies between {low:g} and {high:g}, so {limit:g} cannot be its limit.")
+    if gate.better and not custom:
+        raise InputError(f"{gate.metric} has a direction of its own. Give better only for a custom metric.")
+    if custom and gate.relative and not gate.better:
+        raise InputError(f"Say which way the custom metric {gate.metric} improves: `better: higher`, lower or zero.")
+    if gate.against == "champion" and len(options.models or {}) < 2:
+        raise InputError("`against: champion` needs evaluate.models, with a champion and at least one other model.")
+    if gate.against == "champion" and gate.model == (options.champion or next(iter(options.models or {}))):
+        raise InputError(f"{gate.model} is the champion, and cannot be compared with itself. Name another model.")
+    if gate.against == "baseline" and not options.baseline:
+        raise InputError("`against: baseline` needs the best constant. Take `baseline: false` out of evaluate.")
+    if options.confidence is None and gate.judge == "interval" and gate.metric not in COUNT_METRICS:
+        raise InputError("The gate needs intervals, and evaluate turns them off. Turn them on, or say `judge: point`.")

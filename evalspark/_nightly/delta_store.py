@@ -1,0 +1,134 @@
+"""History at a path: a Delta table, through the `deltalake` package. No Spark is needed."""
+
+import datetime as dt
+import os
+import random
+import re
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import pandas as pd
+import pyarrow as pa
+
+from evalspark._errors import InputError
+from evalspark._nightly import records
+
+if TYPE_CHECKING:
+    from deltalake import DeltaTable
+
+_ATTEMPTS = 30
+
+
+class DeltaStore:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = os.fspath(path)
+        self._local = "://" not in self.path and not self.path.startswith(("file:", "dbfs:"))
+        self._uri = os.path.abspath(os.path.expanduser(self.path)) if self._local else self.path
+        if re.match(r"dbfs:|(file:/*)?/(Volumes|dbfs)(/|$)", self._uri):
+            raise InputError(
+                f"History cannot be kept at {self.path}: Delta commits are reported to fail on Databricks' /Volumes "
+                "and DBFS paths. Keep it in a catalog table, with `history: {table: catalog.schema.name}`."
+            )
+        try:
+            import deltalake  # noqa: F401
+        except ModuleNotFoundError:
+            raise ModuleNotFoundError(
+                "History at a path needs the deltalake package: install evalspark's [history] extra, "
+                "or run: pip install 'deltalake>=1.0'",
+                name="deltalake",
+            ) from None
+
+    def __str__(self) -> str:
+        return self.path
+
+    def check(self) -> bool:
+        if self._open() is not None:
+            return True
+        # A first run that was killed leaves its own folders. Anything else would be lost to Delta's VACUUM.
+        entries = os.listdir(self._uri) if self._local and os.path.isdir(self._uri) else []
+        if others := [entry for entry in entries if not entry.startswith(("name=", "_delta_log", "."))]:
+            raise InputError(
+                f"The folder {self} is not a history, and holds other files, such as {others[0]!r}. "
+                "Give history a folder of its own."
+            )
+        return False
+
+    def read(self, query: records.Query) -> pd.DataFrame:
+        from deltalake import QueryBuilder
+
+        table = self._open()
+        if table is None:
+            return records.to_pandas(records.SCHEMA.empty_table(), self)
+        # The query engine gives text as string views, which pyarrow 14 cannot take.
+        columns = ", ".join(
+            f'''arrow_cast("{field.name}", 'Utf8') AS "{field.name}"''' if field.type == "string" else f'"{field.name}"'
+            for field in records.SCHEMA
+        )
+        found = QueryBuilder().register("runs", table).execute(f"SELECT {columns} FROM runs WHERE {_where(query)}")
+        return records.to_pandas(pa.table(found.read_all()), self)
+
+    def replace(self, name: str, date: dt.date, rows: pa.Table) -> None:
+        from deltalake import CommitProperties, write_deltalake
+        from deltalake.exceptions import DeltaError
+
+        for attempt in range(1, _ATTEMPTS + 1):
+            table = self._open()
+            seen = None if table is None else table.version()
+            try:
+                # A writer that loses a race starts again from the winner's version. That is right whatever the
+                # winner did, even if it made the table or wrote this same run.
+                write_deltalake(
+                    self._uri if table is None else table,
+                    rows,
+                    mode="overwrite",
+                    predicate=_where(records.Query(name, dates=[date])),
+                    partition_by=list(records.KEY_COLUMNS),
+                    commit_properties=CommitProperties(max_commit_retries=0),
+                )
+                return
+            except (DeltaError, OSError) as error:
+                latest = self._open()
+                if latest is None or latest.version() == seen or attempt == _ATTEMPTS:
+                    raise OSError(f"Cannot write the history {self}: {_plain(error)}") from error
+                time.sleep(random.uniform(0, 0.05 * attempt))
+
+    def _open(self) -> "DeltaTable | None":
+        from deltalake import DeltaTable
+        from deltalake.exceptions import DeltaError, TableNotFoundError
+
+        if self._local and os.path.isfile(self._uri):
+            raise InputError(f"{self} is a file, and a history is a folder. Give history a folder of its own.")
+        try:
+            table = DeltaTable(self._uri)
+        except TableNotFoundError:
+            return None
+        except (DeltaError, OSError) as error:
+            raise OSError(f"Cannot open the history {self}: {_plain(error)}") from error
+        records.check_columns([field.name for field in table.schema().fields], self)
+        return table
+
+
+def _where(query: records.Query) -> str:
+    tests = ["TRUE"]
+    if query.name is not None:
+        tests.append(f"name = {_literals([query.name])}")
+    if query.first is not None:
+        tests.append(f"run_date >= '{query.first}'")
+    if query.last is not None:
+        tests.append(f"run_date <= '{query.last}'")
+    for column, values in (("run_date", query.dates), ("metric", query.metrics)):
+        if values is not None:
+            tests.append(f"{column} IN ({_literals(values)})" if values else "FALSE")
+    if query.overall_only:
+        tests.append(f"slice = '{records.OVERALL}'")
+    return " AND ".join(tests[1:] or tests)
+
+
+def _literals(values: Iterable[object]) -> str:
+    return ", ".join("'" + str(value).replace("'", "''") + "'" for value in values)
+
+
+def _plain(error: Exception) -> str:
+    """deltalake colours its messages and spreads them over lines."""
+    return " ".join(re.sub(r"\x1b\[\d+m", "", str(error)).split())

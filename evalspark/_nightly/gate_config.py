@@ -1,0 +1,98 @@
+"""One entry of a config's `gates:` list."""
+
+import datetime as dt
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
+
+from evalspark._nightly.dates import as_date
+from evalspark._pipeline.config import OneOrMore, Section
+
+COUNT_METRICS = {"rows": "higher", "label_coverage": "higher", "dropped_fraction": "lower"}
+"""What a gate can watch besides a model's metrics, and which way is better."""
+
+
+def _reference(value: object) -> object:
+    if value in ("history", "champion", "baseline", None):
+        return value
+    try:
+        return as_date(value, "against")
+    except ValueError:
+        raise ValueError(f"Give history, champion, baseline or a run's date, as 2026-12-01, not {value!r}.") from None
+
+
+def _class_text(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+class Gate(Section):
+    metric: str
+    min: FiniteFloat | None = None
+    max: FiniteFloat | None = None
+    max_regression: FiniteFloat | None = None
+    against: Annotated[Literal["history", "champion", "baseline"] | dt.date | None, BeforeValidator(_reference)] = None
+    runs: int = Field(7, ge=1)
+    slices: OneOrMore[str | list[str]] | None = None
+    min_rows: int = Field(0, ge=0)
+    model: str | None = None
+    class_: Annotated[str | None, BeforeValidator(_class_text)] = Field(None, alias="class")
+    better: Literal["higher", "lower", "zero"] | None = None
+    judge: Literal["interval", "point"] = "interval"
+    confidence: float = Field(0.99, ge=0.5, lt=1)
+    inconclusive: Literal["pass", "fail"] = "pass"
+
+    @model_validator(mode="after")
+    def _coherent(self) -> "Gate":
+        if self.min is None and self.max is None and not self.relative:
+            raise ValueError(f"The gate on {self.metric} has nothing to check. Give min, max or max_regression.")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min {self.min:g} is above max {self.max:g}, so the gate could never pass. Swap them.")
+        if "runs" in self.model_fields_set and not (self.relative and self.reference == "history"):
+            raise ValueError("runs says how much history to compare with. Give `against: history`, or leave runs out.")
+        if self.metric == "rows" and self.min_rows:
+            raise ValueError("min_rows would skip the very slices that a gate on rows is for. Give min instead.")
+        if self.slices == []:
+            raise ValueError("slices is empty, so the gate would check nothing. Name some, or leave slices out.")
+        if self.metric in COUNT_METRICS and (self.model or self.class_ or self.against in ("champion", "baseline")):
+            raise ValueError(
+                f"{self.metric} describes the data and not a model, so it has no model, class, champion or baseline."
+            )
+        return self
+
+    @property
+    def relative(self) -> bool:
+        return self.max_regression is not None or self.against is not None
+
+    @property
+    def reference(self) -> str | dt.date:
+        return self.against or "history"
+
+    def parts(self) -> list["Gate"]:
+        """A gate that has both limits and a reference is two gates, each with an outcome."""
+        if not self.relative or (self.min is None and self.max is None):
+            return [self]
+        absolute = self.model_copy(update={"max_regression": None, "against": None})
+        return [absolute, self.model_copy(update={"min": None, "max": None})]
+
+    def __str__(self) -> str:
+        subject = self.metric + (f" of class {self.class_}" if self.class_ is not None else "")
+        subject += f" of model {self.model}" if self.model else ""
+        if self.relative:
+            words = {
+                "history": f"the last {self.runs} runs",
+                "champion": "the champion",
+                "baseline": "the best constant",
+            }
+            reference = words.get(str(self.reference), f"the run of {self.reference}")
+            reference = "the last run" if (self.reference, self.runs) == ("history", 1) else reference
+            allowed = self.max_regression or 0
+            if allowed:
+                margin = f"at most {allowed:,.10g} worse" if allowed > 0 else f"at least {-allowed:,.10g} better"
+            rule = f"{margin if allowed else 'no worse'} than {reference}"
+        else:
+            limits = (("at least", self.min), ("at most", self.max))
+            rule = " and ".join(f"{words} {limit:,.10g}" for words, limit in limits if limit is not None)
+        if self.slices == ["all"]:
+            return f"{subject} {rule}, overall and in every slice"
+        places = ", ".join(entry if isinstance(entry, str) else " & ".join(entry) for entry in self.slices or [])
+        return f"{subject} {rule}" + (f", for {places}" if places else "")

@@ -1,0 +1,74 @@
+"""Open a stored history. Reading one at a path needs no Spark."""
+
+import datetime as dt
+import json
+import os
+from typing import Literal
+
+import pandas as pd
+
+from evalspark._errors import InputError, pyspark_required, suggestion
+from evalspark._nightly import records
+from evalspark._nightly.dates import as_date
+from evalspark._nightly.delta_store import DeltaStore
+from evalspark._nightly.verdicts import GATE_COLUMNS
+
+
+def read_history(
+    path: str | os.PathLike[str] | None = None,
+    *,
+    table: str | None = None,
+    name: str | None = None,
+    start: dt.date | str | None = None,
+    end: dt.date | str | None = None,
+    view: Literal["metrics", "runs", "gates"] = "metrics",
+) -> pd.DataFrame:
+    """Read what nightly runs have stored, at `path` or in the catalog's `table`.
+
+    `name` keeps one job's runs, and `start` and `end` keep the run dates between them, both included.
+
+    `view="metrics"` gives `name`, `run_date`, the columns of `Evaluation.metrics` and then the run's verdict, window
+    and counts. `"runs"` gives a row for each run, and `"gates"` a row for each gate of each run.
+    """
+    if view not in ("metrics", "runs", "gates"):
+        raise InputError(f"There is no view {view!r} of history. {suggestion(view, ['metrics', 'runs', 'gates'])}")
+    first, last = (None if day is None else as_date(day, role) for day, role in ((start, "start"), (end, "end")))
+    if first and last and first > last:
+        raise InputError(f"The start, {first}, is after the end, {last}. Swap them.")
+    store = open_store(path, table)
+    if not store.check():
+        raise InputError(f"There is no history at {store}. Check the place, or run `evalspark nightly` to start one.")
+    rows = store.read(records.Query(name, first, last, overall_only=view != "metrics"))
+    if rows.empty and name is not None:
+        names = sorted(set(store.read(records.Query(overall_only=True))["name"]))
+        if name not in names:
+            raise InputError(f"The history {store} has no job named {name!r}. {suggestion(name, names)}")
+    return rows if view == "metrics" else runs_of(rows) if view == "runs" else gates_of(rows)
+
+
+def open_store(path: str | os.PathLike[str] | None, table: str | None) -> records.Store:
+    if path and not table:
+        return DeltaStore(path)
+    if path or not table:
+        raise InputError("Name the history by its path or by its table, and not by both.")
+    with pyspark_required():
+        from evalspark._inputs.frames import active_session
+        from evalspark._nightly.catalog_store import CatalogStore
+
+    return CatalogStore(active_session(), table)
+
+
+def runs_of(rows: pd.DataFrame) -> pd.DataFrame:
+    """A row for each run among stored rows."""
+    runs = rows[records.is_overall(rows)].drop_duplicates(list(records.KEY_COLUMNS))
+    return runs[[*records.KEY_COLUMNS, *records.RUN_COLUMNS]].reset_index(drop=True)
+
+
+def gates_of(rows: pd.DataFrame) -> pd.DataFrame:
+    """A row for each gate of each run among stored rows."""
+    gates = [
+        {"name": run.name, "run_date": run.run_date, **gate}
+        for run in runs_of(rows).itertuples()
+        for gate in json.loads(run.gates)
+    ]
+    return pd.DataFrame(gates, columns=[*records.KEY_COLUMNS, *GATE_COLUMNS])

@@ -1,0 +1,105 @@
+"""The stored form of history: a row for each metric of each run, with the run's own facts beside it.
+
+One table holds it all, so that one commit replaces a run.
+"""
+
+import datetime as dt
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import pandas as pd
+import pyarrow as pa
+
+from evalspark._errors import InputError, listing
+
+FORMAT_VERSION = 1
+OVERALL = "overall"
+
+_TEXT, _REAL, _COUNT, _INSTANT = pa.string(), pa.float64(), pa.int64(), pa.timestamp("us", "UTC")
+KEY_COLUMNS = {"name": _TEXT, "run_date": pa.date32()}
+METRIC_COLUMNS = {
+    **dict.fromkeys(["model", "slice", "slice_values", "class", "metric"], _TEXT),
+    **dict.fromkeys(["value", "lower", "upper"], _REAL),
+    **{"method": _TEXT, "baseline": _REAL, "rows": _COUNT, "weight": _REAL, "note": _TEXT},
+}
+RUN_COLUMNS = {
+    **{"verdict": _TEXT, "window_start": _INSTANT, "window_end": _INSTANT},
+    **dict.fromkeys(["window_rows", "labelled_rows", "evaluated_rows", "dropped_rows"], _COUNT),
+    **{"confidence": _REAL, "tags": _TEXT, "config_hash": _TEXT, "evalspark_version": _TEXT},
+    **{"finished_at": _INSTANT, "format_version": pa.int32(), "gates": _TEXT},
+}
+SCHEMA = pa.schema(KEY_COLUMNS | METRIC_COLUMNS | RUN_COLUMNS)
+
+
+def checked_name(name: str) -> str:
+    """A job's name is also a folder and a partition value, so it keeps to what is plain in both."""
+    if not re.fullmatch(r"\w([\w .-]{0,78}\w)?", name):
+        raise InputError(
+            f"The job name {name!r} cannot name a folder. Use up to 80 letters, digits and '_', "
+            "with spaces, '-' or '.' between them."
+        )
+    return name
+
+
+@dataclass(frozen=True)
+class Query:
+    """Which stored rows to read. None means all; `first` and `last` are inclusive."""
+
+    name: str | None = None
+    first: dt.date | None = None
+    last: dt.date | None = None
+    dates: Sequence[dt.date] | None = None
+    metrics: Sequence[str] | None = None
+    overall_only: bool = False
+
+
+class Store(Protocol):
+    """Where history is kept."""
+
+    def check(self) -> bool:
+        """Refuse a place that cannot hold history, and change nothing. Returns whether history is there already."""
+
+    def read(self, query: Query) -> pd.DataFrame:
+        """The rows asked for; none where nothing has been stored yet."""
+
+    def replace(self, name: str, date: dt.date, rows: pa.Table) -> None:
+        """Put `rows` in the place of whatever this name and date had."""
+
+
+def to_rows(metrics: pd.DataFrame, run: Mapping[str, Any]) -> pa.Table:
+    """The rows to store for one run. `run` has a value for each of the key and run columns."""
+    columns = {name: pa.array(metrics[name], kind, from_pandas=True) for name, kind in METRIC_COLUMNS.items()}
+    for name, kind in (KEY_COLUMNS | RUN_COLUMNS).items():
+        if name != "gates":
+            columns[name] = pa.repeat(pa.scalar(run[name], kind), len(metrics))
+    # The gates' outcomes are long, and the slices many.
+    columns["gates"] = pa.array([run["gates"] if whole else None for whole in is_overall(metrics)], _TEXT)
+    return pa.table(columns, schema=SCHEMA)
+
+
+def is_overall(rows: pd.DataFrame) -> pd.Series:
+    """Which rows are about all the data and all the classes."""
+    return (rows["slice"] == OVERALL) & rows["class"].isna()
+
+
+def to_pandas(rows: pa.Table, place: object) -> pd.DataFrame:
+    """Stored rows in order of name and date, with the same types from every store and every version of pandas."""
+    frame = rows.cast(SCHEMA).to_pandas(date_as_object=False, coerce_temporal_nanoseconds=True)
+    if (frame["format_version"] > FORMAT_VERSION).any():
+        raise InputError(
+            f"The history {place} has runs in format {frame['format_version'].max()}, and this evalspark reads "
+            f"format {FORMAT_VERSION}. Upgrade evalspark."
+        )
+    keys = frame.assign(part=frame["slice"] != OVERALL, per_class=frame["class"].notna())
+    order = keys.sort_values(["name", "run_date", "model", "part", "slice", "per_class", "class"]).index
+    return frame.loc[order].reset_index(drop=True)
+
+
+def check_columns(found: Sequence[str], place: object) -> None:
+    if missing := [name for name in SCHEMA.names if name not in found]:
+        raise InputError(
+            f"{place} is a table, but not evalspark's history: it lacks the columns {listing(missing, 3)}. "
+            "Give history a place of its own."
+        )

@@ -1,0 +1,51 @@
+"""Stored runs, arranged to be read by a person."""
+
+import json
+from collections.abc import Sequence
+
+import pandas as pd
+
+from evalspark._nightly import records
+from evalspark._nightly.context import headline
+from evalspark._nightly.history import gates_of, runs_of
+from evalspark._results.reportable import Reportable
+
+
+class Timeline(Reportable):
+    """By default, the overall figures of the metrics that each job's latest gates watch."""
+
+    def __init__(
+        self, rows: pd.DataFrame, metrics: Sequence[str] | None = None, slices: Sequence[str] | None = None
+    ) -> None:
+        self.runs, self.gates = runs_of(rows), gates_of(rows)
+        keep = rows["slice"].isin(slices or [records.OVERALL])
+        if metrics:
+            keep &= rows["metric"].isin(metrics)
+        else:
+            keep &= rows["class"].isna()
+            for run in self.runs.drop_duplicates("name", keep="last").itertuples():
+                own = rows["name"] == run.name
+                watched = [gate["metric"] for gate in json.loads(run.gates)]
+                keep &= ~own | rows["metric"].isin([headline(rows[own]), *watched])
+        self.trend = rows[keep]
+
+    def overview(self) -> pd.DataFrame:
+        """A row for each run."""
+        values: dict[tuple[str, pd.Timestamp], dict[str, float]] = {}
+        several = self.trend.groupby(["name", "run_date"])["model"].transform("nunique") > 1
+        for row, named in zip(self.trend.itertuples(), several, strict=True):
+            if row.metric != "rows":
+                title = f"{row.metric} ({row.model})" if named and row.model else row.metric
+                values.setdefault((row.name, row.run_date), {})[title] = row.value
+        failed = self.gates[self.gates["status"] == "fail"].groupby(["name", "run_date"])["metric"].agg(", ".join)
+        keys = list(zip(self.runs["name"], self.runs["run_date"], strict=True))
+        table = self.runs[["name", "verdict"]].assign(rows=self.runs["evaluated_rows"])
+        table.insert(1, "date", self.runs["run_date"].astype(str))
+        table = pd.concat([table, pd.DataFrame([values.get(key, {}) for key in keys])], axis=1)
+        return table.assign(**{"failed on": [failed.get(key) for key in keys]})
+
+    def figures(self) -> pd.DataFrame:
+        """A row for each value, with its interval."""
+        rows = self.trend.assign(date=self.trend["run_date"].astype(str))
+        varied = [name for name in ("model", "class") if rows[name].nunique(dropna=False) > 1]
+        return rows[["name", "date", "verdict", *varied, "slice", "metric", "value", "lower", "upper", "rows"]]
