@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -20,6 +21,7 @@ from evalspark.splits._overlap import overlaps
 
 _TASKS = ("binary", "multiclass", "regression")
 _MOST_GUESSED_CLASSES = 20
+_MOST_CLASSES = 20_000
 
 
 def check_split(
@@ -55,30 +57,32 @@ def check_split(
         raise InputError(f"The label column {names.label!r} is not a number, as regression needs. Cast it.")
     is_test = column(names.side)
     keyed = Key.find(both, names.key) if names.key else None
-    survey = _survey(both, is_test, keyed, when, compared)
+    survey = _survey(both, is_test, keyed, when, names.label)
     findings = [*_findings.one_sided(names.one_sided), *_findings.sizes(survey.train_rows, survey.test_rows)]
     if not survey.train_rows or not survey.test_rows:
         return SplitCheck(survey.train_rows, survey.test_rows, ["columns", "size"], findings)
-    findings += _findings.not_compared([name for name in names.compared if name not in survey.distinct])
 
     units = {"row": Key.find(both, names.shared)} | ({"key": keyed} if keyed else {})
     if names.content and len(names.content) < len(names.shared):
         units["content"] = Key.find(both, names.content)
     shared = overlaps(both, is_test, units)
-    findings += _findings.duplicates(shared["row"], shared.get("content"), survey.variety(names.content))
-    if keyed:
-        findings += _findings.keys(shared["key"], ", ".join(names.key), survey.missing_keys)
-
     axes = [_axis(field, names.label, task, survey) for field in compared]
     axes = cut_points(both.where(~is_test), axes, units["row"], shared["row"].train_units)
     later = None
-    if when:
-        clocks = zip(when.clocks(), survey.first_tested, strict=True)
-        first = min((clock.moment(micros) for clock, micros in clocks if micros is not None), key=epoch_micros)
-        later = F.coalesce(*(clock.micros >= clock.reading(first + TICK) for clock in when.clocks()))
+    if when and survey.first_tested:
+        # In UTC, because adding to a local time would lose track of a repeated hour.
+        after = survey.first_tested.astimezone(parse_zone("UTC")) + TICK
+        later = F.coalesce(*(clock.micros >= clock.reading(after) for clock in when.clocks()))
     counts, later_rows = histograms(both, is_test, axes, later, survey.train_rows, survey.test_rows)
-    if when:
-        findings += _findings.time_order(when.name, later_rows, survey.train_rows, first)
+
+    if keyed:
+        findings += _findings.keys(shared["key"], ", ".join(names.key), survey.missing_keys)
+    if when and survey.first_tested:
+        findings += _findings.time_order(when.name, later_rows, survey.train_rows, survey.first_tested)
+    distinct = {histogram.axis.field.name: histogram.distinct for histogram in counts}
+    values = [distinct.get(name, math.inf) for name in names.content]
+    findings += _findings.duplicates(shared["row"], shared.get("content"), values)
+    findings += _findings.not_compared([name for name in names.compared if name not in distinct])
     shifts, differences = _findings.distributions(counts)
     ran = {
         "columns": True,
@@ -162,8 +166,9 @@ class _Names:
 
 def _stack(train: DataFrame, test: DataFrame, names: _Names) -> DataFrame:
     """Both sides' shared columns in one frame, in which Spark widens numbers to a common type."""
+    schemas = train.schema, test.schema
     for ours, theirs in names.twins.items():
-        kinds = train.schema[ours].dataType, test.schema[theirs].dataType
+        kinds = schemas[0][ours].dataType, schemas[1][theirs].dataType
         numbers = all(isinstance(kind, T.NumericType) for kind in kinds)
         blank = any(isinstance(kind, T.NullType) for kind in kinds)
         if not numbers and not blank and kinds[0].simpleString() != kinds[1].simpleString():
@@ -180,50 +185,43 @@ class _Survey:
     train_rows: int
     test_rows: int
     missing_keys: int
-    first_tested: list[int | None]
-    """The earliest test time on each of the time column's clocks."""
-    distinct: dict[str, int]
-    """Estimates."""
-    fractional: set[str]
-
-    def variety(self, names: Sequence[str]) -> float:
-        """The log of how many rows these columns could tell apart, were they independent."""
-        rows = self.train_rows + self.test_rows
-        return sum(math.log(max(self.distinct.get(name, rows), 1)) for name in names)
+    first_tested: datetime | None
+    label_values: int
+    """An estimate."""
+    fractional_label: bool
 
 
-def _survey(
-    both: DataFrame, is_test: Column, key: Key | None, time: TimeColumn | None, fields: Sequence[T.StructField]
-) -> _Survey:
-    numbers = [field.name for field in fields[:1] if isinstance(field.dataType, T.NumericType)]
+def _survey(both: DataFrame, is_test: Column, key: Key | None, time: TimeColumn | None, label: str | None) -> _Survey:
+    clocks = time.clocks() if time else []
+    labels = column(label) if label else F.lit(0)
+    numbers = labels if label and isinstance(both.schema[label].dataType, T.NumericType) else F.lit(0)
     found = both.agg(
         F.count_if(~is_test).alias("train"),
         F.count_if(is_test).alias("test"),
         F.count_if(key.missing if key else F.lit(False)).alias("missing"),
         (time.audit() if time else F.lit(0)).alias("audit"),
-        F.array(*(F.min(F.when(is_test, clock.micros)) for clock in (time.clocks() if time else []))).alias("first"),
-        F.array(*(F.approx_count_distinct(column(field.name)) for field in fields)).alias("distinct"),
-        F.array(*(F.count_if(F.nanvl(column(name) % 1, F.lit(0)) != 0) for name in numbers)).alias("fractions"),
+        F.array(*(F.min(F.when(is_test, clock.micros)) for clock in clocks)).cast("array<long>").alias("first"),
+        F.approx_count_distinct(labels).alias("labels"),
+        F.count_if(F.nanvl(numbers.cast("double") % 1, F.lit(0.0)) != 0).alias("fractions"),
     ).collect()[0]
     if time:
         time.require_clean(found.audit)
-    distinct = {field.name: estimate for field, estimate in zip(fields, found.distinct, strict=True)}
-    fractional = {name for name, rows in zip(numbers, found.fractions, strict=True) if rows}
-    return _Survey(found.train, found.test, found.missing, found.first, distinct, fractional)
+    firsts = [clock.moment(micros) for clock, micros in zip(clocks, found.first, strict=True) if micros is not None]
+    first = min(firsts, key=epoch_micros) if firsts else None
+    return _Survey(found.train, found.test, found.missing, first, found.labels, found.fractions > 0)
 
 
 def _axis(field: T.StructField, label: str | None, task: str | None, survey: _Survey) -> Axis:
     numeric = isinstance(field.dataType, T.NumericType) or is_timelike(field.dataType)
     if field.name != label:
         return Axis(field, numeric, is_label=False)
-    distinct = survey.distinct[field.name]
     if task is None:
-        numeric &= field.name in survey.fractional or distinct > _MOST_GUESSED_CLASSES
+        numeric &= survey.fractional_label or survey.label_values > _MOST_GUESSED_CLASSES
     else:
         numeric = task == "regression"
-    if not numeric and distinct > 20_000:
+    if not numeric and survey.label_values > _MOST_CLASSES:
         raise InputError(
-            f"The label column {field.name!r} has about {counted(distinct, 'class')}, and the limit is 20,000. "
-            "For a number, cast it and pass task='regression'."
+            f"The label column {field.name!r} has about {counted(survey.label_values, 'class')}, and the limit is "
+            f"{_MOST_CLASSES:,}. For a number, cast it and pass task='regression'."
         )
     return Axis(field, numeric, is_label=True)

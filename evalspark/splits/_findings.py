@@ -68,7 +68,8 @@ def keys(overlap: Overlap, name: str, missing: int) -> Iterator[Finding]:
         yield Finding("size", name, "warning", overlap.test_units, message)
 
 
-def duplicates(rows: Overlap, content: Overlap | None, log_variety: float) -> Iterator[Finding]:
+def duplicates(rows: Overlap, content: Overlap | None, values: Sequence[float]) -> Iterator[Finding]:
+    """`values` is how many different values each column of the content has."""
     if rows.shared_test_rows:
         message = (
             f"Train holds an exact duplicate of {_part(rows.shared_test_rows, rows.test_rows, 'test row')}, which "
@@ -76,7 +77,9 @@ def duplicates(rows: Overlap, content: Overlap | None, log_variety: float) -> It
         )
         yield Finding("duplicate_rows", None, "error", rows.shared_test_rows, message)
     if content and content.shared_test_rows > rows.shared_test_rows:
-        by_chance = math.exp(math.log(content.train_units * content.test_units) - log_variety)
+        # The matches to expect if the columns were independent and each had no more values than there are rows.
+        variety = sum(math.log(min(max(count, 1), rows.train_units + rows.test_units)) for count in values)
+        by_chance = math.exp(math.log(content.train_units * content.test_units) - variety)
         suspect = content.shared_units - rows.shared_units > 10 * by_chance + 2
         advice = (
             "If they are duplicates under new ids, drop them, or use the features as the key."

@@ -16,7 +16,7 @@ from evalspark.splits._folds import MOST_FOLDS, Folds, Splitter, require_seed, r
 from evalspark.splits._keys import SPAN, Key, KeyNames, draw, salt
 from evalspark.splits._lookup import position
 from evalspark.splits._parts import Deal, HoldoutFolds, RotatingFolds, with_repeats
-from evalspark.splits._stratify import class_of, stratified_deal
+from evalspark.splits._stratify import stratified_deal
 
 MOST_PARTS = 1_000
 MOST_REPEATS = 100
@@ -43,9 +43,8 @@ class _Hashed(Splitter):
     def _deal(self, data: DataFrame, purpose: str, shares: dict[str, Fraction]) -> Deal:
         key = Key.find(data, self.key)
         if self.stratify is not None:
-            classes = class_of(data, key, self.stratify, self.stratify_bins)
             salted = salt(f"stratified {purpose}", self.seed)
-            return stratified_deal(data, key, self.stratify, classes, shares, salted, self.repeats)
+            return stratified_deal(data, key, self.stratify, self.stratify_bins, shares, salted, self.repeats)
         salted = salt(purpose, self.seed)
         cuts = [math.ceil(share * SPAN) for share in accumulate(shares.values())][:-1]
         self._require_fair(data, key, salted, cuts, list(shares))

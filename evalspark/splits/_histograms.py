@@ -14,6 +14,7 @@ from pyspark.sql import types as T
 from evalspark._inputs.columns import column
 from evalspark._inputs.times import TimeColumn, parse_zone
 from evalspark.splits._keys import SPAN, Key, salt
+from evalspark.splits._lookup import literal_array
 
 _BINS = 10
 _SAMPLE_ROWS = 10_000
@@ -37,12 +38,14 @@ class Axis:
     numeric: bool
     is_label: bool
     edges: tuple[float, ...] = ()
+    sampled_values: float = 1
+    """How many different numbers the sample held, or infinity if they seldom repeat."""
 
     def number(self) -> Column:
         value = column(self.field.name)
         if is_timelike(self.field.dataType):
             value = TimeColumn(self.field.name, self.field.dataType, parse_zone("UTC")).clocks()[0].micros
-        return F.nanvl(value.cast("double"), F.lit(None).cast("double"))
+        return value.cast("double")
 
     def category(self) -> Column:
         value = column(self.field.name)
@@ -84,6 +87,8 @@ class Histogram:
     unseen_categories: int
     unseen_example: str | None
     train_singletons: int
+    distinct: float
+    """Roughly how many values the column has."""
 
 
 def cut_points(train: DataFrame, axes: Sequence[Axis], row: Key, distinct_rows: int) -> list[Axis]:
@@ -97,8 +102,12 @@ def cut_points(train: DataFrame, axes: Sequence[Axis], row: Key, distinct_rows: 
     sample = chosen.groupBy(ticket, F.array(*(axis.number() for axis in numeric))).count().collect()
     values = np.array([item[1] for item in sample], dtype=float).reshape(len(sample), len(numeric))
     weights = np.array([item[2] for item in sample], dtype=np.int64)
-    edges = {axis.field.name: _deciles(values[:, at], weights) for at, axis in enumerate(numeric)}
-    return [replace(axis, edges=edges.get(axis.field.name, ())) for axis in axes]
+    fitted = {}
+    for axis, own in zip(numeric, values.T, strict=True):
+        distinct = len(np.unique(own))
+        sampled = math.inf if distinct > len(own) / 2 else distinct
+        fitted[axis.field.name] = replace(axis, edges=_deciles(own, weights), sampled_values=sampled)
+    return [fitted.get(axis.field.name, axis) for axis in axes]
 
 
 def _deciles(values: NDArray[np.float64], weights: NDArray[np.int64]) -> tuple[float, ...]:
@@ -121,8 +130,7 @@ def histograms(
     """Each axis's histogram, and the number of train rows for which `later` holds."""
     if not axes and later is None:
         return [], 0
-    bins = [_bin(axis) for axis in axes] + ([] if later is None else [later.cast("string")])
-    cells = both.select(is_test.alias("tested"), F.posexplode(F.array(*bins)).alias("axis", "bin"))
+    cells = _cells(both, is_test, axes, later)
     counts = cells.groupBy("axis", "bin").agg(
         F.count_if(~F.col("tested")).alias("train"), F.count_if("tested").alias("test")
     )
@@ -138,6 +146,7 @@ def histograms(
         F.count_if(unseen).alias("unseen"),
         F.max(F.when(unseen, F.struct(test, F.substring(name, 1, 60)))).alias("example"),
         F.count_if(train == 1).alias("singletons"),
+        F.count("*").alias("bins"),
     )
     rows: list[list[T.Row]] = [[] for _ in range(len(axes) + 1)]
     for row in found.collect():
@@ -146,14 +155,27 @@ def histograms(
     return [_histogram(axis, own) for axis, own in zip(axes, rows, strict=True)], later_rows
 
 
-def _bin(axis: Axis) -> Column:
-    if not axis.numeric:
-        return axis.category()
-    value = axis.number()
-    cases = F.when(value.isNull(), F.lit(None).cast("string"))
-    for index, edge in enumerate(axis.edges):
-        cases = cases.when(value <= edge, str(index))
-    return cases.otherwise(str(len(axis.edges)))
+def _cells(both: DataFrame, is_test: Column, axes: Sequence[Axis], later: Column | None) -> DataFrame:
+    """A row for each value: tested, axis and bin. `later` is one more axis.
+
+    Values are binned after they are stacked, against a table of edges, so that the query stays small.
+    """
+    nothing = F.lit(None)
+    numbers = [axis.number() if axis.numeric else nothing for axis in axes]
+    texts = [nothing if axis.numeric else axis.category() for axis in axes]
+    texts += [] if later is None else [later.cast("string")]
+    pairs = F.arrays_zip(F.array(*numbers).cast("array<double>"), F.array(*texts).cast("array<string>"))
+    stacked = both.select(
+        is_test.alias("tested"),
+        F.posexplode(pairs.cast("array<struct<number: double, text: string>>")).alias("axis", "value"),
+    )
+    number = F.col("value.number")
+    width = max([len(axis.edges) for axis in axes], default=0)
+    edges = [edge for axis in axes for edge in (*axis.edges, *[math.inf] * (width - len(axis.edges)))]
+    table = literal_array(edges, "double")
+    index = sum(((number > F.get(table, F.col("axis") * width + at)).cast("int") for at in range(width)), F.lit(0))
+    binned = F.when(number.isNotNull() & ~F.isnan(number), index.cast("string")).otherwise(F.col("value.text"))
+    return stacked.select("tested", "axis", binned.alias("bin"))
 
 
 def _histogram(axis: Axis, rows: list[T.Row]) -> Histogram:
@@ -175,4 +197,5 @@ def _histogram(axis: Axis, rows: list[T.Row]) -> Histogram:
         sum(row.unseen for row in rows),
         max(examples)[1] if examples else None,
         sum(row.singletons for row in rows),
+        axis.sampled_values if axis.numeric else sum(row.bins for row in rows),
     )

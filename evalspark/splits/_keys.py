@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from operator import or_
 
 from pyspark.sql import Column, DataFrame
@@ -41,11 +41,14 @@ def draw(fingerprint: Column, salted: int, repeat: int | Column = 0) -> Column:
     return F.shiftrightunsigned(hashed, 11)
 
 
-def fingerprint(values: Sequence[tuple[Column, T.DataType]], start: int = 0) -> Column:
-    """64 bits that stand for these values, whatever their types. Another `start` gives another 64."""
+def fingerprint(values: Sequence[tuple[Column, T.DataType]]) -> Column:
+    """64 bits that stand for these values, whatever their types."""
+    return F.xxhash64(*_parts(values))
+
+
+def _parts(values: Sequence[tuple[Column, T.DataType]]) -> list[Column]:
     # Spark's hash skips nulls, so without the flags (null, 1) and (1, null) would be one key.
-    parts = [part for value, kind in values for part in (value.isNull(), _canonical(value, kind))]
-    return F.xxhash64(F.lit(start), *parts) if start else F.xxhash64(*parts)
+    return [part for value, kind in values for part in (value.isNull(), _canonical(value, kind))]
 
 
 def _canonical(value: Column, kind: T.DataType) -> Column:
@@ -94,9 +97,14 @@ class Key:
     def __str__(self) -> str:
         return listing(field.name for field in self.fields) if self.named else "the whole row"
 
+    @cached_property
+    def parts(self) -> list[Column]:
+        """What is hashed. Kept, because building it for hundreds of columns takes a while."""
+        return _parts([(column(field.name), field.dataType) for field in self.fields])
+
     @property
     def fingerprint(self) -> Column:
-        return fingerprint([(column(field.name), field.dataType) for field in self.fields])
+        return F.xxhash64(*self.parts)
 
     def draw(self, salted: int, repeat: int | Column = 0) -> Column:
         return draw(self.fingerprint, salted, repeat)

@@ -19,7 +19,7 @@ def position(value: Column, bounds: Sequence[float], kind: str = "long") -> Colu
 
 def search(value: Column, bounds: Sequence[float], kind: str = "long") -> Column:
     """`position` by bisection. Spark interprets it, so it pays only for many bounds or a costly `value`."""
-    table = F.split(F.lit(",".join(map(repr, bounds))), ",").cast(f"array<{kind}>")
+    table = literal_array(bounds, kind)
     strides = F.array(*(F.lit(1 << power) for power in reversed(range(len(bounds).bit_length()))))
 
     def bisect(item: Column) -> Column:
@@ -30,6 +30,11 @@ def search(value: Column, bounds: Sequence[float], kind: str = "long") -> Column
 
     # Through a one-item array, so that `value` is worked out once and not at each stride.
     return F.transform(F.array(value), bisect)[0]
+
+
+def literal_array(numbers: Sequence[float], kind: str) -> Column:
+    """Sent as one text, which Spark folds to a constant. An expression for each number would be slow to build."""
+    return F.split(F.lit(json.dumps(list(numbers))[1:-1]), ", ").cast(f"array<{kind}>")
 
 
 def small_table(spark: SparkSession, names: Sequence[str], rows: Sequence[Sequence[int]]) -> DataFrame:

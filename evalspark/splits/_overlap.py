@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from evalspark._inputs.columns import column
-from evalspark.splits._keys import Key, fingerprint
+from evalspark.splits._keys import Key
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ def overlaps(both: DataFrame, is_test: Column, units: Mapping[str, Key]) -> dict
     marks = []
     for index, (name, unit) in enumerate(units.items()):
         # 128 bits, because among billions of rows two of 64 do meet by chance.
-        second = fingerprint([(column(field.name), field.dataType) for field in unit.fields], start=1)
+        second = F.xxhash64(F.lit(1), *unit.parts)
         mark = F.struct(F.lit(index).alias("unit"), unit.fingerprint.alias("high"), second.alias("low"))
         marks.append(F.when(~unit.missing, mark) if name == "key" else mark)
     marked = both.select(is_test.alias("tested"), F.explode(F.array(*marks)).alias("mark")).select("tested", "mark.*")

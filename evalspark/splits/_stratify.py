@@ -2,13 +2,15 @@
 
 With a unique key, a class's rows are ranked by their draws and cut at exact ranks. Only the draws at those ranks are
 sought, so nothing sorts a class and the folds need no shuffle. With a group key, the groups are pooled into a bounded
-number of cells, which the driver balances.
+number of cells, which the driver balances. The constants here decide where rows go, so no release may change them.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from itertools import accumulate
+from operator import eq
 
 import numpy as np
 from pyspark.sql import Column, DataFrame, Window
@@ -26,13 +28,15 @@ MOST_CLASSES = 10_000
 MOST_CUTS = 500_000
 _MOST_CELLS = 4_096
 _MOST_CELL_COUNTS = 2**21
+_CELLS_PER_TARGET = 10
 _BIN_SAMPLE = 100_000
+_PROBE_ROWS = 100_000
 _BUCKET_SHIFT = 53 - 11
 
 Ranges = list[tuple[int, int, int, int]]
 
 
-def class_of(data: DataFrame, key: Key, name: str, bins: int | None) -> Column:
+def _class_of(data: DataFrame, key: Key, name: str, bins: int | None) -> Column:
     """A bigint for each row's class. Null is a class of its own."""
     field = find_field(data, name, "stratify")
     if bins is None:
@@ -55,21 +59,36 @@ def class_of(data: DataFrame, key: Key, name: str, bins: int | None) -> Column:
 
 
 def stratified_deal(
-    data: DataFrame, key: Key, name: str, classes: Column, shares: Mapping[str, Fraction], salted: int, repeats: int
+    data: DataFrame, key: Key, name: str, bins: int | None, shares: Mapping[str, Fraction], salted: int, repeats: int
 ) -> Deal:
+    classes = _class_of(data, key, name, bins)
     rows = data.select(key.fingerprint.alias("key"), classes.alias("class"), key.missing.alias("missing"))
-    sizes = _class_sizes(rows, key, name)
-    keys = rows.select("key").repartition("key").distinct().count()
-    if keys < len(shares):
-        raise InputError(
-            f"The data has only {counted(keys, 'key')} ({key}) for {len(shares):,} parts, so one would be empty. "
-            "Use more keys or fewer parts."
-        )
-    if keys == sum(sizes.values()):
-        cuts = _cut_classes(rows, sizes, shares, salted, repeats)
+    sizes = _class_sizes(rows, key, name, binned=bins is not None)
+    total = sum(sizes.values())
+    _require_enough(total, key, shares)
+    # Proving every key unique would take a shuffle of them all. A sample exposes most group keys, and exact cuts
+    # suit any others too, so long as the few keys that lie near a cut are unique.
+    stride = math.ceil(total / _PROBE_ROWS)
+    probed, keys = _rows_and_keys(rows.where(F.col("key") % stride == 0))
+
+    def by_cuts(cuts: list[Ranges]) -> Deal:
         return lambda frame, repeat: look_up(frame, classes, key.draw(salted, repeat), cuts[repeat])
 
+    if probed == keys >= total / stride / 2:
+        cuts = _cut_classes(rows, sizes, shares, salted, repeats)
+        near = [_contested(draw(F.col("key"), salted, at), ranges, len(sizes)) for at, ranges in enumerate(cuts)]
+        if stride == 1 or eq(*_rows_and_keys(rows.where(F.array_contains(F.array(*near), True)))):
+            return by_cuts(cuts)
+
     cells = max(min(_MOST_CELLS, _MOST_CELL_COUNTS // len(sizes)), 4 * len(shares))
+    if stride > 1:
+        # Past the number of cells, an estimate will do.
+        keys = keys * stride if keys > cells else _rows_and_keys(rows)[1]
+    _require_enough(keys, key, shares)
+    # With many classes there are too few cells to balance them all, and cuts do better where they split no group.
+    coarse = cells < min(keys, _CELLS_PER_TARGET * len(sizes) * len(shares))
+    if coarse and _groups_are_pure(rows, smaller_than=int(min(shares.values()) * max(sizes.values()))):
+        return by_cuts(_cut_classes(rows, sizes, shares, salted, repeats))
 
     def cell(fingerprints: Column, repeat: int) -> Column:
         drawn = draw(fingerprints, salted, repeat)
@@ -79,11 +98,43 @@ def stratified_deal(
     return lambda frame, repeat: look_up(frame, cell(key.fingerprint, repeat), F.lit(0), homes[repeat])
 
 
-def _class_sizes(rows: DataFrame, key: Key, name: str) -> dict[int, int]:
+def _rows_and_keys(rows: DataFrame) -> tuple[int, int]:
+    count, keys = rows.agg(F.count("*"), F.count_distinct("key")).collect()[0]
+    return count, keys
+
+
+def _groups_are_pure(rows: DataFrame, smaller_than: int) -> bool:
+    """Whether every group is of one class, and too small to swallow a part."""
+    mixed = F.min("class") != F.max("class")
+    return rows.groupBy("key").agg((mixed | (F.count("*") >= smaller_than)).alias("unfit")).where("unfit").isEmpty()
+
+
+def _require_enough(keys: int, key: Key, shares: Mapping[str, Fraction]) -> None:
+    if keys < len(shares):
+        raise InputError(
+            f"The data has only {counted(keys, 'key')} ({key}) for {len(shares):,} parts, so one would be empty. "
+            "Use more keys or fewer parts."
+        )
+
+
+def _contested(drawn: Column, ranges: Ranges, classes: int) -> Column:
+    """Whether a draw is at a cut, or where its part depends on its class."""
+    spans = defaultdict(list)
+    for _, low, high, part in ranges:
+        spans[part].append((low, high))
+    agreed = []
+    for part in sorted(spans):
+        lows, highs = zip(*spans[part], strict=True)
+        if len(lows) == classes and max(lows) < min(highs):
+            agreed += [max(lows) + 1, min(highs) + 1]
+    return position(drawn, agreed) % 2 == 0
+
+
+def _class_sizes(rows: DataFrame, key: Key, name: str, binned: bool) -> dict[int, int]:
     found = rows.groupBy("class").agg(F.count("*"), F.count_if("missing")).limit(MOST_CLASSES + 1).collect()
     sizes = {label: size for label, size, _ in found}
     total = sum(sizes.values())
-    if len(sizes) > MOST_CLASSES or len(sizes) > max(20, total / 2):
+    if len(sizes) > MOST_CLASSES or (len(sizes) > max(20, total / 2) and not binned):
         many = (
             f"over {MOST_CLASSES:,} classes"
             if len(sizes) > MOST_CLASSES

@@ -5,10 +5,12 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pyspark.sql import functions as F
 from sklearn.model_selection import StratifiedGroupKFold
 
 from evalspark import InputError, splits
 from evalspark.splits._balance import apportion, balance
+from evalspark.splits._keys import Key
 
 
 def collected(frame):
@@ -57,6 +59,28 @@ def test_groups_stay_whole_and_classes_are_balanced(spark, groups):
     table = pd.crosstab(found.y, found.fold)
     assert table.loc[2].tolist() == [2] * 5
     assert (spread(table) <= (0.02 * table.mean(axis=1) if groups == 60 else 2)).all()
+
+
+@pytest.mark.parametrize("twins", [0, 40])
+def test_a_large_table_is_balanced_and_repeats_that_the_sample_misses_stay_whole(spark, twins):
+    singles = spark.range(0, 120_000, 1, 2).selectExpr("id", "INT(id % 50 = 1) AS y")
+    unsampled = singles.where((Key.find(singles, "id").fingerprint % 2 != 0) & (F.col("id") < 100 * twins))
+    data = singles.union(unsampled.selectExpr("id", "1 - y AS y"))
+    assigned = splits.KFold(5, key="id", stratify="y").assign(data)
+    homes = assigned.groupBy("id").agg(F.sort_array(F.collect_list(F.struct("fold", "y"))).alias("rows"))
+    table = np.zeros((2, 5), int)
+    for rows, count in homes.groupBy("rows").count().collect():
+        assert rows[0].fold == rows[-1].fold
+        for fold, y in rows:
+            table[y, fold] += count
+    assert spread(table).max() <= (3 if twins else 1)
+
+
+def test_many_classes_are_balanced_to_within_a_group(spark):
+    data = spark.range(0, 12_000, 1, 2).selectExpr("id DIV 2 AS user", "id DIV 40 AS y")
+    found = collected(splits.KFold(5, key="user", stratify="y").assign(data))
+    assert found.groupby("user").fold.nunique().max() == 1
+    assert (pd.crosstab(found.y, found.fold) == 8).all(axis=None)
 
 
 def test_bins_are_the_quantiles_of_the_target(spark):
