@@ -13,10 +13,37 @@ from evalspark._version import __version__
 if _TYPE_CHECKING:
     from evalspark import ml, splits
     from evalspark._api import compare, evaluate
+    from evalspark._nightly.history import read_history
+    from evalspark._nightly.outcome import NightlyRun
+    from evalspark._nightly.run import run_nightly
     from evalspark._results.comparison import Comparison
     from evalspark._results.evaluation import Evaluation
+    from evalspark._results.split_check import SplitCheck
+    from evalspark._selection.api import cross_validate, learning_curve, tune
+    from evalspark._selection.results import CrossValidation, LearningCurve, Search
+    from evalspark.splits._check import check_split
 
-__all__ = ["Comparison", "Evaluation", "InputError", "__version__", "compare", "evaluate", "ml", "splits"]
+__all__ = [
+    "Comparison",
+    "CrossValidation",
+    "Evaluation",
+    "InputError",
+    "LearningCurve",
+    "NightlyRun",
+    "Search",
+    "SplitCheck",
+    "__version__",
+    "check_split",
+    "compare",
+    "cross_validate",
+    "evaluate",
+    "learning_curve",
+    "ml",
+    "read_history",
+    "run_nightly",
+    "splits",
+    "tune",
+]
 
 # Loaded on first use, so that stored results and history open on a machine with no Spark.
 _HOMES = {

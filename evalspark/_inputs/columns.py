@@ -1,5 +1,7 @@
 """Find a user's columns by name, so that no character in a name can change a query."""
 
+import unicodedata
+
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
@@ -26,7 +28,7 @@ def find_field(data: DataFrame | StructType, name: str, role: str) -> StructFiel
         raise InputError(f"{role} must be a column name, not {name!r}. Add the column to the data and pass its name.")
     fields = (data if isinstance(data, StructType) else data.schema).fields
     found = [field for field in fields if field.name == name] or [
-        field for field in fields if field.name.strip().lower() == name.strip().lower()
+        field for field in fields if _loosely(field.name) == _loosely(name)
     ]
     if not found:
         raise InputError(f"The {role} column {name!r} is not in the data. {suggestion(name, [f.name for f in fields])}")
@@ -38,3 +40,7 @@ def find_field(data: DataFrame | StructType, name: str, role: str) -> StructFiel
             "ignoring case. Rename or drop all but one."
         )
     return found[0]
+
+
+def _loosely(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip().lower()

@@ -1,0 +1,106 @@
+"""What a segment adds to curves, to the ROC convex hull and to medians."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from evalspark._kernels.rank_statistics import ROUNDING
+from evalspark._kernels.segments import Segment, Side, Steps
+from evalspark._kernels.spec import Array
+
+DECILES = 10
+
+
+def curve_points(segment: Segment, per_side: int) -> Array:
+    """Threshold, true and false positives where either class's weight passes a multiple of 1 / `per_side`.
+
+    Zero keeps every distinct score.
+    """
+    chosen = [_keys_at(side, per_side) if per_side else side.key for side in segment.sides]
+    if segment.is_last:
+        chosen.append(np.array([_last_key(segment)]))
+    keys = np.unique(np.concatenate(chosen))
+    fp, tp = (side.cumulative[np.searchsorted(side.key, keys, side="right")] for side in segment.sides)
+    return np.column_stack([0.0 - keys, tp, fp])
+
+
+def _last_key(segment: Segment) -> float:
+    return float(max(side.key[-1] for side in segment.sides if len(side.key)))
+
+
+def _keys_at(side: Side, count: int) -> Array:
+    # Just short of each multiple, so that rounding in a sum of weights does not decide which row reaches it.
+    targets = np.maximum(np.arange(count + 1) / count - ROUNDING, 1e-300) * side.total
+    reached = np.searchsorted(side.cumulative, targets) - 1
+    keys: Array = side.key[reached[(reached >= 0) & (reached < len(side.key))]]
+    return keys
+
+
+def hull_points(segment: Segment, steps: Steps) -> Array:
+    """The segment's points that can be on the ROC convex hull, as threshold, true and false positives."""
+    negative, positive = segment.sides
+    points = [np.column_stack([0.0 - steps.key, steps.tp, steps.fp])]
+    if segment.is_first:
+        points.insert(0, np.array([[np.inf, 0, 0]]))
+    if segment.is_last:
+        points.append(np.array([[0.0 - _last_key(segment), positive.cumulative[-1], negative.cumulative[-1]]]))
+    return upper_hull(np.concatenate(points))
+
+
+def upper_hull(points: Array) -> Array:
+    """The vertices among (threshold, tp, fp) rows that are sorted by falling threshold."""
+    y, x = points[:, 1].copy(), points[:, 2].copy()
+    kept = np.flatnonzero(np.append(True, (y[1:] > y[:-1]) | (x[1:] > x[:-1]))[: len(y)])
+    # Dropping every dent at once shrinks real data quickly. The loop after it finishes any input in linear time.
+    while len(kept) > 32:
+        dy, dx = np.diff(y[kept]), np.diff(x[kept])
+        before, kept = len(kept), kept[np.concatenate([[True], _turns(dy[:-1], dx[:-1], dy[1:], dx[1:]), [True]])]
+        if len(kept) > 0.9 * before:
+            break
+    hull: list[tuple[int, float, float]] = []
+    for point in zip(kept.tolist(), y[kept].tolist(), x[kept].tolist(), strict=True):
+        while len(hull) > 1:
+            (_, y0, x0), (_, y1, x1) = hull[-2:]
+            if _turns(y1 - y0, x1 - x0, point[1] - y1, point[2] - x1):
+                break
+            hull.pop()
+        hull.append(point)
+    return points[[index for index, _, _ in hull]]
+
+
+def _turns(dy0: Array | float, dx0: Array | float, dy1: Array | float, dx1: Array | float) -> Array:
+    """Whether the second step is flatter than the first."""
+    return dy0 * dx1 > dy1 * dx0 * (1 + ROUNDING)  # type: ignore[return-value]
+
+
+def decile_gains(steps: Steps) -> Array:
+    """The segment's positive weight inside the top tenth of its slice, two tenths and so on. A tie counts pro rata."""
+    if not len(steps.key):
+        return np.zeros(DECILES)
+    depth = np.arange(1, DECILES + 1) / DECILES * (steps.positives + steps.negatives)
+    ends = steps.tp + steps.fp
+    step = np.minimum(np.searchsorted(ends, depth), len(ends) - 1)
+    start = steps.tp_before[step] + steps.fp_before[step]
+    share = np.clip(np.nan_to_num((depth - start) / (ends[step] - start)), 0, 1)
+    gains: Array = steps.tp_before[step] - steps.tp_before[0] + share * steps.gained[step]
+    return gains
+
+
+def score_histogram(segment: Segment, edges: Array) -> Array:
+    """Each side's weight between the edges. A bin holds its lower edge, and the last holds both."""
+    keys = -np.concatenate([[-np.inf], edges[1:-1], [np.inf]])
+    return np.array(
+        [-np.diff(side.cumulative[np.searchsorted(side.key, keys, side="right")]) for side in segment.sides]
+    )
+
+
+def median_part(side: Side) -> list[float]:
+    """The first keys at which the weight reaches and passes half (NaN if none), then a pivot, and the sums of
+    weighted distance above and below it. The pivot is the first of those keys, or else the segment's last."""
+    if not len(side.key):
+        return [np.nan, np.nan, 0.0, 0.0, 0.0]
+    ends = np.searchsorted(side.cumulative[1:], side.total / 2 * np.array([1 - ROUNDING, 1 + ROUNDING]))
+    low, high = (side.key[end] if end < len(side.key) else np.nan for end in ends)
+    pivot = side.key[min(ends[0], len(side.key) - 1)]
+    gaps = side.key - pivot if side.weight is None else (side.key - pivot) * side.weight
+    return [low, high, pivot, gaps[ends[0] :].sum(), -gaps[: ends[0]].sum()]

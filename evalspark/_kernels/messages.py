@@ -1,0 +1,62 @@
+"""The rows that travel between stages: an integer that decides the partition, and a pickled value."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+SCHEMA = "address int, body binary"
+_BATCH_BYTES = 16 << 20
+_SPACING_BYTES = 16 << 10
+
+
+def addresses(partitions: int) -> list[int]:
+    """For each partition, an integer that Spark's hash partitioning sends there.
+
+    Plain partition numbers would collide, and leave some tasks several ranges and others none. Only balance depends
+    on this being Spark's hash (32-bit Murmur3 with seed 42).
+    """
+    value = np.arange(40 * partitions, dtype=np.uint32) * np.uint32(0xCC9E2D51)
+    value = (value << np.uint32(15) | value >> np.uint32(17)) * np.uint32(0x1B873593) ^ np.uint32(42)
+    value = ((value << np.uint32(13) | value >> np.uint32(19)) * np.uint32(5) + np.uint32(0xE6546B64)) ^ np.uint32(4)
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
+        value = (value ^ value >> np.uint32(shift)) * np.uint32(factor)
+    hit, first = np.unique(value.view(np.int32) % partitions, return_index=True)
+    found = np.zeros(partitions, int)
+    found[hit] = first
+    return [int(each) for each in found]
+
+
+def pack(messages: Iterable[tuple[int, tuple[Any, ...]]], partitions: int) -> Iterator[pa.RecordBatch]:
+    """Encode (partition, message) pairs for a shuffle into that many partitions, or for the driver if zero."""
+    address = addresses(max(partitions, 1))
+    keys: list[int] = []
+    bodies: list[bytes | None] = []
+    size = 0
+    for partition, message in messages:
+        body = pickle.dumps(message, protocol=5)
+        # Every task's totals go to one task, and Spark bounds an Arrow batch by its rows. Empty rows in proportion to
+        # the size keep thousands of large totals from arriving in one batch.
+        spacers = len(body) // _SPACING_BYTES if partitions and message[0] == "totals" else 0
+        keys += [address[partition if partitions else 0]] * (1 + spacers)
+        bodies += [body, *[None] * spacers]
+        size += len(body)
+        if size >= _BATCH_BYTES:
+            yield _batch(keys, bodies)
+            keys, bodies, size = [], [], 0
+    if keys:
+        yield _batch(keys, bodies)
+
+
+def _batch(keys: list[int], bodies: list[bytes | None]) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([pa.array(keys, pa.int32()), pa.array(bodies, pa.binary())], ["address", "body"])
+
+
+def unpack(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Any, ...]]:
+    for batch in batches:
+        for body in batch.column("body").drop_null():
+            yield pickle.loads(body.as_buffer())

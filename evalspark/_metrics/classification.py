@@ -1,0 +1,150 @@
+"""Metrics of hard classes, from confusion counts."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from evalspark._errors import listing
+from evalspark._kernels.spec import Array
+from evalspark._metrics.counts import Quantity
+from evalspark._metrics.evidence import Estimate, Evidence
+
+FEW_ROWS = 5
+
+
+def _share(part: Quantity, whole: Quantity, reason: str) -> Estimate:
+    return Estimate.of(part / whole, whole).unless(whole.value == 0, reason)
+
+
+def both_classes(e: Evidence) -> tuple[Quantity, ...]:
+    """The positive and the negative rows of a binary task."""
+    if e.found.spec.task != "binary":
+        return ()
+    tp, fp, fn, tn = e.counts.binary
+    return tp + fn, fp + tn
+
+
+def accuracy(e: Evidence) -> Estimate:
+    return Estimate.of(e.counts.correct / e.counts.total)
+
+
+def error_rate(e: Evidence) -> Estimate:
+    return Estimate.of(e.counts.wrong / e.counts.total)
+
+
+def precision(e: Evidence) -> Estimate:
+    tp, fp, _, _ = e.counts.binary
+    return _share(tp, tp + fp, "nothing is predicted positive")
+
+
+def recall(e: Evidence) -> Estimate:
+    tp, _, fn, _ = e.counts.binary
+    return _share(tp, tp + fn, "no label is positive")
+
+
+def specificity(e: Evidence) -> Estimate:
+    _, fp, _, tn = e.counts.binary
+    return _share(tn, fp + tn, "no label is negative")
+
+
+def fpr(e: Evidence) -> Estimate:
+    _, fp, _, tn = e.counts.binary
+    return _share(fp, fp + tn, "no label is negative")
+
+
+def f_beta(beta: float, e: Evidence) -> Estimate:
+    tp, fp, fn, _ = e.counts.binary
+    hits, involved = tp * (1 + beta**2), tp + fp + fn
+    estimate = Estimate.of(hits / (hits + fn * beta**2 + fp), involved)
+    return estimate.unless(involved.value == 0, "no label or prediction is positive")
+
+
+def class_precision(e: Evidence) -> Estimate:
+    return _share(e.counts.hits, e.counts.predicted, "the class is never predicted")
+
+
+def class_recall(e: Evidence) -> Estimate:
+    return _share(e.counts.hits, e.counts.actual, "no label has the class")
+
+
+def class_f1(e: Evidence) -> Estimate:
+    c = e.counts
+    return Estimate.of(c.hits * 2 / (c.actual + c.predicted), c.actual + c.predicted - c.hits)
+
+
+def averaged(per_class: Callable[[Evidence], Estimate], weighted: bool, e: Evidence) -> Estimate:
+    c = e.counts
+    each = per_class(e).influence
+    assert isinstance(each, Quantity)
+    undefined = np.isnan(each.value) & (c.actual.value > 0 if weighted else c.present)
+    if weighted:
+        estimate = Estimate.of((each.or_zero() * c.actual).sum() / c.total)
+    else:
+        estimate = with_small_classes(Estimate.of(each.or_zero().sum() / c.present.sum(axis=1)), e)
+    return estimate.noting(undefined.any(axis=1), lambda at: f"counted as 0 where undefined: {named(e, undefined[at])}")
+
+
+def balanced_accuracy(e: Evidence) -> Estimate:
+    c = e.counts
+    labelled = c.actual.value > 0
+    estimate = Estimate.of((c.hits / c.actual).or_zero().sum() / labelled.sum(axis=1), *both_classes(e))
+    unlabelled = ~labelled & (c.present | (e.found.spec.task == "binary"))
+    estimate.noting(unlabelled.any(axis=1), lambda at: f"leaves out what no label has: {named(e, unlabelled[at])}")
+    return with_small_classes(estimate, e)
+
+
+def named(e: Evidence, mask: Array) -> str:
+    return f"class{'es' if mask.sum() > 1 else ''} {listing([e.classes[i] for i in np.flatnonzero(mask)], 5)}"
+
+
+def with_small_classes(estimate: Estimate, e: Evidence) -> Estimate:
+    """An unweighted average gives a tiny class a full vote, and its few rows cannot show how noisy that vote is."""
+    labelled = e.counts.label_rows > 0
+    small = (labelled & (e.counts.label_rows < FEW_ROWS)).sum(axis=1)
+    return estimate.without_interval(small * 5 > labelled.sum(axis=1), f"too many classes have under {FEW_ROWS} rows")
+
+
+def _others(weights: Array) -> Array:
+    others: Array = weights.sum(axis=1, keepdims=True) - weights
+    return others
+
+
+def mcc(e: Evidence) -> Estimate:
+    c = e.counts
+    spread = c.bilinear(c.actual, c.actual, _others).sqrt() * c.bilinear(c.predicted, c.predicted, _others).sqrt()
+    estimate = Estimate.of((c.bilinear(c.actual, c.predicted, _others) - c.wrong * c.total) / spread, *both_classes(e))
+    estimate.unless(np.count_nonzero(c.actual.value, axis=1) == 1, "all labels are the same class")
+    return estimate.unless(np.count_nonzero(c.predicted.value, axis=1) == 1, "all predictions are the same class")
+
+
+def kappa(power: int, e: Evidence) -> Estimate:
+    """One minus observed over expected disagreement, where a miss counts as its distance to this power."""
+    c = e.counts
+    observed = c.linear(np.abs(e.positions[c.label] - e.positions[c.prediction]) ** power) if power else c.wrong
+    expected = c.bilinear(c.actual, c.predicted, lambda weights: _distances(weights, e.positions, power))
+    estimate = Estimate.of(1 - observed * c.total / expected, *both_classes(e))
+    return estimate.unless(c.present.sum(axis=1) == 1, "all labels and predictions are the same class")
+
+
+def _distances(weights: Array, positions: Array, power: int) -> Array:
+    """For each class, the sum over all classes of weight times distance to this power, without the square matrix."""
+    if power == 0:
+        return _others(weights)
+    total = weights.sum(axis=1, keepdims=True)
+    centred = positions - positions[weights.argmax(axis=1), None]
+    moment = (weights * centred).sum(axis=1, keepdims=True)
+    result: Array
+    if power == 2:
+        result = total * centred**2 - 2 * moment * centred + (weights * centred**2).sum(axis=1, keepdims=True)
+    else:
+        # Classes are in the order of their positions.
+        result = centred * (2 * weights.cumsum(axis=1) - total) + moment - 2 * (weights * centred).cumsum(axis=1)
+    return result
+
+
+def cost(e: Evidence) -> Estimate:
+    assert e.costs is not None
+    c = e.counts
+    estimate = Estimate.of(c.linear(e.costs[c.label, c.prediction]) / c.total)
+    estimate.bounds = float(e.costs.min()), float(e.costs.max())
+    return estimate

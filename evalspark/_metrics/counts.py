@@ -1,0 +1,138 @@
+"""Confusion counts as quantities that carry their own derivative.
+
+A formula written with these gives a metric's value and, with no further work, how much one row in each cell of the
+confusion matrix moves it. Intervals are built from that.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from evalspark._kernels.spec import Array
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A number for each slice, or for each slice and class. The two shapes do not mix: `sum` first."""
+
+    counts: Counts
+    value: Array
+    slope: Callable[[], Array]
+    """The derivative by each cell's weight, in two rows: through the cell's label and through its prediction."""
+
+    def _with(self, other: Quantity | Array | float, op: Callable[[Array, Array], Array]) -> Quantity:
+        if not isinstance(other, Quantity):
+            other = Quantity(self.counts, np.broadcast_to(other, self.value.shape), lambda: np.zeros(1))
+        value, at = op(self.value, other.value), self.counts.at_cells
+
+        def slope() -> Array:
+            if op is operator.mul:
+                return op(self.slope(), at(other.value)) + op(at(self.value), other.slope())  # type: ignore[no-any-return]
+            if op is operator.truediv:
+                return op(self.slope() - at(value) * other.slope(), at(other.value))
+            return op(self.slope(), other.slope())
+
+        return Quantity(self.counts, value, slope)
+
+    def __add__(self, other: Quantity | Array | float) -> Quantity:
+        return self._with(other, operator.add)
+
+    def __sub__(self, other: Quantity | Array | float) -> Quantity:
+        return self._with(other, operator.sub)
+
+    def __rsub__(self, other: float) -> Quantity:
+        return self * -1 + other
+
+    def __mul__(self, other: Quantity | Array | float) -> Quantity:
+        return self._with(other, operator.mul)
+
+    def __truediv__(self, other: Quantity | Array | float) -> Quantity:
+        return self._with(other, operator.truediv)
+
+    def sqrt(self) -> Quantity:
+        root = np.sqrt(self.value)
+        return Quantity(self.counts, root, lambda: self.slope() / (2 * self.counts.at_cells(root)))
+
+    def sum(self) -> Quantity:
+        """Over the classes."""
+        return Quantity(self.counts, self.value.sum(axis=1), self.slope)
+
+    def or_zero(self) -> Quantity:
+        undefined = np.isnan(self.value)
+        return Quantity(
+            self.counts,
+            np.where(undefined, 0, self.value),
+            lambda: np.where(self.counts.at_cells(undefined), 0, self.slope()),
+        )
+
+
+class Counts:
+    """One model's confusion matrix for every slice, as the cells that are in use. In a binary task, 1 is positive."""
+
+    def __init__(self, keys: list[Array], weight: Array, rows: Array, shape: tuple[int, int]) -> None:
+        self.shape = shape
+        order = np.argsort(self.flat(*keys))
+        self.slice, self.label, self.prediction = (key[order].astype(np.intp) for key in keys)
+        self.weight, self.rows = weight[order], rows[order]
+        self.right = self.label == self.prediction
+        self.class_cells = self.slice * shape[1] + np.array([self.label, self.prediction])
+
+        self.total = self.linear(np.ones(len(order)))
+        self.correct, self.wrong = self.linear(self.right), self.linear(~self.right)
+        self.hits = self._by_class(self.label, [self.right, False])
+        self.actual = self._by_class(self.label, [True, False])
+        # A diagonal cell has one class, so its whole derivative goes in the first row.
+        self.predicted = self._by_class(self.prediction, [self.right, ~self.right])
+
+    def flat(self, slices: Array, label: Array, prediction: Array) -> Array:
+        """One sortable number for each cell."""
+        return (slices.astype(np.int64) * self.shape[1] + label) * self.shape[1] + prediction
+
+    def at_cells(self, values: Array) -> Array:
+        return values[self.slice] if values.ndim == 1 else values.ravel()[self.class_cells]
+
+    def linear(self, per_cell: Array) -> Quantity:
+        """The sum of the cells' weights, each multiplied by its entry in `per_cell`."""
+        value = np.bincount(self.slice, self.weight * per_cell, self.shape[0])
+        return Quantity(self, value, lambda: np.array([per_cell, np.zeros(len(per_cell))]))
+
+    def sum_by_class(self, classes: Array, values: Array) -> Array:
+        return np.bincount(self.slice * self.shape[1] + classes, values, self.shape[0] * self.shape[1]).reshape(
+            self.shape
+        )
+
+    def _by_class(self, classes: Array, members: list[Array | bool]) -> Quantity:
+        slope = np.array([np.broadcast_to(each, classes.shape) for each in members])
+        return Quantity(self, self.sum_by_class(classes, self.weight * slope.any(axis=0)), lambda: slope * 1.0)
+
+    def bilinear(self, x: Quantity, y: Quantity, times: Callable[[Array], Array]) -> Quantity:
+        """x'Dy for a symmetric matrix D between classes, which `times` multiplies by."""
+        dx, dy = times(x.value), times(y.value)
+        return Quantity(
+            self,
+            (x.value * dy).sum(axis=1),
+            lambda: x.slope() * self.at_cells(dy) + y.slope() * self.at_cells(dx),
+        )
+
+    @cached_property
+    def binary(self) -> tuple[Quantity, Quantity, Quantity, Quantity]:
+        """tp, fp, fn and tn."""
+        tp, fp, fn, tn = (
+            self.linear((self.label == label) & (self.prediction == prediction))
+            for label, prediction in ((1, 1), (0, 1), (1, 0), (0, 0))
+        )
+        return tp, fp, fn, tn
+
+    @cached_property
+    def present(self) -> Array:
+        """The classes among each slice's labels or predictions."""
+        return (self.actual.value > 0) | (self.predicted.value > 0)
+
+    @cached_property
+    def label_rows(self) -> Array:
+        return self.sum_by_class(self.label, self.rows)

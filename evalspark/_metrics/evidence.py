@@ -1,0 +1,112 @@
+"""What a formula takes and what it gives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from evalspark._kernels.spec import Array
+from evalspark._metrics.counts import Counts, Quantity
+from evalspark._summaries.summaries import Summaries
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One model's summaries, and the options that formulas use."""
+
+    found: Summaries
+    model: int
+    classes: list[Any]
+    """The user's class values by position. In a binary task, the negative and then the positive."""
+    positions: Array
+    """Where each class lies on the scale that weighted kappa measures distance on."""
+    costs: Array | None
+
+    @cached_property
+    def counts(self) -> Counts:
+        keys, (weight, rows) = self.found.first["cells"][self.model]
+        return Counts(keys, weight * self.found.weight_scale, rows, (len(self.found.rows), len(self.classes)))
+
+    def mean(self, name: str, undefined: str = "") -> Estimate:
+        """The weighted mean of a per-row quantity. `undefined` says what is wrong with rows outside its domain."""
+        estimate = Estimate(self.found.mean(self.model, name), Summed(name, 1 / self.scaled_weight))
+        return self.unless_undefined(estimate, name, undefined)
+
+    def unless_undefined(self, estimate: Estimate, name: str, undefined: str) -> Estimate:
+        rows = self.found.undefined_rows(self.model, name)
+        return estimate.unless(
+            rows > 0, lambda at: f"{rows[at]:,.0f} {'row has' if rows[at] == 1 else 'rows have'} {undefined}"
+        )
+
+    @property
+    def scaled_weight(self) -> Array:
+        return self.found.weight * self.found.weight_scale
+
+    def of_lanes(self, values: Array) -> Array:
+        """This model's part of an array with a row for each lane: by slice, and by class if lanes differ in that."""
+        models, slices = len(self.found.spec.models), len(self.found.rows)
+        own = values.reshape(models, -1, slices, *values.shape[1:])[self.model]
+        return own[0] if len(own) == 1 else own.swapaxes(0, 1)  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class Summed:
+    """Influences that the executors added up under `name`. `scale` turns them into the metric's units."""
+
+    name: str
+    scale: Array | float = 1.0
+
+
+Reason = str | Callable[[Any], str]
+"""A note, or a function from an entry's index to its note."""
+
+
+@dataclass
+class Estimate:
+    """A metric's value for each slice, or for each slice and class, and what an interval needs to know about it."""
+
+    value: Array
+    influence: Quantity | Summed | None = None
+    support: tuple[Quantity, ...] = ()
+    """Sets of rows that the value rests on. An interval needs enough of each."""
+    bounds: tuple[float, float] | None = None
+    """The value's range, where the options narrow the metric's own."""
+    notes: Array = field(init=False)
+    no_interval: Array = field(init=False)
+    """Why an entry can have no interval, or None."""
+
+    def __post_init__(self) -> None:
+        self.value = np.array(self.value, dtype=np.float64)
+        self.notes, self.no_interval = (np.full(self.value.shape, None, dtype=object) for _ in range(2))
+
+    @classmethod
+    def of(cls, quantity: Quantity, *support: Quantity) -> Estimate:
+        return cls(quantity.value, quantity, support)
+
+    def unless(self, undefined: Array, reason: Reason) -> Estimate:
+        self.value[undefined] = np.nan
+        return self.noting(undefined, reason)
+
+    def noting(self, where: Array, reason: Reason) -> Estimate:
+        """Add a note to the entries that have none yet."""
+        fill(self.notes, where, reason)
+        return self
+
+    def without_interval(self, where: Array, reason: str) -> Estimate:
+        fill(self.no_interval, where, reason)
+        return self
+
+    def mapped(self, value: Array, slope: Array | float) -> Estimate:
+        """Become a function of the present value, given with its derivative."""
+        assert isinstance(self.influence, Summed)
+        self.value, self.influence = value, Summed(self.influence.name, self.influence.scale * slope)
+        return self
+
+
+def fill(notes: Array, where: Array, reason: Reason) -> None:
+    empty = where & np.equal(notes, None)  # type: ignore[call-overload]
+    notes[empty] = reason if isinstance(reason, str) else [reason(at) for at in zip(*np.nonzero(empty), strict=True)]

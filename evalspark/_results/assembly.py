@@ -1,0 +1,200 @@
+"""Summaries to results: apply the formulas, add intervals and baselines, and lay the numbers out as tables."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from evalspark._inference.intervals import Bounds, holm, interval, paired
+from evalspark._inference.variance import Spread
+from evalspark._inputs.options import Options
+from evalspark._inputs.validity import dropped_by_cause
+from evalspark._kernels.spec import Array
+from evalspark._metrics.evidence import Estimate, Evidence
+from evalspark._metrics.metric import Metric
+from evalspark._results.chart_tables import chart_tables
+from evalspark._results.comparison import Comparison
+from evalspark._results.evaluation import Evaluation, Header
+from evalspark._results.remarks import remarks
+from evalspark._results.slices import Slice
+from evalspark._results.tables import DIFFERENCE_COLUMNS, Columns, flattened, objects, typed_frame
+from evalspark._summaries.summaries import Summaries
+
+
+@dataclass(frozen=True)
+class _Scored:
+    evidence: Evidence
+    estimates: list[Estimate]
+    spread: Spread | None
+
+
+class Assembly:
+    """The results of one call. `classes` has the user's class values, by their position in the summaries."""
+
+    def __init__(self, found: Summaries, options: Options, metrics: list[Metric], classes: list[Any]) -> None:
+        if options.metrics is None:
+            # With no more than k classes, every row is in the top k.
+            trivial = [(f"top_{k}",) for k in range(len(classes), 6)]
+            metrics = [metric for metric in metrics if metric.needs.losses not in trivial]
+        self.found, self.options, self.metrics, self.classes = found, options, metrics, classes
+        self.kept = found.rows > 0
+        self.slices = [self._slice(index) for index in np.flatnonzero(self.kept)]
+        self.models = [self._score(model) for model in range(len(options.models))]
+
+    def evaluation(self, model: int) -> Evaluation:
+        scored, columns = self.models[model], self.options.models[model]
+        e = scored.evidence
+        tables = {
+            "metrics": _by_slice(
+                [self._rows(*pair, scored) for pair in zip(self.metrics, scored.estimates, strict=True)]
+            )
+        }
+        binary = self.options.task == "binary"
+        if self.classes:
+            c = e.counts
+            actual, predicted = (1 - each if binary else each for each in (c.label, c.prediction))
+            weight, rows = c.weight / self.found.weight_scale, c.rows.astype(np.int64)
+            tables["cells"] = {
+                "slice": c.slice,
+                "actual": actual,
+                "predicted": predicted,
+                "weight": weight,
+                "rows": rows,
+            }
+        if cuts := [
+            self._cuts(row, scored)
+            for row, m in enumerate(self.metrics)
+            if m.name.startswith("recall_at_") and m.needs.ranks
+        ]:
+            tables["cuts"] = _by_slice(cuts)
+        tables.update(chart_tables(e))
+        shown = (self.classes[::-1] if binary else self.classes) or None
+        causes = dropped_by_cause(self.found.first, self.found.spec)
+        header = Header(columns.name, shown, self.options.record(columns), causes, remarks(e, self.options))
+        return Evaluation(header, self.slices, {name: self._renumbered(table) for name, table in tables.items()})
+
+    def comparison(self) -> Comparison:
+        names = [str(model.name) for model in self.options.models]
+        parts = []
+        for row, metric in enumerate(self.metrics):
+            if not metric.per_class:
+                family = [self._differences(row, model) for model in range(1, len(names))]
+                adjusted = holm(np.concatenate([part["p_value"] for part in family])).reshape(len(family), -1)
+                parts += [{**part, "p_adjusted": each} for part, each in zip(family, adjusted, strict=True)]
+        if not parts:
+            parts = [
+                {
+                    name: np.empty(0, np.intp if name in ("slice", "model") else kind)
+                    for name, kind in DIFFERENCE_COLUMNS.items()
+                }
+            ]
+        table = self._renumbered(_by_slice(parts))
+        table = {name: values[np.argsort(table["model"], kind="stable")] for name, values in table.items()}
+        table["model"] = objects(names)[table["model"]]
+        table["slice_values"] = objects([each.values_json for each in self.slices])[table["slice"]]
+        table["slice"] = objects([each.name for each in self.slices])[table["slice"]]
+        invalid = {name: self.found.first["facts"]["invalid model", model] for model, name in enumerate(names)}
+        results = {name: self.evaluation(model) for model, name in enumerate(names)}
+        return Comparison(results, typed_frame(table, DIFFERENCE_COLUMNS), invalid)
+
+    def _slice(self, index: int) -> Slice:
+        slicing, *values = self.found.first["slices"][index]
+        names = [self.found.spec.names[name] for name in self.found.spec.slicings[slicing]]
+        rows, dropped = (int(self.found.first["sums"][name][index]) for name in ("rows", "dropped"))
+        return Slice(dict(zip(names, values, strict=True)), rows, dropped, float(self.found.weight[index]))
+
+    def _renumbered(self, table: Columns) -> Columns:
+        """Without the slices whose rows were all dropped."""
+        if self.kept.all():
+            return table
+        keep = self.kept[table["slice"]]
+        return {
+            **{name: values[keep] for name, values in table.items()},
+            "slice": (np.cumsum(self.kept) - 1)[table["slice"][keep]],
+        }
+
+    def _score(self, model: int) -> _Scored:
+        options, classes = self.options, self.classes
+        by_value = options.task == "multiclass" and not options.classes and not isinstance(classes[0], str)
+        positions = np.array([value - classes[0] for value in classes] if by_value else range(len(classes)), np.float64)
+        costs = options.costs
+        if isinstance(costs, dict):
+            costs = [[costs["tn"], costs["fp"]], [costs["fn"], costs["tp"]]]
+        evidence = Evidence(self.found, model, classes, positions, None if costs is None else np.array(costs))
+        estimates = [self._estimate(metric, evidence) for metric in self.metrics]
+        return _Scored(evidence, estimates, Spread(evidence) if options.confidence else None)
+
+    def _estimate(self, metric: Metric, evidence: Evidence) -> Estimate:
+        estimate = metric.formula(evidence)
+        weightless = self.found.weight == 0
+        estimate.value[weightless], estimate.notes[weightless] = np.nan, "every row has a weight of zero"
+        estimate.unless(~np.isfinite(estimate.value), "the value is too large for 64-bit floats")
+        # Only rounding can take a value past its range.
+        estimate.value = np.clip(estimate.value, *(estimate.bounds or (metric.low, metric.high)))
+        return estimate
+
+    def _rows(self, metric: Metric, estimate: Estimate, scored: _Scored) -> Columns:
+        e, shape = scored.evidence, estimate.value.shape
+        bounds = scored.spread and interval(metric, estimate, scored.spread, self.options.confidence or 0)
+        columns: dict[str, Any] = {
+            "metric": metric.name,
+            "value": estimate.value,
+            **_interval_columns(bounds, estimate.notes),
+        }
+        columns.update(baseline=np.nan, constant=None)
+        if self.options.baseline and metric.baseline:
+            constants, values = metric.baseline(e)
+            defined = np.isfinite(values) & (self.found.weight > 0)
+            columns.update(
+                baseline=np.where(defined, values, np.nan), constant=np.where(defined, objects(constants), None)
+            )  # type: ignore[call-overload]
+        if metric.per_class:
+            keep = e.counts.present
+            columns.update(
+                rows=e.counts.label_rows.astype(np.int64), weight=e.counts.actual.value / self.found.weight_scale
+            )
+            columns["class"] = objects([str(value) for value in self.classes])
+        else:
+            keep = np.ones(shape, bool)
+            columns.update({"rows": self.found.rows.astype(np.int64), "weight": self.found.weight, "class": None})
+        return flattened(keep, **columns)
+
+    def _cuts(self, row: int, scored: _Scored) -> Columns:
+        assert self.found.plan is not None
+        scale = self.found.plan.weight_scale
+        threshold, tp, fp = scored.evidence.of_lanes(self.found.settled[self.metrics[row].name].cut).T
+        negatives, positives = scored.evidence.of_lanes(self.found.lanes.sum(self.found.lanes.weight)).T
+        counts = {"tp": tp, "fp": fp, "fn": np.maximum(positives - tp, 0), "tn": np.maximum(negatives - fp, 0)}
+        columns = {"row": row, "threshold": threshold, **{name: count / scale for name, count in counts.items()}}
+        return flattened(~np.isnan(scored.estimates[row].value), **columns)
+
+    def _differences(self, row: int, model: int) -> Columns:
+        metric, mine, champion = self.metrics[row], self.models[model], self.models[0]
+        estimate, theirs = mine.estimates[row], champion.estimates[row]
+        bounds = None
+        if mine.spread and champion.spread:
+            bounds = paired(metric, (estimate, mine.spread), (theirs, champion.spread), self.options.confidence or 0)
+        notes = np.full(len(estimate.value), None, dtype=object)
+        for side, columns in ((theirs, self.options.models[0]), (estimate, self.options.models[model])):
+            undefined = np.isnan(side.value)
+            notes[undefined] = [f"undefined for {columns.name}: {note}" for note in side.notes[undefined]]
+        found = {"model": model, "metric": metric.name, "difference": estimate.value - theirs.value}
+        p_value = bounds.p_value if bounds else np.nan
+        return flattened(np.ones(len(notes), bool), **found, **_interval_columns(bounds, notes), p_value=p_value)
+
+
+def _interval_columns(bounds: Bounds | None, notes: Array) -> dict[str, Any]:
+    if bounds is None:
+        return {"lower": np.nan, "upper": np.nan, "method": None, "note": notes}
+    notes, missing = notes.copy(), bounds.missing.astype(bool)
+    notes[missing] = [
+        f"{note}; no interval: {reason}" if note else f"no interval: {reason}"
+        for note, reason in zip(notes[missing], bounds.missing[missing], strict=True)
+    ]
+    method = objects([bounds.method, None])[np.isnan(bounds.lower).astype(int)]
+    return {"lower": bounds.lower, "upper": bounds.upper, "method": method, "note": notes}
+
+
+def _by_slice(parts: list[Columns]) -> Columns:
+    order = np.argsort(np.concatenate([part["slice"] for part in parts]), kind="stable")
+    return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}

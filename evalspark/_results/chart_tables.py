@@ -1,0 +1,119 @@
+"""Summaries to the tables that a result's curves and charts are read from."""
+
+import numpy as np
+
+from evalspark._kernels.curves import DECILES, upper_hull
+from evalspark._kernels.histograms import Grid
+from evalspark._kernels.losses import CALIBRATION_EDGES
+from evalspark._kernels.spec import Array
+from evalspark._metrics.evidence import Evidence
+from evalspark._results.tables import Columns, flattened
+
+
+def chart_tables(e: Evidence) -> dict[str, Columns]:
+    if not e.found.needs.charts:
+        return {}
+    if e.found.spec.task == "regression":
+        return _regression(e)
+    made = {"points": _points(e, e.found.segments["points"]), "calibration": _calibration(e)}
+    if e.found.spec.task == "binary":
+        made.update(hull=_hull(e), lift=_lift(e), scores=_scores(e))
+    return made
+
+
+def _points(e: Evidence, rows: Array) -> Columns:
+    assert e.found.plan is not None
+    model, position, slices = np.unravel_index(rows[:, 0].astype(np.intp), e.found.plan.lane_shape)
+    own = np.flatnonzero(model == e.model)
+    own = own[np.argsort(slices[own], kind="stable")]
+    tp, fp = rows[own, 2:].T / e.found.weight_scale
+    return {"slice": slices[own], "class": position[own], "threshold": rows[own, 1], "tp": tp, "fp": fp}
+
+
+def _hull(e: Evidence) -> Columns:
+    """Each segment sent its own hull, so only a slice of several segments has more points to lose."""
+    points = _points(e, e.found.segments["hull"])
+    segments = e.of_lanes(np.bincount(e.found.lanes.lane, minlength=e.found.lanes.count))
+    keep = segments[points["slice"]] == 1
+    scale = e.found.weight_scale
+    for position in np.flatnonzero(segments > 1):
+        rows = np.arange(*np.searchsorted(points["slice"], [position, position + 1]))
+        keep[
+            upper_hull(np.column_stack([rows, points["tp"][rows] * scale, points["fp"][rows] * scale]))[:, 0].astype(
+                int
+            )
+        ] = True
+    return {name: values[keep] for name, values in points.items() if name != "class"}
+
+
+def _lift(e: Evidence) -> Columns:
+    gained = e.of_lanes(e.found.lanes.sum(e.found.segments["gains"]))
+    gain, decile = gained / gained[:, -1:], np.arange(1, DECILES + 1)
+    return flattened(
+        np.repeat(e.found.weight[:, None] > 0, DECILES, axis=1),
+        decile=decile,
+        fraction=decile / DECILES,
+        gain=gain,
+        lift=np.diff(gain, prepend=0) * DECILES,
+        cumulative_lift=gain * DECILES / decile,
+    )
+
+
+def _calibration(e: Evidence) -> Columns:
+    weight, stated, happened = (
+        e.found.first["sums"][e.model, "calibration", n] for n in ("weight", "stated", "happened")
+    )
+    edges = np.round(CALIBRATION_EDGES, 12)
+    keep = (weight > 0) & np.isfinite(stated).all(axis=1, keepdims=True)
+    return flattened(
+        keep, lower=edges[:-1], upper=edges[1:], weight=weight, mean_score=stated / weight, observed=happened / weight
+    )
+
+
+def _scores(e: Evidence) -> Columns:
+    assert e.found.plan is not None
+    edges = e.found.plan.score_edges[e.model]
+    weights = e.of_lanes(e.found.lanes.sum(e.found.segments["histogram"])) / e.found.weight_scale
+    keep = np.repeat(e.found.weight[:, None] > 0, len(edges) - 1, axis=1)
+    return flattened(
+        keep, lower=edges[:-1], upper=edges[1:], positive=weights[:, 1] + 0.0, negative=weights[:, 0] + 0.0
+    )
+
+
+def _edges(grid: Grid) -> tuple[Array, Array]:
+    """Each bin's ends. The outer two run to infinity."""
+    inner = [float(f"{grid.start + grid.step * index:.15g}") for index in range(grid.bins + 1)]
+    return np.array([-np.inf, *inner]), np.array([*inner, np.inf])
+
+
+def _regression(e: Evidence) -> dict[str, Columns]:
+    assert e.found.plan is not None
+    assert e.found.plan.grids is not None
+    amounts, errors = e.found.plan.grids
+    sums = {
+        name: e.found.second["sums"][e.model, "chart", name]
+        for name in ("density", "residuals", "error", "absolute", "squared")
+    }
+    (lower, upper), (error_lower, error_upper) = _edges(amounts), _edges(errors)
+    density = sums["density"].reshape(-1, amounts.width, amounts.width)
+    weight = density.sum(axis=2)
+    return {
+        "density": flattened(
+            density > 0,
+            label_lower=lower[:, None],
+            label_upper=upper[:, None],
+            prediction_lower=lower,
+            prediction_upper=upper,
+            weight=density,
+        ),
+        "residuals": flattened(sums["residuals"] > 0, lower=error_lower, upper=error_upper, weight=sums["residuals"]),
+        "error_by_label": flattened(
+            weight > 0,
+            lower=lower,
+            upper=upper,
+            weight=weight,
+            mae=sums["absolute"] / weight,
+            rmse=np.sqrt(sums["squared"] / weight),
+            bias=sums["error"] / weight,
+        ),
+    }

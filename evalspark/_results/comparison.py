@@ -1,0 +1,120 @@
+"""The result of comparing models on the same rows."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from evalspark._errors import InputError, suggestion
+from evalspark._results import tables
+from evalspark._results.evaluation import Evaluation
+from evalspark._results.reportable import Reportable
+from evalspark._results.text import comparison_text
+from evalspark._version import __version__
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+
+class Comparison(Reportable):
+    """Each model's evaluation, and its paired differences from the champion. `compare` returns one."""
+
+    def __init__(self, _results: dict[str, Evaluation], _differences: pd.DataFrame, _invalid: dict[str, int]) -> None:
+        self._results, self._differences, self._invalid = _results, _differences, _invalid
+
+    @property
+    def models(self) -> list[str]:
+        """The models' names, the champion first."""
+        return list(self._results)
+
+    @property
+    def champion(self) -> str:
+        return self.models[0]
+
+    @property
+    def task(self) -> str:
+        return self[self.champion].task
+
+    @property
+    def confidence(self) -> float | None:
+        return self[self.champion].confidence
+
+    @property
+    def rows(self) -> int:
+        """The number of rows that are valid for every model."""
+        return self[self.champion].rows
+
+    @property
+    def dropped(self) -> int:
+        """The number of rows that were left out of every model's evaluation."""
+        return self[self.champion].dropped
+
+    @property
+    def dropped_by_cause(self) -> dict[str, int]:
+        return self[self.champion].dropped_by_cause
+
+    @property
+    def dropped_by_model(self) -> dict[str, int]:
+        """For each model, the rows where its own score or prediction is invalid."""
+        return dict(self._invalid)
+
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(note for result in self._results.values() for note in result.notes))
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """Every model's `metrics`, one after the other."""
+        return pd.concat([result.metrics for result in self._results.values()], ignore_index=True)
+
+    @property
+    def differences(self) -> pd.DataFrame:
+        """Model minus champion, for each other model, slice and metric."""
+        return self._differences.copy()
+
+    def __getitem__(self, model: str) -> Evaluation:
+        if model not in self._results:
+            raise InputError(f"There is no model named {model!r}. {suggestion(model, self._results)}")
+        return self._results[model]
+
+    __iter__ = None
+
+    def to_spark(self, spark: SparkSession | None = None) -> DataFrame:
+        """`differences` as a Spark DataFrame, with null for NaN."""
+        return tables.to_spark(self._differences, spark)
+
+    def to_dict(self, *, curves: bool = True) -> dict[str, Any]:
+        """The comparison as JSON values. `metrics` has every model's rows, and `results` the rest of each model."""
+        results = [result.to_dict(curves=curves) for result in self._results.values()]
+        return {
+            "format_version": tables.FORMAT_VERSION,
+            "kind": "comparison",
+            "evalspark_version": __version__,
+            "task": self.task,
+            "rows": self.rows,
+            "dropped": self.dropped,
+            "champion": self.champion,
+            "dropped_by_model": self.dropped_by_model,
+            "metrics": [row for result in results for row in result.pop("metrics")],
+            "differences": tables.to_records(self._differences),
+            "results": results,
+        }
+
+    def to_json(self, *, curves: bool = True) -> str:
+        return json.dumps(self.to_dict(curves=curves), allow_nan=False)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Comparison:
+        """Read what `to_json` returned, in this or any earlier release."""
+        with tables.stored_document(text, "comparison") as document:
+            results = {}
+            for stored in document["results"]:
+                rows = [row for row in document["metrics"] if row["model"] == stored["model"]]
+                results[stored["model"]] = Evaluation._from_dict({**stored, "metrics": rows})
+            columns = tables.from_records(document["differences"], tables.DIFFERENCE_COLUMNS)
+            return cls(results, tables.typed_frame(columns, tables.DIFFERENCE_COLUMNS), document["dropped_by_model"])
+
+    def __repr__(self) -> str:
+        return comparison_text(self)

@@ -1,0 +1,109 @@
+"""Curves and best thresholds, from the exact points that a result stores."""
+
+import math
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from evalspark._errors import InputError
+from evalspark._kernels.spec import Array
+from evalspark._results.tables import Columns
+
+# The stored table that each curve comes from.
+SOURCES = {
+    "roc": "points",
+    "pr": "points",
+    "thresholds": "points",
+    "cost": "hull",
+    **{name: name for name in ("lift", "calibration", "scores", "density", "residuals", "error_by_label")},
+}
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    """A threshold and what it gives. Counts are weighted. An infinite threshold predicts nothing positive."""
+
+    threshold: float
+    value: float
+    """The criterion's value there. For cost, this is the mean cost of a row."""
+    tp: float
+    fp: float
+    fn: float
+    tn: float
+    total_cost: float | None = None
+
+    @property
+    def precision(self) -> float:
+        return self.tp / (self.tp + self.fp) if self.tp + self.fp else math.nan
+
+    @property
+    def recall(self) -> float:
+        return self.tp / (self.tp + self.fn) if self.tp + self.fn else math.nan
+
+    @property
+    def fpr(self) -> float:
+        return self.fp / (self.fp + self.tn) if self.fp + self.tn else math.nan
+
+
+def point_curve(name: str, threshold: Array, tp: Array, fp: Array) -> pd.DataFrame:
+    """The last point predicts every row positive, so it has the totals."""
+    fn, tn = tp[-1] - tp, fp[-1] - fp
+    with np.errstate(all="ignore"):
+        recall, fpr, precision = tp / tp[-1], fp / fp[-1], tp / (tp + fp)
+        if name == "roc":
+            return pd.DataFrame(
+                {"threshold": [np.inf, *threshold], "fpr": [0 * fpr[0], *fpr], "tpr": [0 * recall[0], *recall]}
+            )
+        if name == "pr":
+            return pd.DataFrame({"threshold": threshold, "recall": recall, "precision": precision})
+        return pd.DataFrame(
+            {
+                **{"threshold": threshold, "tp": tp, "fp": fp, "fn": fn, "tn": tn},
+                **{"precision": precision, "recall": recall, "specificity": tn / fp[-1], "fpr": fpr},
+                "f1": 2 * tp / (2 * tp + fp + fn),
+                "accuracy": (tp + tn) / (tp[-1] + fp[-1]),
+            }
+        )
+
+
+def cost_curve(hull: Columns) -> pd.DataFrame:
+    """Drummond and Holte's lower envelope. Each row's threshold is the best one from there up to the next row."""
+    if not (hull["tp"][-1] and hull["fp"][-1]):
+        return pd.DataFrame({name: np.empty(0) for name in ("probability_cost", "normalized_cost", "threshold")})
+    tpr, fpr = hull["tp"] / hull["tp"][-1], hull["fp"] / hull["fp"][-1]
+    starts = np.concatenate([[0], np.diff(fpr) / (np.diff(fpr) + np.diff(tpr)), [1]])
+    useful = np.flatnonzero(np.diff(starts) > 0)
+    vertex, x = np.append(useful, useful[-1]), np.append(starts[useful], 1)
+    cost = (1 - tpr[vertex]) * x + fpr[vertex] * (1 - x)
+    return pd.DataFrame({"probability_cost": x, "normalized_cost": cost, "threshold": hull["threshold"][vertex]})
+
+
+def best_on_hull(hull: Columns, criterion: str, costs: dict[str, float] | None) -> OperatingPoint:
+    """Each criterion is linear in the counts, or a ratio of such, so it is best at a vertex of the hull."""
+    tp, fp = hull["tp"], hull["fp"]
+    fn, tn = tp[-1] - tp, fp[-1] - fp
+    total = None if costs is None else costs["tp"] * tp + costs["fp"] * fp + costs["fn"] * fn + costs["tn"] * tn
+    if criterion == "cost":
+        if total is None:
+            raise InputError("The least cost needs costs. Pass costs={'fp': 1, 'fn': 5} here or to evaluate.")
+        values = total / (tp[-1] + fp[-1])
+    elif criterion == "youden":
+        if not (tp[-1] and fp[-1]):
+            raise InputError("Youden's J needs both classes among the labels, and these rows have one.")
+        values = tp / tp[-1] - fp / fp[-1]
+    elif (match := re.fullmatch(r"f(\d+(?:\.\d+)?)", str(criterion))) and float(match[1]) > 0:
+        if not tp[-1]:
+            raise InputError(f"The best {criterion} needs a positive label, and these rows have none.")
+        square = float(match[1]) ** 2
+        values = (1 + square) * tp / ((1 + square) * tp + square * fn + fp)
+    else:
+        raise InputError(
+            f"The criterion cannot be {criterion!r}. Use 'cost', 'youden', an F-beta such as 'f1' or 'f2', or a "
+            "recall_at metric that was named in metrics."
+        )
+    merit = -values if criterion == "cost" else values
+    best = int(np.argmax(merit >= merit.max() - 1e-12 * abs(merit.max())))
+    numbers = (float(each[best]) for each in (hull["threshold"], values, tp, fp, fn, tn))
+    return OperatingPoint(*numbers, total_cost=None if total is None else float(total[best]))  # type: ignore[misc]

@@ -1,0 +1,355 @@
+"""The result of evaluating one model."""
+
+from __future__ import annotations
+
+import copy
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from evalspark._errors import InputError, listing, suggestion
+from evalspark._inputs.options import binary_costs
+from evalspark._metrics.registry import candidates
+from evalspark._results import curves, tables
+from evalspark._results.curves import OperatingPoint
+from evalspark._results.reportable import Reportable
+from evalspark._results.slices import Slice, lookup_key
+from evalspark._results.tables import METRIC_COLUMNS, Columns
+from evalspark._results.text import evaluation_text
+from evalspark._version import __version__
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+
+class Baseline(NamedTuple):
+    """The constant prediction that does best on a metric, and the value that it reaches."""
+
+    constant: Any
+    value: float
+
+
+@dataclass(frozen=True)
+class Header:
+    """What holds for every slice of a result."""
+
+    model: str | None
+    classes: list[Any] | None
+    options: dict[str, Any]
+    dropped_by_cause: dict[str, int]
+    notes: list[str]
+
+
+class Evaluation(Reportable):
+    """One model's metrics, overall and by slice. `evaluate` returns one, and `from_json` reads a stored one."""
+
+    def __init__(self, _header: Header, _slices: list[Slice], _tables: dict[str, Columns]) -> None:
+        # The first slice is the one that `result[...]`, curves and the confusion matrix are about.
+        self._header, self._slices, self._tables = _header, _slices, _tables
+
+    @property
+    def task(self) -> str:
+        return str(self._header.options["task"])
+
+    @property
+    def model(self) -> str | None:
+        """The model's name in a comparison."""
+        return self._header.model
+
+    @property
+    def classes(self) -> list[Any] | None:
+        """The user's class values: the positive one first, or else in the order of `classes`. None for regression."""
+        return copy.copy(self._header.classes)
+
+    @property
+    def confidence(self) -> float | None:
+        return self._header.options["confidence"]  # type: ignore[no-any-return]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The options of the call, as JSON values."""
+        return copy.deepcopy(self._header.options)
+
+    @property
+    def rows(self) -> int:
+        """The number of valid rows."""
+        return self._slices[0].rows
+
+    @property
+    def dropped(self) -> int:
+        """The number of invalid rows that were left out."""
+        return self._slices[0].dropped
+
+    @property
+    def dropped_by_cause(self) -> dict[str, int]:
+        """Invalid rows in the whole table, by column and fault. A row with several faults counts under each."""
+        return dict(self._header.dropped_by_cause)
+
+    @property
+    def notes(self) -> list[str]:
+        """Remarks on the whole evaluation. Those on one metric are in the `note` column of `metrics`."""
+        return list(self._header.notes)
+
+    @property
+    def slices(self) -> list[str]:
+        """The names of the slices, this result's own first."""
+        return [each.name for each in self._slices]
+
+    @property
+    def curves(self) -> list[str]:
+        """The names that `curve` accepts."""
+        return [name for name, source in curves.SOURCES.items() if len(self._own(source).get("slice", ()))]
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """A row for each slice and metric, and for each class too where `class` is not null."""
+        return self._frame.copy()
+
+    @cached_property
+    def _frame(self) -> pd.DataFrame:
+        stored = self._tables["metrics"]
+        shown = {
+            "model": [self.model] * len(stored["slice"]),
+            "slice": tables.objects(self.slices)[stored["slice"]],
+            "slice_values": tables.objects([each.values_json for each in self._slices])[stored["slice"]],
+        }
+        return tables.typed_frame({**stored, **shown}, METRIC_COLUMNS)
+
+    def __getitem__(self, metric: str) -> float:
+        """The metric's value, or NaN where it is undefined."""
+        return float(self._tables["metrics"]["value"][self._row(metric)])
+
+    def __contains__(self, metric: object) -> bool:
+        return metric in self._row_of
+
+    __iter__ = None
+
+    def interval(self, metric: str) -> tuple[float, float]:
+        """The metric's confidence interval, or NaNs where its note says why there is none."""
+        row, stored = self._row(metric), self._tables["metrics"]
+        if self.confidence is None:
+            raise InputError("Intervals were not computed. Evaluate with confidence=0.95.")
+        return float(stored["lower"][row]), float(stored["upper"][row])
+
+    def baseline(self, metric: str) -> Baseline:
+        """The best constant prediction for the metric."""
+        row, stored = self._row(metric), self._tables["metrics"]
+        if not self._header.options["baseline"]:
+            raise InputError("Baselines were not computed. Evaluate with baseline=True.")
+        if not any(each.baseline for each in candidates(metric)):
+            raise InputError(
+                f"{metric!r} has no baseline: it is a custom metric, or one that a constant wins trivially."
+            )
+        return Baseline(copy.copy(stored["constant"][row]), float(stored["baseline"][row]))
+
+    def slice(self, values: Mapping[str, Any] | str | None = None, /, **named: Any) -> Evaluation:
+        """One slice as a result of its own: `slice(country="DE")`, `slice({"odd.name": 1})` or `slice("country=DE")`."""
+        wanted = values if isinstance(values, str) else {**(values or {}), **named}
+        position = self._position_of.get(wanted if isinstance(wanted, str) else lookup_key(wanted))
+        if position is None:
+            raise InputError(self._no_such_slice(wanted))
+        return self._only(position)
+
+    def confusion_matrix(self) -> pd.DataFrame:
+        """Rows are actual classes and columns predicted ones. Cells are counts, or weights if the rows have them."""
+        cells, classes = self._cells("A confusion matrix"), self._header.classes or []
+        matrix = np.zeros((len(classes), len(classes)), np.float64 if self._header.options["weight"] else np.int64)
+        matrix[cells["actual"], cells["predicted"]] = cells["weight"]
+        return pd.DataFrame(matrix, pd.Index(classes, name="actual"), pd.Index(classes, name="predicted"))
+
+    def per_class(self) -> pd.DataFrame:
+        """A row for each class: its labels' rows and weight, precision, recall, F1 and, if computed, AUC."""
+        cells, classes = self._cells("A table of classes"), self._header.classes or []
+
+        def total(by: str, values: Any) -> Any:
+            return np.bincount(cells[by], values, len(classes))
+
+        actual, predicted = total("actual", cells["weight"]), total("predicted", cells["weight"])
+        hits = total("actual", cells["weight"] * (cells["actual"] == cells["predicted"]))
+        frame = pd.DataFrame(
+            {"class": classes, "rows": total("actual", cells["rows"]).astype(np.int64), "weight": actual}
+        )
+        with np.errstate(all="ignore"):
+            frame = frame.assign(precision=hits / predicted, recall=hits / actual, f1=2 * hits / (actual + predicted))
+        own = self._own("metrics")
+        auc = {
+            name: value
+            for name, metric, value in zip(own["class"], own["metric"], own["value"], strict=True)
+            if metric == "roc_auc"
+        }
+        if auc:
+            frame["roc_auc"] = [auc.get(None if self.task == "binary" else str(each), np.nan) for each in classes]
+        return frame
+
+    def curve(self, name: str) -> pd.DataFrame:
+        """The points of a curve or the bins of a chart. `curves` lists the names."""
+        if name not in curves.SOURCES:
+            raise InputError(f"There is no curve named {name!r}. {suggestion(name, self.curves or curves.SOURCES)}")
+        stored = self._charted(curves.SOURCES[name], f"The {name!r} curve")
+        if name == "cost":
+            return curves.cost_curve(stored)
+        if curves.SOURCES[name] != "points":
+            return pd.DataFrame({column: values for column, values in stored.items() if column != "slice"})
+        frames = []
+        for position in np.unique(stored["class"]):
+            frame = curves.point_curve(
+                name, *(stored[key][stored["class"] == position] for key in ("threshold", "tp", "fp"))
+            )
+            if self.task == "multiclass":
+                frame.insert(0, "class", (self._header.classes or [])[position])
+            frames.append(frame)
+        return pd.concat(frames, ignore_index=True)
+
+    def cost_curve_area(self) -> float:
+        """The area under the cost curve: the expected normalised cost if every probability cost is as likely."""
+        curve = self.curve("cost")
+        x, y = curve["probability_cost"].to_numpy(), curve["normalized_cost"].to_numpy()
+        return float(np.diff(x) @ (y[1:] + y[:-1]) / 2) if len(x) else np.nan
+
+    def best_threshold(
+        self, criterion: str | None = None, *, costs: Mapping[str, float] | None = None
+    ) -> OperatingPoint:
+        """The best of all thresholds by `"cost"`, `"youden"`, an F-beta such as `"f2"`, or a `recall_at_` metric.
+
+        The default is cost where there are costs, and otherwise F1. Of equally good thresholds, the highest wins.
+        """
+        if self.task != "binary":
+            raise InputError(f"Thresholds apply to binary tasks, and this is a {self.task} one.")
+        prices = self._header.options["costs"] if costs is None else binary_costs(costs)
+        if isinstance(criterion, str) and criterion.startswith("recall_at_"):
+            value, cuts = self[criterion], self._own("cuts")
+            at = np.flatnonzero(cuts["row"] == self._row(criterion))
+            if not len(at):
+                raise InputError(
+                    f"{criterion!r} has no threshold here: {self._own('metrics')['note'][self._row(criterion)]}."
+                )
+            threshold, tp, fp, fn, tn = (float(cuts[name][at[0]]) for name in ("threshold", "tp", "fp", "fn", "tn"))
+            total = prices and prices["tp"] * tp + prices["fp"] * fp + prices["fn"] * fn + prices["tn"] * tn
+            return OperatingPoint(threshold, value, tp, fp, fn, tn, total)
+        hull = self._charted("hull", "The ROC hull that thresholds come from")
+        return curves.best_on_hull(hull, criterion or ("f1" if prices is None else "cost"), prices)
+
+    def to_spark(self, spark: SparkSession | None = None) -> DataFrame:
+        """`metrics` as a Spark DataFrame, with null for NaN."""
+        return tables.to_spark(self._frame, spark)
+
+    def to_dict(self, *, curves: bool = True) -> dict[str, Any]:
+        """The result as JSON values. Without `curves` it is much smaller, and has no curves or best thresholds."""
+        kept = [name for name in self._tables if name in ("cells", "cuts") or (curves and name != "metrics")]
+        return {
+            "format_version": tables.FORMAT_VERSION,
+            "kind": "evaluation",
+            "evalspark_version": __version__,
+            "task": self.task,
+            "rows": self.rows,
+            "dropped": self.dropped,
+            "metrics": tables.to_records(self._frame),
+            **asdict(self._header),
+            "slices": [asdict(each) for each in self._slices],
+            "constants": self._tables["metrics"]["constant"].tolist(),
+            "tables": {name: {key: tables.json_values(v) for key, v in self._tables[name].items()} for name in kept},
+        }
+
+    def to_json(self, *, curves: bool = True) -> str:
+        return json.dumps(self.to_dict(curves=curves), allow_nan=False)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Evaluation:
+        """Read what `to_json` returned, in this or any earlier release."""
+        with tables.stored_document(text, "evaluation") as document:
+            return cls._from_dict(document)
+
+    @classmethod
+    def _from_dict(cls, document: dict[str, Any]) -> Evaluation:
+        header = Header(*(document[name] for name in ("model", "classes", "options", "dropped_by_cause", "notes")))
+        slices = [Slice(**each) for each in document["slices"]]
+        positions = {each.name: position for position, each in enumerate(slices)}
+        metrics = tables.from_records(document["metrics"], METRIC_COLUMNS)
+        metrics["slice"] = np.array([positions[name] for name in metrics["slice"]], np.intp)
+        metrics["constant"] = tables.objects(document["constants"])
+        stored = {name: tables.from_json_columns(columns) for name, columns in document["tables"].items()}
+        return cls(header, slices, {**stored, "metrics": metrics})
+
+    def __repr__(self) -> str:
+        return evaluation_text(self, self._only(0).metrics)
+
+    def _own(self, table: str) -> Columns:
+        return tables.of_slices(self._tables[table], [0]) if table in self._tables else {}
+
+    def _only(self, position: int) -> Evaluation:
+        own = {name: tables.of_slices(columns, [position]) for name, columns in self._tables.items()}
+        return Evaluation(self._header, [self._slices[position]], own)
+
+    def _groups(self, columns: int, options: dict[str, Any]) -> dict[tuple[Any, ...], Evaluation]:
+        """A result for each value of the first few columns, which every slice but the overall one starts with."""
+        members: dict[tuple[Any, ...], list[int]] = {}
+        for position, each in enumerate(self._slices):
+            if each.values:
+                members.setdefault(tuple(each.values.values())[:columns], []).append(position)
+        header = replace(self._header, options=options)
+        return {
+            key: Evaluation(
+                header,
+                [
+                    replace(self._slices[i], values=dict(list(self._slices[i].values.items())[columns:]))
+                    for i in positions
+                ],
+                {name: tables.of_slices(table, positions) for name, table in self._tables.items()},
+            )
+            for key, positions in members.items()
+        }
+
+    @cached_property
+    def _position_of(self) -> dict[Any, int]:
+        return {key: i for i, each in enumerate(self._slices) for key in (each.name, lookup_key(each.values))}
+
+    @cached_property
+    def _row_of(self) -> dict[str, int]:
+        own = self._own("metrics")
+        return {metric: row for row, metric in enumerate(own["metric"]) if own["class"][row] is None}
+
+    def _row(self, metric: str) -> int:
+        if metric in self._row_of:
+            return self._row_of[metric]
+        known = [each for each in candidates(str(metric)) if self.task in each.tasks]
+        if known and known[0].per_class:
+            raise InputError(
+                f"{metric!r} has a value for each class. Use per_class(), or an average such as '{metric}_macro'."
+            )
+        if known:
+            needs = {"scores": "score", "probabilities": "score", "costs": "costs", "ordered classes": "classes"}
+            also = f", and give {needs[known[0].requires]}" if known[0].requires in needs else ""
+            raise InputError(f"{metric!r} was not computed. Name it in metrics{also}.")
+        raise InputError(f"This {self.task} result has no metric {metric!r}. {suggestion(metric, self._row_of)}")
+
+    def _cells(self, subject: str) -> Columns:
+        if self.task == "regression":
+            raise InputError(f"{subject} needs classes, and this is a regression result.")
+        return self._own("cells")
+
+    def _charted(self, table: str, subject: str) -> Columns:
+        own = self._own(table)
+        if len(own.get("slice", ())):
+            return own
+        if self.curves:
+            raise InputError(
+                f"{subject} does not apply to this task or these scores. There are {listing(self.curves)}."
+            )
+        if table in self._tables:
+            raise InputError(f"{subject} is not kept for this slice: it has no weight, or there are too many slices.")
+        needs = "charts=True" if self.task == "regression" else "charts=True and a score column"
+        raise InputError(f"{subject} was not computed. Evaluate with {needs}.")
+
+    def _no_such_slice(self, wanted: str | dict[str, Any]) -> str:
+        if isinstance(wanted, str):
+            return f"There is no slice {wanted!r}. {suggestion(wanted, self.slices)}"
+        alike = [each.name for each in self._slices if each.values.keys() == wanted.keys()]
+        if alike:
+            return f"No valid row has {wanted}. Values must be of the column's type. There are {listing(alike)}."
+        columns = list(wanted) if len(wanted) != 1 else next(iter(wanted))
+        return f"This result is not sliced by {columns!r}. Evaluate with slices=[{columns!r}]."

@@ -1,0 +1,39 @@
+"""Notes on a whole evaluation: things that are allowed, but that a reader should know."""
+
+import numpy as np
+
+from evalspark._errors import counted, listing
+from evalspark._inputs.options import Options
+from evalspark._inputs.validity import class_values, lookalikes
+from evalspark._metrics.evidence import Evidence
+
+
+def remarks(e: Evidence, options: Options) -> list[str]:
+    found, model = e.found, options.models[e.model]
+    notes = []
+    if emptied := np.count_nonzero(found.rows == 0):
+        notes.append(f"Left out for having no valid row: {counted(int(emptied), 'slice')}.")
+    if nulls := found.second["facts"]["null cluster",]:
+        notes.append(f"The cluster is null in {counted(nulls, 'row')}, which intervals treat as one cluster.")
+    if options.task == "multiclass" and not options.classes and (twins := lookalikes(e.classes)):
+        notes.append(f"{listing(twins)} differ only in case or padding, and count as different classes.")
+    if options.task == "binary":
+        if found.spec.positive not in class_values(found.first):
+            notes.append(f"No label is the positive class, {found.spec.positive!r}.")
+        outside = any(found.undefined_rows(e.model, name).any() for name in ("log_loss", "brier", "ece"))
+        if outside and model.prediction is None and model.threshold == 0.5:
+            notes.append(
+                f"The scores in {model.scores[0]!r} are not probabilities, but hard classes use the default threshold of "
+                "0.5. Set threshold; for margins it is usually 0."
+            )
+    if len(options.models) > 1:
+        fixed = [
+            name
+            for name, text in options.custom.items()
+            if not any(f"{{{key}}}" in text for key in ("score", "prediction"))
+        ]
+        if fixed:
+            notes.append(
+                f"The same for every model, as it uses neither {{score}} nor {{prediction}}: {listing(fixed)}."
+            )
+    return notes

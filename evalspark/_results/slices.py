@@ -1,0 +1,39 @@
+"""A slice's name, and finding a slice by its values."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from evalspark._kernels.arrow import plain_value
+from evalspark._kernels.slicing import slice_value
+
+OVERALL = "overall"
+
+
+@dataclass(frozen=True)
+class Slice:
+    values: dict[str, Any]
+    rows: int
+    dropped: int
+    weight: float
+
+    @property
+    def name(self) -> str:
+        return " & ".join(f"{_written(name)}={_written(value)}" for name, value in self.values.items()) or OVERALL
+
+    @property
+    def values_json(self) -> str:
+        return json.dumps(self.values, ensure_ascii=False)
+
+
+def _written(value: Any) -> str:
+    """Text stands bare unless it could be taken for null, or for the punctuation between a slice's parts."""
+    if isinstance(value, str) and value and value == value.strip() and value.isprintable():
+        plain = value != "null" and not any(mark in value for mark in '&="')
+        return value if plain else json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=False)
+
+
+def lookup_key(values: Mapping[str, Any]) -> frozenset[tuple[str, Any]]:
+    return frozenset((name, slice_value(plain_value(value))) for name, value in values.items())

@@ -1,0 +1,130 @@
+"""The columns that a result stores, and their forms in pandas, Spark and JSON."""
+
+import json
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from evalspark._errors import InputError, pyspark_required
+from evalspark._kernels.spec import Array
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+FORMAT_VERSION = 1
+
+Columns = dict[str, Array]
+"""Arrays of one length. `slice` is a position in the result's slices, and is sorted."""
+
+METRIC_COLUMNS = {
+    "model": object,
+    "slice": object,
+    "slice_values": object,
+    "class": object,
+    "metric": object,
+    "value": np.float64,
+    "lower": np.float64,
+    "upper": np.float64,
+    "method": object,
+    "baseline": np.float64,
+    "rows": np.int64,
+    "weight": np.float64,
+    "note": object,
+}
+DIFFERENCE_COLUMNS = {
+    "model": object,
+    "slice": object,
+    "slice_values": object,
+    "metric": object,
+    **dict.fromkeys(("difference", "lower", "upper", "p_value", "p_adjusted"), np.float64),
+    "method": object,
+    "note": object,
+}
+
+
+def objects(values: Any) -> Array:
+    """An array with one Python object for each item, even where the items are lists."""
+    array = np.empty(len(values), dtype=object)
+    for index, value in enumerate(values):
+        array[index] = value
+    return array
+
+
+def flattened(keep: Array, **columns: Any) -> Columns:
+    """The kept entries of values that broadcast to the shape of `keep`, whose first axis is the slice."""
+    arrays = {name: np.array(value, object) if isinstance(value, str) else value for name, value in columns.items()}
+    return {"slice": np.nonzero(keep)[0], **{name: np.broadcast_to(v, keep.shape)[keep] for name, v in arrays.items()}}
+
+
+def of_slices(columns: Columns, positions: list[int]) -> Columns:
+    """The rows of those slices, which are numbered afresh."""
+    starts, ends = (np.searchsorted(columns["slice"], positions, side=side) for side in ("left", "right"))
+    rows = np.concatenate([np.arange(start, end) for start, end in zip(starts, ends, strict=True)])
+    return {
+        **{name: values[rows] for name, values in columns.items()},
+        "slice": np.repeat(range(len(positions)), ends - starts),
+    }
+
+
+def typed_frame(columns: dict[str, Any], types: dict[str, Any]) -> pd.DataFrame:
+    """Text columns are objects with None for null, in every version of pandas."""
+    return pd.DataFrame({name: pd.Series(columns[name], dtype=kind, copy=True) for name, kind in types.items()})
+
+
+def to_records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    columns = [json_values(frame[name].to_numpy()) for name in frame.columns]
+    return [dict(zip(frame.columns, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def from_records(records: list[dict[str, Any]], types: dict[str, Any]) -> Columns:
+    return {name: np.array([record[name] for record in records], dtype=kind) for name, kind in types.items()}
+
+
+def json_values(values: Array) -> list[Any]:
+    """JSON has no NaN or infinity: the one is null and the other is text. NumPy reads both back as floats."""
+    items: list[Any] = values.tolist()
+    if values.dtype.kind == "f":
+        for index in np.flatnonzero(~np.isfinite(values)):
+            items[index] = None if math.isnan(items[index]) else "Infinity" if items[index] > 0 else "-Infinity"
+    return items
+
+
+def _require_format(document: Any, kind: str) -> None:
+    if not isinstance(document, dict) or "format_version" not in document:
+        raise InputError(f"This is not a stored {kind}: it has no format_version. Pass the text that to_json returned.")
+    if document["format_version"] != FORMAT_VERSION:
+        raise InputError(
+            f"This {kind} has format_version {document['format_version']!r}, which this evalspark cannot read. Upgrade it."
+        )
+    if document.get("kind") != kind:
+        raise InputError(f"This is a stored {document.get('kind')}, not a stored {kind}. Use that class's from_json.")
+
+
+def to_spark(frame: pd.DataFrame, spark: "SparkSession | None") -> "DataFrame":
+    with pyspark_required():
+        from evalspark._inputs.frames import active_session, from_pandas
+    return from_pandas(frame, spark or active_session())
+
+
+def from_json_columns(columns: dict[str, list[Any]]) -> Columns:
+    positions = ("slice", "class", "actual", "predicted", "row", "rows", "decile")
+    return {name: np.array(values, np.int64 if name in positions else np.float64) for name, values in columns.items()}
+
+
+@contextmanager
+def stored_document(text: str | bytes, kind: str) -> Iterator[dict[str, Any]]:
+    """Parse and check a stored result. A part that the body of the block cannot find or read is an InputError."""
+    try:
+        document = json.loads(text)
+        _require_format(document, kind)
+        yield document
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"This is not a whole stored {kind} ({error!r}). Pass the text that to_json returned."
+        ) from None

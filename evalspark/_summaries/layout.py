@@ -1,0 +1,68 @@
+"""Cut each sort into ranges of bounded size, and deal the ranges out to tasks."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from evalspark._kernels.runs import Track
+from evalspark._kernels.spec import Array, Sizes
+
+# A segment takes about as long to summarise as this many rows take to sort.
+_ROWS_PER_SEGMENT = 2000
+
+
+def lay_out(rows: Array, slicing_of: Array, sample: tuple[Array, Array], sizes: Sizes) -> tuple[list[Track], list[int]]:
+    """The tracks, and each range's task.
+
+    `rows` and `slicing_of` describe the slices, in order. `sample` has the sampled rows' slices, a column for each
+    slicing, and their keys, a column for each source.
+    """
+    where, keys = sample
+    tracks: list[Track] = []
+    loads: list[float] = []
+    for slicing in range(where.shape[1]):
+        members = np.flatnonzero(slicing_of == slicing)
+        spans = list(_spans(members, rows, sizes.range_rows))
+        sampled = {first: keys[where[:, slicing] == first] for first, _, parts in spans if parts > 1}
+        for source in range(keys.shape[1]):
+            starts: list[tuple[int, float]] = []
+            first_range = len(loads)
+            for first, load, parts in spans:
+                cuts = _quantiles(sampled[first][:, source], parts) if parts > 1 else []
+                starts += [(first, key) for key in [-np.inf, *cuts]]
+                loads += [load / parts] * (len(cuts) + 1)
+            slices, bounds = zip(*starts, (members[-1] + 1, -np.inf), strict=True)
+            tracks.append(Track(source, slicing, first_range, np.array(slices), np.array(bounds)))
+    return tracks, _deal(loads, sizes.range_rows)
+
+
+def _spans(members: Array, rows: Array, limit: int) -> Iterator[tuple[int, float, int]]:
+    """First slice, load and number of ranges, for each run of small slices and for each large slice."""
+    first, load = int(members[0]), 0.0
+    for number, size in zip(members.tolist(), rows[members].tolist(), strict=True):
+        if load and load + size > limit:
+            yield first, load, 1
+            first, load = number, 0.0
+        if size > limit:
+            yield number, size, math.ceil(size / limit)
+            first = number + 1
+        else:
+            load += size + _ROWS_PER_SEGMENT
+    if load:
+        yield first, load, 1
+
+
+def _quantiles(keys: Array, parts: int) -> list[float]:
+    ordered = np.sort(keys[np.isfinite(keys)])
+    return list(np.unique(ordered[np.arange(1, parts) * len(ordered) // parts])) if len(ordered) else []
+
+
+def _deal(loads: list[float], limit: int) -> list[int]:
+    tasks, task, held = [], 0, 0.0
+    for load in loads:
+        if held and held + load > limit:
+            task, held = task + 1, 0.0
+        tasks.append(task)
+        held += load
+    return tasks
