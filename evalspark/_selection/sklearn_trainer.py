@@ -1,0 +1,163 @@
+"""Train scikit-learn-style estimators: the rows travel to every task, and each task makes one fit.
+
+Predictions come back packed, wait on the driver and return to Spark to be scored, so no scan repeats a fit.
+"""
+
+import math
+import pickle
+import zlib
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyspark import cloudpickle
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import types as T
+
+from evalspark._inputs.columns import column
+from evalspark._kernels import fitting
+from evalspark._selection.fits import Fit, reason_of
+from evalspark._selection.folds import Folds
+from evalspark._selection.problem import ESTIMATE, FIT, PART, SCORE, Problem, plain_values
+from evalspark._selection.progress import Progress
+from evalspark._summaries.shipping import ship_kernels
+
+HELD_BYTES = 128 * 2**20
+MOST_HELD_FITS = 2_000
+# Progress is known only when a job ends, so a long search is cut into about this many.
+JOBS = 10
+LEAST_FITS_PER_JOB = 60
+# Leave-one-out makes thousands of fits that each take less time than starting a task does.
+TASKS_FOR_TINY_FITS = 8
+TINY_VALUES = 50_000
+
+
+class SklearnTrainer:
+    def __init__(self, problem: Problem, folds: Folds, total_fits: int) -> None:
+        ship_kernels()
+        self._problem, self._folds, self._spark = problem, folds, folds.frame.sparkSession
+        self._fits_per_job = max(LEAST_FITS_PER_JOB, math.ceil(total_fits / JOBS))
+        self._collect()
+        width = len(problem.target.classes) if problem.task == "multiclass" else 1
+        self.capacity = int(np.clip(HELD_BYTES // (len(self._share) * (16 + 8 * width)), 1, MOST_HELD_FITS))
+
+    def _features(self, schema: T.StructType) -> list[Column]:
+        return [plain_values(schema[name]).alias(f"x{index}") for index, name in enumerate(self._problem.features)]
+
+    def _collect(self) -> None:
+        problem, folds = self._problem, self._folds
+        training = [*self._features(folds.frame.schema), problem.encoded_label().alias("label")]
+        if problem.fit_weight:
+            training.append(column(problem.fit_weight).cast("double").alias("weight"))
+        read = [*problem.features, problem.label, *([problem.fit_weight] if problem.fit_weight else [])]
+        order = [value.alias(f"order{index}") for index, value in enumerate(folds.row_order(read))]
+        sampling = folds.share(problem.options.seed).alias("share"), folds.packed().alias("folds")
+        rows = folds.frame.select(*training, *problem.hidden(), *sampling, *order)
+        blobs = rows.mapInArrow(fitting.pack, "blob binary").collect()
+        table = pa.concat_tables(fitting.from_bytes(row.blob) for row in blobs)
+        table = table.sort_by([(f"order{index}", "ascending") for index in range(len(order))]).combine_chunks()
+
+        self._rows = fitting.to_bytes(table.select(range(len(training))))
+        self._carried = fitting.to_bytes(table.select(problem.hidden_names))
+        self._carried_fields = [T.StructField(name, rows.schema[name].dataType) for name in problem.hidden_names]
+        self._share = table["share"].to_numpy()
+        packed = table["folds"].combine_chunks()
+        self._packed_folds = (packed if pa.types.is_integer(packed.type) else packed.flatten()).to_numpy()
+
+    def _roles(self, fit: Fit) -> NDArray[np.int8]:
+        roles = self._folds.roles(self._packed_folds, fit.fold)
+        return np.where((roles > 0) & (self._share >= fit.candidate.fraction), 0, roles).astype(np.int8)
+
+    def fit(self, fits: Sequence[Fit], progress: Progress) -> None:
+        for start in range(0, len(fits), self._fits_per_job):
+            wave = fits[start : start + self._fits_per_job]
+            self._run_apart_if_needed(wave)
+            progress.advance(len(wave))
+
+    def _run_apart_if_needed(self, fits: Sequence[Fit]) -> None:
+        """A candidate that kills its worker fails the whole job, so then each candidate gets a job of its own."""
+        candidates = {id(fit.candidate) for fit in fits}
+        try:
+            self._run(fits)
+        except Exception as error:
+            if len(candidates) > 1:
+                for candidate in candidates:
+                    self._run_apart_if_needed([fit for fit in fits if id(fit.candidate) == candidate])
+            else:
+                for fit in fits:
+                    fit.error = reason_of(error)
+
+    def _run(self, fits: Sequence[Fit]) -> None:
+        built = {id(fit.candidate): fit.candidate for fit in fits}
+        estimators = {key: candidate.build() for key, candidate in built.items()}
+        pickled = {key: cloudpickle.dumps(estimator) for key, estimator in estimators.items()}
+        orders = [
+            fitting.Order(
+                pickled[id(fit.candidate)],
+                zlib.compress(self._roles(fit).tobytes(), 1),
+                _weight_parameter(estimators[id(fit.candidate)]) if self._problem.fit_weight else None,
+                fit.predict,
+                fit.keep_model,
+            )
+            for fit in fits
+        ]
+        work = partial(
+            fitting.fit_orders,
+            orders=orders,
+            rows=self._rows,
+            names=self._problem.features,
+            target=self._problem.target,
+            dump=cloudpickle.dump,
+        )
+        tiny = self._folds.leaves_one_out and len(self._rows) <= 8 * TINY_VALUES
+        tasks = min(len(fits), TASKS_FOR_TINY_FITS) if tiny else len(fits)
+        for row in self._spark.range(0, len(fits), 1, tasks).mapInArrow(work, "blob binary").collect():
+            number, outcome = pickle.loads(row.blob)
+            fit = fits[number]
+            fit.error, fit.warnings = outcome.get("error"), outcome["warnings"]
+            if fit.error is None:
+                fit.score_kind, fit.predictions = outcome["score_kind"], outcome["parts"]
+                fit.fit_seconds, fit.predict_seconds = outcome["fit_seconds"], outcome["predict_seconds"]
+                fit.model_bytes, fit.model = outcome["model_bytes"], outcome.get("model")
+
+    def _answer_fields(self, fit: Fit) -> list[T.StructField]:
+        score = T.ArrayType(T.DoubleType()) if self._problem.task == "multiclass" else T.DoubleType()
+        fields = [T.StructField(ESTIMATE, T.DoubleType()), T.StructField(SCORE, score)]
+        return fields[:1] if fit.score_kind == "none" else fields
+
+    def predictions(self, fits: Sequence[Fit], parts: Sequence[int]) -> DataFrame:
+        rows = [(fit.number, part, blob) for fit in fits for part, blob in fit.predictions.items() if part in parts]
+        packed = self._spark.createDataFrame(rows, "fit int, part int, blob binary")
+        labels = [T.StructField(FIT, T.IntegerType()), T.StructField(PART, T.IntegerType())]
+        schema = T.StructType([*self._carried_fields, *self._answer_fields(fits[0]), *labels])
+        unpack = partial(fitting.unpack_predictions, carried=self._carried, names=schema.names)
+        return self._problem.restored(packed.mapInArrow(unpack, schema))
+
+    def apply(self, fit: Fit, rows: DataFrame, keep: Sequence[str]) -> DataFrame:
+        kept = [T.StructField(name, rows.schema[name].dataType) for name in keep]
+        schema = T.StructType([*kept, *self._answer_fields(fit)])
+        problem = self._problem
+        work = partial(
+            fitting.predict_batches,
+            model=fit.model,
+            features=problem.features,
+            target=problem.target,
+            names=schema.names,
+        )
+        return rows.select(*self._features(rows.schema), *keep).mapInArrow(work, schema)
+
+    def final_model(self, fit: Fit) -> Any:
+        return pickle.loads(fit.model)
+
+    def release(self, fit: Fit, parts: Sequence[int]) -> None:
+        fit.predictions = {part: blob for part, blob in (fit.predictions or {}).items() if part not in parts}
+
+
+def _weight_parameter(estimator: Any) -> str:
+    if hasattr(estimator, "steps"):
+        name, last = estimator.steps[-1]
+        return f"{name}__{_weight_parameter(last)}"
+    return "sample_weight"

@@ -1,0 +1,8 @@
+"""`evalspark tune` under spark-submit: spark-submit jobs/tune.py --config conf/tune.yaml"""
+
+import sys
+
+from evalspark._pipeline.cli import main
+
+if __name__ == "__main__":
+    main(["tune", *sys.argv[1:]])

@@ -1,0 +1,219 @@
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from pyspark.sql import functions as F
+from sklearn import metrics, model_selection
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.naive_bayes import GaussianNB
+from sklearn.svm import LinearSVC
+
+import evalspark as es
+from evalspark import splits
+
+FEATURES = ["a", "b", "c"]
+KFOLD = splits.KFold(3, key="id")
+REGRESSION = {"task": "regression", "label": "amount", "features": FEATURES}
+
+
+def by_fold(cv, metric, part="test"):
+    return cv.folds.query("metric == @metric and part == @part")["value"].to_numpy()
+
+
+def test_folds_summary_and_pooled_match_scikit_learn(data, table, indices):
+    cv = es.cross_validate(
+        LogisticRegression(),
+        data,
+        splitter=KFOLD,
+        task="binary",
+        label="outcome",
+        positive="churn",
+        features=FEATURES,
+        weight="weight",
+        slices=["country"],
+        custom={"sure": "{score} > 0.9"},
+    )
+    folds, pooled = indices(KFOLD, data), np.empty(len(table))
+    expected = {"train": [], "test": []}
+    for train, test in folds:
+        model = LogisticRegression().fit(table.loc[train, FEATURES], table["outcome"][train])
+        churn = model.predict_proba(table[FEATURES])[:, 0]
+        pooled[test] = churn[test]
+        for part, rows in (("train", train), ("test", test)):
+            auc = metrics.roc_auc_score(table["late"][rows], churn[rows], sample_weight=table["weight"][rows])
+            expected[part].append(auc)
+    for part, values in expected.items():
+        assert by_fold(cv, "roc_auc", part) == pytest.approx(values, abs=1e-9)
+    summary = cv.summary.query("metric == 'roc_auc' and part == 'test'").iloc[0]
+    assert cv["roc_auc"] == summary["mean"] == pytest.approx(np.mean(expected["test"]), abs=1e-9)
+    assert summary["std"] == pytest.approx(np.std(expected["test"], ddof=1))
+    german = table["country"] == "DE"
+    assert cv.pooled.slice(country="DE")["log_loss"] == pytest.approx(
+        metrics.log_loss(table["late"][german], pooled[german], sample_weight=table["weight"][german]), abs=1e-9
+    )
+    assert cv.pooled["sure"] == pytest.approx(np.average(pooled > 0.9, weights=table["weight"]))
+    assert (cv.folds[["fit_seconds", "predict_seconds", "model_bytes"]] > 0).all().all()
+    assert pickle.loads(pickle.dumps(cv))["f1"] == cv["f1"]
+    assert json.loads(cv.to_json())["format_version"] == 1
+    assert "No problem found" in repr(cv)
+
+
+def test_a_seeded_forest_scores_the_same_under_any_partitioning(data):
+    def scores(frame):
+        forest = RandomForestRegressor(5, random_state=0)
+        return by_fold(es.cross_validate(forest, frame, splitter=splits.KFold(2), metrics="rmse", **REGRESSION), "rmse")
+
+    assert scores(data) == pytest.approx(scores(data.orderBy(F.rand(1)).repartition(3, "country")), abs=1e-12)
+
+
+def test_a_fold_that_lacks_a_class_keeps_its_probabilities_aligned(stored, table, indices):
+    rare = table.assign(size=table["size"].where(table["id"] > 0, "huge"))
+    data = stored(rare)
+    cv = es.cross_validate(
+        GaussianNB(), data, splitter=KFOLD, task="multiclass", label="size", features=FEATURES, metrics=["log_loss"]
+    )
+    expected = []
+    for train, test in indices(KFOLD, data):
+        model = GaussianNB().fit(rare.loc[train, FEATURES], rare["size"][train])
+        chances = pd.DataFrame(model.predict_proba(rare.loc[test, FEATURES]), columns=model.classes_)
+        of_truth = [row.get(size, 0) for size, (_, row) in zip(rare["size"][test], chances.iterrows(), strict=True)]
+        expected.append(-np.log(np.clip(of_truth, 1e-15, 1 - 1e-15)).mean())
+    assert cv.classes == ["huge", "large", "medium", "small"]
+    assert by_fold(cv, "log_loss") == pytest.approx(expected, abs=1e-9)
+
+
+def test_a_margin_ranks_but_is_never_read_as_a_probability(data, table, indices):
+    model = LinearSVC(dual=False)
+    cv = es.cross_validate(model, data, splitter=KFOLD, task="binary", label="late", positive=0, features=FEATURES)
+    expected = model_selection.cross_validate(
+        model, table[FEATURES], table["late"], cv=indices(KFOLD, data), scoring=["roc_auc", "accuracy"]
+    )
+    assert by_fold(cv, "roc_auc") == pytest.approx(expected["test_roc_auc"], abs=1e-9)
+    assert by_fold(cv, "accuracy") == pytest.approx(expected["test_accuracy"], abs=1e-9)
+    assert "log_loss" not in set(cv.folds["metric"])
+
+
+def test_leave_one_out_pools_its_score_and_warns_of_biased_auc(data, table):
+    few, rows = data.where("id < 40"), table[:40]
+    cv = es.cross_validate(
+        GaussianNB(),
+        few,
+        splitter=splits.LeaveOneOut("id"),
+        task="binary",
+        label="late",
+        features=FEATURES,
+        metrics=["roc_auc"],
+    )
+    chances = model_selection.cross_val_predict(
+        GaussianNB(), rows[FEATURES], rows["late"], cv=model_selection.LeaveOneOut(), method="predict_proba"
+    )
+    assert cv["roc_auc"] == pytest.approx(metrics.roc_auc_score(rows["late"], chances[:, 1]), abs=1e-9)
+    assert np.isnan(by_fold(cv, "roc_auc")).all()
+    assert any("leave-one-out AUC is biased" in note for note in cv.notes)
+
+
+@pytest.mark.classic
+def test_leave_one_out_on_a_thousand_rows_takes_few_jobs(spark):
+    data = spark.range(1_000).select("id", F.sin("id").alias("x"), (F.sin("id") + F.cos("id")).alias("y"))
+    spark.sparkContext.setJobGroup("leave-one-out", "")
+    try:
+        cv = es.cross_validate(
+            Ridge(), data, splitter=splits.LeaveOneOut("id"), task="regression", label="y", features="x", metrics="rmse"
+        )
+    finally:
+        spark.sparkContext.setLocalProperty("spark.jobGroup.id", None)
+    assert 0 < len(spark.sparkContext.statusTracker().getJobIdsForGroup("leave-one-out")) < 40
+    x, y = np.sin(np.arange(1_000)), np.sin(np.arange(1_000)) + np.cos(np.arange(1_000))
+    # A linear smoother's leave-one-out residual is its residual over one minus its leverage.
+    leverage = 1 / 1_000 + (x - x.mean()) ** 2 / (((x - x.mean()) ** 2).sum() + 1)
+    residual = (y - Ridge().fit(x[:, None], y).predict(x[:, None])) / (1 - leverage)
+    assert cv["rmse"] == pytest.approx(np.sqrt(np.mean(residual**2)), abs=1e-9)
+
+
+def test_the_bootstrap_gives_out_of_bag_and_632_and_clusters_repeated_rows(data, table, indices):
+    splitter = splits.Bootstrap(3, key="id")
+    cv = es.cross_validate(Ridge(), data, splitter=splitter, metrics=["mse"], confidence=0.95, **REGRESSION)
+    x, y = table[FEATURES], table["amount"]
+    folds = indices(splitter, data)
+    out_of_bag = -model_selection.cross_val_score(Ridge(), x, y, cv=folds, scoring="neg_mean_squared_error").mean()
+    apparent = metrics.mean_squared_error(y, Ridge().fit(x, y).predict(x))
+    found = cv.bootstrap.set_index("metric").loc["mse"]
+    assert list(found) == pytest.approx([apparent, out_of_bag, 0.368 * apparent + 0.632 * out_of_bag], abs=1e-9)
+    assert cv.pooled.rows == sum(len(test) for _, test in folds)
+    assert cv.pooled.options["cluster"] == "id"
+
+
+@pytest.mark.parametrize(
+    ("splitter", "cluster"),
+    [
+        (splits.Holdout(0.25, key="id"), None),
+        (splits.KFold(2, repeats=2), "_split_key"),
+        (splits.TimeHoldout("day", "2026-02-10"), None),
+        (splits.MovingWindow("day", train="30d", test="20d", step="10d", key="id"), "id"),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_every_splitter_trains_and_tests_on_its_own_rows(data, table, indices, splitter, cluster):
+    cv = es.cross_validate(Ridge(), data, splitter=splitter, metrics=["r2"], **REGRESSION)
+    expected = model_selection.cross_val_score(Ridge(), table[FEATURES], table["amount"], cv=indices(splitter, data))
+    assert by_fold(cv, "r2") == pytest.approx(expected, abs=1e-9)
+    assert cv.pooled.options.get("cluster") == cluster
+    assert cv.diagnosis.figures["standard_error"] > 0
+
+
+def test_untidy_columns_invalid_rows_and_training_weights(stored, table, indices):
+    untidy = pd.DataFrame(
+        {
+            "id": table["id"],
+            "a.`b`": table["a"],
+            "pair": table[["b", "c"]].to_numpy().tolist(),
+            "prediction": table["amount"].where(table["id"] >= 2),
+            "weight": table["weight"],
+        }
+    )
+    options = {"task": "regression", "label": "prediction", "features": ["a.`b`", "PAIR"], "fit_weight": "weight"}
+    data = stored(untidy)
+    with pytest.raises(es.InputError, match=r"2 invalid rows of 240.*'prediction'.*on_invalid='drop'"):
+        es.cross_validate(Ridge(), data, splitter=KFOLD, **options)
+    cv = es.cross_validate(Ridge(), data, splitter=KFOLD, metrics="r2", on_invalid="drop", **options)
+    x, y = table[FEATURES], table["amount"]
+    expected = [
+        Ridge().fit(x.loc[train], y[train], table["weight"][train]).score(x.loc[test], y[test])
+        for train, test in indices(KFOLD, data.where("id >= 2"))
+    ]
+    assert (cv.rows, cv.dropped) == (238, 2)
+    assert by_fold(cv, "r2") == pytest.approx(expected, abs=1e-9)
+
+
+def test_data_too_large_for_a_worker_is_refused_without_reading_it_all(spark):
+    huge = spark.range(10**12).select("id", F.array_repeat(F.rand(0), 100).alias("x"), F.rand(1).alias("y"))
+    with pytest.raises(es.InputError, match=r"10,000,000 values.*MLlib"):
+        es.cross_validate(Ridge(), huge, splitter=KFOLD, task="regression", label="y", features="x")
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"features": None}, "needs features="),
+        ({"features": ["a", "amount"]}, "among the features"),
+        ({"features": ["a", "bb"]}, "Did you mean 'b'"),
+        ({"splitter": 5}, "splits.KFold"),
+        ({"estimator": Ridge}, r"Ridge\(\)"),
+        ({"estimator": "ridge"}, "not an estimator"),
+        ({"slice": ["country"]}, "Did you mean 'slices'"),
+        ({"metrics": ["rsme"]}, "'rmse'"),
+        ({"prediction": "a"}, "each fitted model supplies it"),
+        ({"parallelism": 0}, "from 1 up"),
+        ({"task": "binary", "label": "outcome"}, "positive="),
+        ({"task": "binary", "label": "size"}, "task='multiclass'"),
+        ({"task": "multiclass", "label": "size", "metric": "kappa_linear"}, "classes="),
+        ({"task": "binary", "label": "late"}, "Is it a classifier"),
+    ],
+)
+def test_a_bad_call_names_its_cause(data, changes, message):
+    call = {"estimator": Ridge(), "data": data, "splitter": KFOLD, **REGRESSION, **changes}
+    with pytest.raises(es.InputError, match=message):
+        es.cross_validate(**call)

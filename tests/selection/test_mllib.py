@@ -1,0 +1,183 @@
+import pickle
+
+import numpy as np
+import pytest
+from pyspark.ml import Pipeline
+from pyspark.ml.classification import LinearSVC, LogisticRegression, NaiveBayes
+from pyspark.ml.feature import StandardScaler, StringIndexer, VectorAssembler
+from pyspark.ml.regression import LinearRegression, RandomForestRegressor
+from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
+from pyspark.sql import functions as F
+from sklearn import metrics
+from sklearn.linear_model import LinearRegression as LeastSquares
+
+import evalspark as es
+from evalspark import splits
+from evalspark._selection.stages import find_param
+from evalspark.ml import Evaluator
+
+FEATURES = ["a", "b", "c"]
+TWO_FOLDS = splits.KFold(2, key="id")
+HOLDOUT = splits.Holdout(0.3, key="id")
+REGRESSION = {"task": "regression", "label": "amount", "features": FEATURES}
+
+
+def assembled(frame):
+    return VectorAssembler(inputCols=FEATURES, outputCol="features").transform(frame)
+
+
+def test_tuning_agrees_with_mllibs_own_validator_using_our_evaluator(data, table):
+    estimator = LogisticRegression(maxIter=3)
+    grid = ParamGridBuilder().addGrid(estimator.regParam, [5.0, 0.01]).build()
+    evaluator = Evaluator(task="binary", metric="log_loss")
+    validator = CrossValidator(
+        estimator=estimator, estimatorParamMaps=grid, evaluator=evaluator, numFolds=2, foldCol="fold"
+    )
+    expected = validator.fit(assembled(TWO_FOLDS.assign(data)).withColumn("label", F.col("late")))
+
+    search = es.tune(
+        estimator,
+        data.withColumnRenamed("a", "a.1").withColumn("probability", F.lit("taken")),
+        grid=[*grid, {"regParam": [-1]}],
+        metric="log_loss",
+        splitter=TWO_FOLDS,
+        task="binary",
+        label="outcome",
+        positive="churn",
+        features=["a.1", "b", "c"],
+    )
+    trials = search.trials.sort_values("trial")
+    assert list(trials["score"][:2]) == pytest.approx(expected.avgMetrics, abs=1e-9)
+    assert "regParam given invalid value" in trials["reason"].iloc[2]
+    assert search.best_params == {"regParam": expected.bestModel.getRegParam()} == {"regParam": 0.01}
+    assert search.trials["model_bytes"][0] == 4 * 8
+    predicted = search.best_model.transform(data.withColumnRenamed("a", "a.1")).orderBy("id").select("predicted_label")
+    theirs = expected.bestModel.transform(assembled(data)).orderBy("id").select("prediction").collect()
+    assert [row[0] == "churn" for row in predicted.collect()] == [row[0] == 1 for row in theirs]
+    assert pickle.loads(pickle.dumps(search)).best_score == search.best_score
+
+
+def test_both_kinds_of_estimator_meet_on_the_same_bootstrap_rows(data):
+    families = {"spark": LinearRegression(), "local": LeastSquares()}
+    options = REGRESSION | {"features": ["a", "b"], "splitter": splits.Bootstrap(2, key="id")}
+    search = es.tune(families, data, metric="rmse", refit=False, **options)
+    by_family = search.folds.pivot(index=["fold", "part"], columns="trial", values="value")
+    assert list(by_family[0]) == pytest.approx(list(by_family[1]), abs=1e-9)
+    assert search.best.bootstrap["estimate_632"].notna().all()
+
+
+@pytest.mark.parametrize("own_indexer", [False, True])
+def test_probabilities_follow_the_classes_when_training_lacks_one(data, own_indexer):
+    [fold] = HOLDOUT.split(data)
+    lonely = fold.test.agg(F.min("id")).first()[0]
+    rare = data.withColumn("size", F.when(F.col("id") == lonely, "tiny").otherwise(F.col("size")))
+    indexer = StringIndexer(inputCol="size", outputCol="index", handleInvalid="keep")
+    model = NaiveBayes(modelType="gaussian", labelCol="index")
+    cv = es.cross_validate(
+        Pipeline(stages=[indexer, model]) if own_indexer else model,
+        rare,
+        splitter=HOLDOUT,
+        task="multiclass",
+        label="size",
+        features=FEATURES,
+        metrics=["log_loss", "accuracy"],
+    )
+    [fold] = HOLDOUT.split(assembled(rare))
+    rows = Pipeline(stages=[indexer, model]).fit(fold.train).transform(fold.test).collect()
+    of_truth = [0 if row["size"] == "tiny" else row.probability[int(row["index"])] for row in rows]
+    assert cv["log_loss"] == pytest.approx(-np.log(np.clip(of_truth, 1e-15, 1 - 1e-15)).mean(), abs=1e-9)
+    assert cv["accuracy"] == pytest.approx(np.mean([row.prediction == row["index"] for row in rows]))
+
+
+def test_a_seeded_forest_scores_the_same_under_any_partitioning(data):
+    def score(frame):
+        forest = RandomForestRegressor(numTrees=3, maxDepth=2, seed=1)
+        return es.cross_validate(forest, frame, splitter=HOLDOUT, metrics="rmse", **REGRESSION)["rmse"]
+
+    assert score(data) == pytest.approx(score(data.repartition(3, "country")), abs=1e-12)
+
+
+@pytest.mark.classic
+def test_the_callers_cache_stays_and_ours_goes(spark, data, table):
+    def cached():
+        return set(spark.sparkContext._jsc.getPersistentRDDs())
+
+    own = data.select("id", "a", "b", "amount").cache()
+    own.count()
+    before = cached()
+    options = REGRESSION | {"features": ["a", "b"]}
+    search = es.tune(LinearRegression(), own, metric="r2", splitter=HOLDOUT, holdout=own.limit(50), **options)
+    assert own.is_cached
+    assert cached() == before
+    own.unpersist()
+    model = LeastSquares().fit(table[["a", "b"]], table["amount"])
+    assert search.holdout["r2"] == pytest.approx(model.score(table[["a", "b"]][:50], table["amount"][:50]), abs=1e-9)
+    assert search.best.boundary.predicted[0, -1] > search.best.boundary.predicted[-1, 0]
+
+
+def test_a_pipeline_that_fails_only_when_predicting_fails_alone(data):
+    stages = [
+        StringIndexer(inputCol="name", outputCol="code"),
+        VectorAssembler(inputCols=["a", "code"], outputCol="features"),
+        LinearRegression(),
+    ]
+    named = data.withColumn("name", F.expr("CASE WHEN id % 3 = 0 THEN string(id) ELSE 'common' END"))
+    search = es.tune(
+        Pipeline(stages=stages),
+        named,
+        grid={"StringIndexer.handleInvalid": ["error", "skip"]},
+        metric="rmse",
+        splitter=HOLDOUT,
+        task="regression",
+        label="amount",
+        refit=False,
+    )
+    assert "Unseen label" in search.trials["reason"][1]
+    assert any("drops some rows" in note for note in search.notes)
+
+
+def test_a_grid_names_a_pipelines_parameters_by_stage_where_needed(spark):
+    scaler, model = StandardScaler(), LinearSVC()
+    pipeline = Pipeline(stages=[StandardScaler(), scaler, model])
+    assert find_param(pipeline, "regParam")[1] == find_param(pipeline, "linearsvc__regParam")[1] == model.regParam
+    assert find_param(pipeline, scaler.withMean) == find_param(pipeline, "1.withMean")
+    with pytest.raises(es.InputError, match=r"'0.withMean', '1.withMean'"):
+        find_param(pipeline, "withMean")
+    with pytest.raises(es.InputError, match="Did you mean 'regParam'"):
+        find_param(pipeline, "regparm")
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"features": None}, r"features=\[...\]"),
+        ({"features": ["a", "country"]}, "StringIndexer"),
+        ({"features": ["a", "gappy"]}, "'gappy' is null"),
+        ({"task": "binary", "label": "late"}, "not a classifier"),
+        ({"label": "weight"}, "labelCol='amount'"),
+        ({"splitter": splits.LeaveOneOut("id")}, "at most 100 folds"),
+    ],
+)
+def test_a_bad_call_names_its_cause(data, changes, message):
+    gappy = data.withColumn("gappy", F.expr("nullif(id, 3)"))
+    with pytest.raises(es.InputError, match=message):
+        es.cross_validate(LinearRegression(labelCol="amount"), gappy, **{"splitter": HOLDOUT, **REGRESSION, **changes})
+
+
+def test_the_evaluator_is_saved_and_loaded_with_its_options(data, table, tmp_path):
+    evaluator = Evaluator(task="binary", metric="f2", label="outcome", positive="churn", score="a", threshold=0.2)
+    evaluator.save(str(tmp_path / "evaluator"))
+    loaded = Evaluator.load(str(tmp_path / "evaluator"))
+    assert loaded.isLargerBetter()
+    assert loaded.evaluate(data) == pytest.approx(metrics.fbeta_score(table["late"], table["a"] >= 0.2, beta=2))
+    assert loaded.evaluate(data, {loaded.metric: "recall"}) == metrics.recall_score(table["late"], table["a"] >= 0.2)
+
+
+def test_the_evaluator_never_hands_mllib_a_value_that_would_wrongly_win(data, table):
+    bias = Evaluator(task="regression", metric="bias", label="amount", prediction="a")
+    assert not bias.isLargerBetter()
+    assert bias.evaluate(data) == pytest.approx((table["amount"] - table["a"]).mean())
+    with pytest.raises(es.InputError, match="roc_auc is undefined"):
+        Evaluator(task="binary", metric="roc_auc", label="late", score="a").evaluate(data.where("late = 1"))
+    with pytest.raises(es.InputError, match="'roc_auc'"):
+        Evaluator(task="binary", metric="roc_au")

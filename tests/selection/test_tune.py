@@ -1,0 +1,208 @@
+import json
+import os
+
+import numpy as np
+import pytest
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import Ridge
+from sklearn.metrics import mean_absolute_error
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import evalspark as es
+from evalspark import splits
+from evalspark._selection import progress, sklearn_trainer
+from evalspark._selection.ranking import Objective, folds_cannot_score, standard_error
+
+FEATURES = ["a", "b", "c"]
+KFOLD = splits.KFold(3, key="id")
+REGRESSION = {"task": "regression", "label": "amount", "features": FEATURES, "splitter": KFOLD}
+
+
+@pytest.mark.parametrize(
+    ("estimator", "grid", "task", "label", "metric", "scoring"),
+    [
+        (Ridge(), {"alpha": [100, 1, 30]}, "regression", "amount", "rmse", "neg_root_mean_squared_error"),
+        (RandomForestClassifier(6, random_state=0), {"max_depth": [1, 3, None]}, "binary", "late", "f1", "f1"),
+        (
+            make_pipeline(StandardScaler(), KNeighborsClassifier()),
+            {"kneighborsclassifier__n_neighbors": [1, 15]},
+            *("multiclass", "size", "roc_auc_macro", "roc_auc_ovr"),
+        ),
+    ],
+    ids=["regression", "binary", "multiclass"],
+)
+def test_scores_match_grid_search(data, table, indices, estimator, grid, task, label, metric, scoring):
+    shuffled = data.repartition(3, "country")
+    search = es.tune(
+        estimator, shuffled, grid=grid, metric=metric, splitter=KFOLD, task=task, label=label, features=FEATURES
+    )
+    expected = GridSearchCV(estimator, grid, scoring=scoring, cv=indices(KFOLD, data), return_train_score=True)
+    expected.fit(table[FEATURES], table[label])
+    trials = search.trials.sort_values("trial")
+    assert list(trials["score"]) == pytest.approx(abs(expected.cv_results_["mean_test_score"]), abs=1e-9)
+    assert list(trials["train_score"]) == pytest.approx(abs(expected.cv_results_["mean_train_score"]), abs=1e-9)
+    assert list(trials["rank"]) == list(expected.cv_results_["rank_test_score"])
+    assert search.best_params == expected.best_params_
+    assert search.best_score == pytest.approx(abs(expected.best_score_), abs=1e-9)
+    assert list(search.best_model.predict(table[FEATURES])) == pytest.approx(list(expected.predict(table[FEATURES])))
+
+
+def test_families_share_folds_failures_never_win_and_each_fit_happens_once(data, table, tmp_path, monkeypatch):
+    class Odd(Ridge):
+        def fit(self, x, y):
+            with open(tmp_path / "fits", "a") as log:
+                log.write(".")
+            return super().fit(x, y)
+
+        def predict(self, x):
+            return super().predict(x) * (np.nan if self.alpha == 2 else 1)
+
+    # Several batches, so that the leader must outlive its own.
+    monkeypatch.setattr(sklearn_trainer, "MOST_HELD_FITS", 9)
+    families = {"odd": (Odd(), {"alpha": [2, 1, -1, 1.5, 5_000]}), "mean": DummyRegressor()}
+    seen = []
+    search = es.tune(
+        families,
+        data.where("id < 180"),
+        metric="mae",
+        holdout=data.where("id >= 180"),
+        progress=lambda done, total: seen.append((done, total)),
+        **REGRESSION,
+    )
+    trials = search.trials.set_index("trial").sort_index()
+    assert list(trials["status"]) == ["failed", "ok", "failed", "ok", "ok", "ok"]
+    assert "NaN or infinite" in trials["reason"][0]
+    assert "alpha" in trials["reason"][2]
+    assert list(trials["within_one_se"]) == [False, True, False, True, False, False]
+    assert trials["diagnosis"][5] == "underfitting"
+    assert search.best_name == "odd"
+    assert search.pooled.rows == 180
+    assert (tmp_path / "fits").stat().st_size == 5 * 3 + 1
+    assert seen == [(9, 19), (18, 19), (19, 19)]
+
+    refitted = Ridge(**search.best_params).fit(table[FEATURES][:180], table["amount"][:180])
+    unseen = mean_absolute_error(table["amount"][180:], refitted.predict(table[FEATURES][180:]))
+    assert search.holdout["mae"] == pytest.approx(unseen, abs=1e-9)
+    assert not any("untouched" in note for note in search.notes)
+    assert list(search.validation_curve("alpha")["value"]) == [1, 1.5, 5_000]
+    assert json.loads(search.to_json())["trials"][-1]["score"] is None
+    assert "On the holdout" in repr(search)
+
+
+def test_a_candidate_that_kills_its_worker_does_not_take_the_others_with_it(data):
+    class Fatal(Ridge):
+        def fit(self, x, y):
+            os._exit(1)
+
+    options = REGRESSION | {"splitter": splits.Holdout(key="id")}
+    search = es.tune({"fatal": Fatal(), "ridge": Ridge()}, data, metric="rmse", refit=False, **options)
+    assert list(search.trials["status"]) == ["ok", "failed"]
+    with pytest.raises(es.InputError, match="refit=True"):
+        _ = search.best_model
+
+
+def test_a_candidate_whose_metric_is_undefined_is_set_aside(data):
+    never = DummyClassifier(strategy="constant", constant=0)
+    options = REGRESSION | {"task": "binary", "label": "late"}
+    search = es.tune({"never": never, "near": KNeighborsClassifier()}, data, metric="precision", refit=False, **options)
+    assert (search.best_name, search.basis) == ("near", "mean")
+    assert search.trials["status"][1] == "undefined"
+    assert "precision is undefined in fold_0" in search.trials["reason"][1]
+
+
+def test_it_is_an_error_if_all_fail(data):
+    with pytest.raises(es.InputError, match=r"(?s)All 2 candidates failed.*alpha=-1.*alpha=-2"):
+        es.tune(Ridge(), data, grid={"alpha": [-1, -2]}, metric="rmse", **REGRESSION)
+
+
+def test_leave_one_out_chooses_by_the_pooled_score(data, table):
+    options = REGRESSION | {"splitter": splits.LeaveOneOut("id")}
+    search = es.tune(Ridge(), data.where("id < 25"), grid={"alpha": [500, 1]}, metric="r2", refit=False, **options)
+    x, y = table[FEATURES][:25], table["amount"][:25]
+    errors = [y[i] - Ridge(1).fit(x.drop(i), y.drop(i)).predict(x.loc[[i]])[0] for i in range(25)]
+    assert (search.basis, search.best_params) == ("pooled", {"alpha": 1})
+    assert search.best_score == pytest.approx(1 - np.mean(np.square(errors)) / y.var(ddof=0), abs=1e-9)
+
+
+def test_a_validation_part_chooses_and_the_test_part_is_the_holdout(data, table, indices):
+    splitter = splits.Holdout(0.2, 0.2, key="id")
+    custom = {"miss": "abs(amount - {prediction})"}
+    options = REGRESSION | {"splitter": splitter, "custom": custom, "better": "lower"}
+    search = es.tune(Ridge(), data, grid={"alpha": [1_000, 1]}, metric="miss", **options)
+    [(train, validation)], [(_, test)] = indices(splitter, data, "validation"), indices(splitter, data)
+
+    def miss(fitted, scored):
+        model = Ridge(1).fit(table.loc[fitted, FEATURES], table["amount"][fitted])
+        return mean_absolute_error(table["amount"][scored], model.predict(table.loc[scored, FEATURES]))
+
+    assert search.best_score == pytest.approx(miss(train, validation), abs=1e-9)
+    assert search.holdout["miss"] == pytest.approx(miss([*train, *validation], test), abs=1e-9)
+    assert search.trials["standard_error"].gt(0).all()
+
+
+def test_a_holdout_that_overlaps_the_data_is_called_out(data):
+    search = es.tune(Ridge(), data, metric="rmse", holdout=data.where("id < 30"), **REGRESSION)
+    assert any("not untouched" in note and "30 rows" in note for note in search.notes)
+
+
+def test_a_learning_curve_trains_on_more_rows_and_tests_on_the_same(data, table, indices):
+    curve = es.learning_curve(Ridge(20), data, fractions=[1, 0.0001, 0.1], metric="r2", **REGRESSION)
+    whole = GridSearchCV(Ridge(20), {}, cv=indices(KFOLD, data)).fit(table[FEATURES], table["amount"])
+    empty, tenth, everything = curve.points.itertuples()
+    assert "no rows" in empty.reason
+    assert tenth.train_rows == pytest.approx(16, abs=8)
+    assert (everything.train_rows, everything.score) == pytest.approx((160, whole.best_score_), abs=1e-9)
+    assert list(curve.folds.query("part == 'test' and metric == 'r2'").groupby("fraction")["rows"].sum()) == [240, 240]
+    assert curve.advice.startswith("More data is likely to help")
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"grid": {"alpah": [1]}}, "Did you mean 'alpha'"),
+        ({"estimator": make_pipeline(Ridge()), "grid": {"alpha": [1]}}, "'ridge__alpha'"),
+        ({"estimator": {"a": Ridge()}, "grid": {}}, "each has its own grid"),
+        ({"estimator": {}}, "nothing to tune"),
+        ({"metric": "roc_auc"}, "roc_auc"),
+        ({"metric": "mine", "custom": {"mine": "{prediction}"}}, "better="),
+        ({"better": "higher"}, "rmse is better when lower"),
+        ({"trials": 0}, "from 1 up"),
+    ],
+)
+def test_a_bad_search_is_refused_before_any_fit(data, changes, message):
+    with pytest.raises(es.InputError, match=message):
+        es.tune(**{"estimator": Ridge(), "data": data, "metric": "rmse", **REGRESSION, **changes})
+
+
+def test_a_holdout_is_checked_before_any_fit(data):
+    with pytest.raises(es.InputError, match="holdout's column 'c'"):
+        es.tune(Ridge(), data, metric="rmse", holdout=data.drop("c"), **REGRESSION)
+
+
+def test_the_best_is_chosen_in_the_metrics_direction():
+    scores = [np.nan, -3, -0.5, 1]
+    best = {better: min(scores, key=Objective("m", better).loss) for better in ("higher", "lower", "zero")}
+    assert best == {"higher": 1, "lower": -3, "zero": -0.5}
+
+
+def test_only_a_fault_of_the_folds_leads_to_pooling():
+    assert folds_cannot_score([[1, np.nan], [2, np.nan]], [9, 9])
+    assert folds_cannot_score([[1, 2, 3]], [1, 1, 2])
+    assert not folds_cannot_score([[1, np.nan], [np.nan, 2]], [9, 9])
+
+
+def test_repeats_do_not_shrink_the_standard_error():
+    assert standard_error([1, 3] * 50, independent=2) == pytest.approx(np.std([1, 3] * 50, ddof=1) / 2**0.5)
+
+
+def test_only_a_long_search_prints_its_progress(monkeypatch, capsys):
+    clock = iter([0, 1, 30, 31])
+    monkeypatch.setattr(progress, "monotonic", lambda: next(clock))
+    meter = progress.Progress(8, True)
+    for _ in range(3):
+        meter.advance(1)
+    assert capsys.readouterr().err == "evalspark: 2 of 8 fits in 0:00:30, about 0:01:30 left\n"
