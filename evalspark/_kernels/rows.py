@@ -97,12 +97,14 @@ class _Decoder:
             name: np.array([zlib.crc32(repr(value).encode()) / 2**32 + 1 for value in values])[codes]
             for name, (codes, values) in self.coded.items()
         }
-        label = tags.get("label", np.ones(self.table.num_rows))
-        for name, tag in tags.items():
-            self.facts["checksum", name] = float(tag @ label)  # type: ignore[assignment]
+        marks = {name: (values, 1.0) for name, values in tags.items()}
         for name, values in self.numbers.items():
-            sums = np.atleast_1d(label @ values.view(np.int64).astype(np.float64)) / 2**62
-            self.facts["checksum", name] = float(np.average(sums, weights=np.arange(len(sums)) + 1.0))  # type: ignore[assignment]
+            bits = values.view(np.int64).astype(np.float64)
+            marks[name] = bits if bits.ndim == 1 else bits @ np.linspace(1, 2, bits.shape[1]) / bits.shape[1], 2.0**62
+        for name, (values, unit) in marks.items():
+            # `sum` adds in pairs. A dot product's rounding would depend too much on how rows fall into chunks.
+            total = (values * tags["label"] if "label" in tags else values).sum()
+            self.facts["checksum", name] = total / unit
 
     def invalid(self, names: list[str]) -> Array | None:
         masks = [self.faults[name] for name in names if name in self.faults]
