@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from matplotlib import style
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from evalspark._report.page import Chart
@@ -26,6 +27,7 @@ _WIDTH, _WIDE = 4.2, 11.0
 _STYLE = {
     # The browser sets the text, so it can be searched, and any script has its glyphs.
     "svg.fonttype": "none",
+    "font.family": "DejaVu Sans",
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -65,7 +67,16 @@ def plain(value: object, most: int = 26) -> str:
 
 def legend(ax: Axes, columns: int = 2) -> None:
     """A legend above the axes, where it hides no data."""
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, borderaxespad=0.1, columnspacing=1.2)
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=columns, borderaxespad=0.1, columnspacing=1.2)
+
+
+def unit_square(ax: Axes, x: str, y: str) -> None:
+    ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.02), xlabel=x, ylabel=y)
+
+
+def percent_ticks(axis: Axis) -> None:
+    axis.set_major_formatter(lambda value, _: f"{100 * value + 0.0:.4g}%".replace("-", "\N{MINUS SIGN}"))
 
 
 def forest_height(rows: int) -> float:

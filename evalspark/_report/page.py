@@ -51,6 +51,8 @@ class Table:
     """Show only the title until the reader opens it."""
     narrow: bool = False
     """Take the room of one chart, not a whole row."""
+    beside: bool = False
+    """Share a row with one chart where there is room."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,118 @@
+"""Slices in an order that noise does not decide, as charts and tables of a bounded size."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from scipy import special
+
+from evalspark._errors import counted
+from evalspark._report import drawing, wording
+from evalspark._report.drawing import BLUE, GREY, RED, REFERENCE
+from evalspark._report.page import Block, Cell, Chart, Table
+
+FEWEST_ROWS = 30
+OPEN_ROWS = 12
+_MOST_ROWS = 400
+_MOST_SLICINGS = 12
+_DISCOUNT_ROWS = 1000
+
+
+def ranked(slices: pd.DataFrame, better: str | None, reference: float, confidence: float | None) -> pd.DataFrame:
+    """Slices (value, lower, upper, rows) with the worst first, and whether each is `judged` and clearly `worse`.
+
+    The order is by the best value that a slice's interval allows. Of many slices some are unlucky, so the intervals
+    are first widened by Bonferroni's rule.
+    """
+    value, lower, upper, rows = (slices[name].to_numpy(float) for name in ("value", "lower", "upper", "rows"))
+    if better == "zero":
+        merit, room, standard = -np.abs(value), np.where(value > 0, value - lower, upper - value), -abs(reference)
+    elif better == "lower":
+        merit, room, standard = -value, value - lower, -reference
+    else:
+        merit, room, standard = value, upper - value, reference
+    if better is None:
+        key = -rows
+    elif confidence:
+        tail = (1 - confidence) / 2
+        key = merit + room * special.ndtri(tail / len(slices)) / special.ndtri(tail)
+    else:
+        key = (merit - standard) * rows / (rows + _DISCOUNT_ROWS)
+    judged = ~np.isnan(key) & (rows >= FEWEST_ROWS)
+    worse = judged & (key < standard) & bool(confidence and better)
+    order = np.lexsort((np.where(judged, key, -rows), np.isnan(value), ~judged))
+    return slices.assign(judged=judged, worse=worse).iloc[order]
+
+
+def order_explained(better: str | None, confidence: float | None, subject: str) -> str:
+    if better is None:
+        return f"The largest slices come first, as {subject} has no better direction."
+    how = (
+        "by the best value that each one's interval allows, after widening it for the number of slices"
+        if confidence
+        else "by their gap, discounted for small slices since there are no intervals"
+    )
+    last = f"under {FEWEST_ROWS} rows or no {'interval' if confidence else 'value'}"
+    return f"Worst first on {subject}: slices are ranked {how}. Those with {last} come last."
+
+
+@dataclass(frozen=True)
+class SliceView:
+    """How to show what `ranked` returns."""
+
+    name: str
+    metric: str
+    axis: str
+    reference: float
+    reference_name: str
+    header: Sequence[str]
+    cells: Callable[[pd.DataFrame], list[list[str | Cell]]]
+    source: str
+    """Where to find the slices that the page leaves out."""
+
+    def blocks(self, slices: pd.DataFrame) -> list[Block]:
+        """A chart and a table for each set of columns, the one with the worst slice first."""
+        columns = slices["slice_values"].map(lambda text: " & ".join(json.loads(text)))
+        groups = list(slices.groupby(columns, sort=False))
+        most = max(_MOST_ROWS // min(len(groups), _MOST_SLICINGS), OPEN_ROWS)
+        made: list[Block] = []
+        for by, group in groups[:_MOST_SLICINGS]:
+            rows = self.cells(group.head(most))
+            # A fold that hides a row or two is not worth a click.
+            top = len(rows) if len(rows) <= OPEN_ROWS + 4 else OPEN_ROWS
+            note = f"Left out: the last {len(group) - most:,} of {len(group):,} slices. {self.source}"
+            made += [
+                self.chart(group.head(top), len(group), by),
+                Table(self.header, rows[:top], note=note * (len(group) > most), beside=True),
+            ]
+            if rows[top:]:
+                made.append(Table(self.header, rows[top:], f"The next {len(rows) - top:,} by {by}", folded=True))
+        if rest := [by for by, _ in groups[_MOST_SLICINGS:]]:
+            made.append(f"Left out: the slices by {wording.joined(rest)}. {self.source}")
+        return made
+
+    def chart(self, shown: pd.DataFrame, total: int, by: str = "") -> Chart:
+        def draw(ax: Axes) -> None:
+            colours = np.where(shown["worse"], RED, np.where(shown["judged"], BLUE, GREY)).tolist()
+            names = [_values(name) if by else name for name in shown["slice"]]
+            drawing.forest(ax, names, shown["value"], shown["lower"], shown["upper"], colours)
+            if np.isfinite(self.reference):
+                ax.axvline(self.reference, label=self.reference_name, **REFERENCE)
+            ax.set_xlabel(drawing.plain(self.axis, 40))
+            if self.metric in wording.PERCENT_METRICS:
+                drawing.percent_ticks(ax.xaxis)
+            drawing.legend(ax)
+
+        def _values(name: str) -> str:
+            return name if " & " in by else name.removeprefix(f"{by}=")
+
+        first = shown.iloc[0]
+        scope = counted(total, "slice") if total == len(shown) else f"The first {len(shown)} of {total:,} slices"
+        caption = f"{scope}, led by {first['slice']} at {wording.number(first['value'], self.metric)}."
+        caption += " Orange is clearly worse." * bool(shown["worse"].any())
+        caption += " Grey has too little data to rank." * (not shown["judged"].all())
+        name, heading = (f"{self.name}:{by}", f"By {by}") if by else (self.name, "Slices")
+        return Chart(name, heading, caption, draw, 0.95 + 0.3 * len(shown))
