@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -70,6 +71,12 @@ def _real(path: str) -> str:
     return os.path.realpath(os.path.expanduser(path))
 
 
+def _in_flags(message: str) -> str:
+    """The library's remedies name Python arguments."""
+    argument = r"\b(on_invalid|positive|task)='(\w+)'"
+    return re.sub(argument, lambda found: f"--{found[1].replace('_', '-')} {found[2]}", message)
+
+
 def run_job(job: JobConfig, *, as_json: bool) -> None:
     with terminal.progress("Starting Spark") as now:
         spark = spark_session()
@@ -85,25 +92,27 @@ def run_job(job: JobConfig, *, as_json: bool) -> None:
             terminal.note(note)
         now("Evaluating")
         keeps_curves = bool(job.output.report) or any(file.lower().endswith(".json") for file in job.output.files)
-        keywords = {"charts": keeps_curves} | job.evaluate.keywords(read.data)
-        result = (
-            es.evaluate(read.data, **keywords) if job.evaluate.models is None else es.compare(read.data, **keywords)
-        )
+        keywords: dict[str, Any] = {"charts": keeps_curves, **job.evaluate.keywords(read.data)}
+        compute = es.evaluate if job.evaluate.models is None else es.compare
+        try:
+            result = compute(read.data, **keywords)
+        except InputError as error:
+            raise InputError(_in_flags(str(error))) from None
 
-    def document() -> dict[str, Any]:
+    def document(*, curves: bool) -> dict[str, Any]:
         about = {"malformed": read.malformed, "delta_version": read.version, "notes": list(read.notes)}
-        return {**result.to_dict(), "input": about}
+        return {**result.to_dict(curves=curves), "input": about}
 
     # Print first, so that a file that cannot be written does not cost the result.
     if as_json:
-        terminal.print_json(document())
+        terminal.print_json(document(curves=bool(job.evaluate.charts)))
     elif isinstance(result, es.Evaluation):
         summary.print_evaluation(result)
     else:
         summary.print_comparison(result)
     for file in job.output.files:
         if file.lower().endswith(".json"):
-            write_file(file, json.dumps(document(), allow_nan=False))
+            write_file(file, json.dumps(document(curves=True), allow_nan=False))
         else:
             write_table(result.metrics if isinstance(result, es.Evaluation) else result.differences, file)
         terminal.note(f"Wrote {file}")

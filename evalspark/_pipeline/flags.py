@@ -76,6 +76,8 @@ class InputFlags:
         values["missing_values"] = values.pop("missing_value") or None
         if self.path or self.table or self.sql:
             values |= {source: values[source] or Clear for source in ("path", "table", "sql")}
+            if not self.path:
+                values["format"] = self.format or Clear
         return values
 
 
@@ -123,6 +125,7 @@ class EvaluateFlags:
             "metrics": names(self.metrics),
             "custom": pairs(self.custom, "--custom", "'big_miss=abs(y - p) > 10'"),
             "slices": slices or None,
+            "cluster": column_or_columns(self.cluster),
             "costs": self._costs(),
         }
 

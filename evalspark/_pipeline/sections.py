@@ -79,6 +79,8 @@ class InputConfig(Section):
             raise ValueError("Name the input: a path, --table or --sql (in a config, path:, table: or sql:).")
         if len(given) > 1:
             raise ValueError(f"Give one input, not {' and '.join(given)}.")
+        if (self.format and not self.path) or (self.options and self.sql):
+            raise ValueError("A format applies only to a path, and options only to a path or table. Leave them out.")
         return self
 
 
@@ -89,8 +91,9 @@ class ModelColumns(Section):
     prediction: str | None = None
     threshold: float | None = None
 
-    def columns(self) -> list[str]:
-        return [self.score] if isinstance(self.score, str) else self.score or []
+
+def _each(columns: str | list[str] | None) -> list[str]:
+    return [columns] if isinstance(columns, str) else columns or []
 
 
 def _off_is_none(value: object) -> object:
@@ -114,7 +117,7 @@ class CommonOptions(Section):
     on_invalid: Literal["error", "drop"] = "error"
     baseline: bool = True
     confidence: Annotated[Annotated[float, Field(gt=0, lt=1)] | None, BeforeValidator(_off_is_none)] = 0.95
-    cluster: str | None = None
+    cluster: str | list[str] | None = None
     seed: int = 0
 
     def keywords(self, data: "DataFrame") -> dict[str, Any]:
@@ -129,11 +132,10 @@ class CommonOptions(Section):
         return keywords
 
     def uses(self) -> Uses:
-        crossed = [[entry] if isinstance(entry, str) else entry for entry in self.slices or []]
         shared = Uses(
             numbers=(self.weight,) if self.weight else (),
-            others=(self.cluster,) if self.cluster else (),
-            groups=tuple(name for names in crossed for name in names),
+            others=tuple(_each(self.cluster)),
+            groups=tuple(name for entry in self.slices or [] for name in _each(entry)),
             only=not self.custom,
         )
         return shared | self._like_label(self.label)
@@ -162,7 +164,7 @@ class EvaluateOptions(CommonOptions):
         uses = super().uses()
         for model in (self.models or {"": ModelColumns(score=self.score, prediction=self.prediction)}).values():
             spelt = model if isinstance(model, ModelColumns) else ModelColumns(score=model)
-            uses |= Uses(numbers=tuple(spelt.columns()), only=True)
+            uses |= Uses(numbers=tuple(_each(spelt.score)), only=True)
             if spelt.prediction:
                 uses |= self._like_label(spelt.prediction)
         return uses

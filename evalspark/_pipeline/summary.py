@@ -2,13 +2,14 @@
 
 import json
 from collections import defaultdict
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from evalspark._errors import InputError, counted
 from evalspark._metrics.registry import lookup
-from evalspark._pipeline.terminal import number, print_table, say
+from evalspark._pipeline.terminal import number, print_table, say, width
 
 if TYPE_CHECKING:
     from evalspark._results.comparison import Comparison
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 30
 _MOST_COLUMNS = 3
-_HEADLINES = ("roc_auc", "average_precision", "log_loss", "accuracy", "f1_macro", "f1", "rmse", "mae", "r2")
+_HEADLINES = ("roc_auc", "average_precision", "log_loss", "accuracy", "f1_macro", "f1", "mcc", "rmse", "mae", "r2")
 
 
 def print_evaluation(result: "Evaluation") -> None:
@@ -27,7 +28,6 @@ def print_evaluation(result: "Evaluation") -> None:
         "metric": list(overall["metric"]),
         "value": list(overall["value"]),
         _interval_title(result.confidence): [_interval(row) for row in overall.itertuples()],
-        "method": [None if pd.isna(method) else method for method in overall["method"]],
         "best constant": [None if pd.isna(value) else value for value in overall["baseline"]],
     }
     filled = {name: cells for name, cells in columns.items() if any(cell is not None for cell in cells)}
@@ -50,13 +50,19 @@ def print_evaluation(result: "Evaluation") -> None:
         for rows in _largest(slices):
             cells = {row.metric: _estimate(row.value, row) for row in rows.itertuples()}
             body.append([rows["slice"].iloc[0], int(rows["rows"].max()), *map(cells.get, shown)])
-        print_table(["slice", "rows", *shown], body, title)
+        header = ["slice", "rows", *shown]
+        fit = _columns_that_fit([header, *body], least=3)
+        print_table(header[:fit], [row[:fit] for row in body], title)
+        if any("-" in row[2:fit] for row in body):
+            say("A dash is an undefined value. The note in --output and --json says why.")
         _say_left_out(len(slices), "slice")
 
 
 def print_comparison(comparison: "Comparison") -> None:
     champion = comparison[comparison.champion]
-    _print_heading(f"{champion.task.capitalize()} comparison", comparison.rows, comparison.dropped, {})
+    _print_heading(
+        f"{champion.task.capitalize()} comparison", comparison.rows, comparison.dropped, comparison.dropped_by_model
+    )
     metrics = comparison.metrics[comparison.metrics["class"].isna()]
     values = {(row.model, row.slice, row.metric): row.value for row in metrics.itertuples()}
     sizes = metrics.groupby("slice")["rows"].max()
@@ -73,9 +79,8 @@ def print_comparison(comparison: "Comparison") -> None:
         header = [comparison.champion, model, "difference", *tests]
         body = [[row.metric, *cells(row)] for row in overall.itertuples()]
         print_table(["metric", *header], body, f"{model} against {comparison.champion}")
-        if methods := ", ".join(overall["method"].dropna().unique()):
-            say(f"Methods: {methods}. P-values are Holm-adjusted across slices and models.")
-        _print_notes(overall, [])
+        adjusted = ["P-values are Holm-adjusted across slices and models."] if tested else []
+        _print_notes(overall, [*comparison.notes, *adjusted])
 
         for metric in _headlines(overall)[:1]:
             sized = differences[differences["metric"] == metric].assign(rows=lambda rows: rows["slice"].map(sizes))
@@ -98,10 +103,17 @@ def _print_notes(rows: pd.DataFrame, general: list[str]) -> None:
     for row in rows[rows["note"].notna()].itertuples():
         metrics_of[row.note].append(row.metric)
     lines = [*general, *(f"{', '.join(names)}: {note}" for note, names in metrics_of.items() if note not in general)]
+    if methods := "; ".join(rows["method"].dropna().unique()):
+        lines.append(f"Interval methods: {methods}.")
     if lines:
         say()
     for line in lines:
         say(line)
+
+
+def _columns_that_fit(rows: list[list[Any]], least: int) -> int:
+    edges = accumulate(max(len(str(cell)) for cell in column) + 3 for column in zip(*rows, strict=True))
+    return max(least, sum(edge <= width() for edge in edges))
 
 
 def _headlines(overall: pd.DataFrame) -> list[str]:

@@ -27,6 +27,11 @@ def _console(*, stderr: bool = False) -> Console:
     return console
 
 
+def width() -> int:
+    """How many characters fit on a line of the result."""
+    return _console().width
+
+
 def _text(words: str, style: str = "") -> Text:
     """Show control characters, which a terminal would obey, as escapes."""
     return Text(_CONTROLS.sub(lambda found: ascii(found[0])[1:-1], words), style=style)

@@ -115,6 +115,7 @@ def test_compare_says_which_model_is_better(spark, table, run):
         ("evaluate scores.parquet --task binary --label y --score nwe", "Did you mean 'new'"),
         ("evaluate scores.parquet --task binary --label y --score new --positive yes", "is of type bigint"),
         ("evaluate scores.parquet --task binary --label y --score new --metrics roc_acu", "roc_auc"),
+        ("evaluate scores.parquet --task binary --label kind --score new", "--positive"),
         ("evaluate scores.parquet --task binary --label y", "--score or --prediction"),
         ("evaluate scores.parquet --label y --score new", "--task is required"),
         ("evaluate --task binary --label y --score new", "Name the input"),
@@ -152,7 +153,11 @@ def test_main_returns_on_success(capsys):
 def test_help_loads_nothing_heavy_and_missing_pyspark_is_one_line():
     script = """
 import sys
-sys.modules["pyspark"] = None
+class NoSpark:
+    def find_spec(self, name, *rest):
+        if name == "pyspark":
+            raise ModuleNotFoundError(name=name)
+sys.meta_path.insert(0, NoSpark())
 from evalspark._pipeline.cli import run
 assert run(["--help"]) == run(["compare", "--help"]) == 0
 assert not {"pandas", "numpy", "pyarrow"} & set(sys.modules)

@@ -53,7 +53,9 @@ def _decimal(mark: str, group: str) -> str:
     )
 
 
-# The first match decides, and the commonest kinds come first.
+# Most cells are a probability or a plain word, and need not be tried against every pattern.
+_SHORTCUTS = {Kind.POINT: r"0\.0*[1-9]\d*", Kind.TEXT: r"(?!(?i:true|false|inf))[A-Za-z][ -~]*"}
+# The first match decides.
 _PATTERNS = {
     Kind.INTEGER: r"0|-?[1-9]\d{0,17}",
     Kind.POINT_UNSURE: r"[-+]?[1-9]\d{0,2}\.\d{3}",
@@ -83,15 +85,16 @@ def trimmed(cell: Column) -> Column:
 def kind_of(cell: Column, missing: list[str]) -> Column:
     """The Kind of a trimmed cell, as an integer."""
     kind = F.when(cell.isNull() | (cell == ""), int(Kind.BLANK)).when(cell.isin(missing), int(Kind.MISSING))
-    for one, pattern in _PATTERNS.items():
+    for one, pattern in (*_SHORTCUTS.items(), *_PATTERNS.items()):
         kind = kind.when(cell.rlike(rf"^(?:{pattern})\z"), int(one))
     return kind.otherwise(int(Kind.TEXT))
 
 
 def plain_number(cell: Column, mark: str) -> Column:
     """A number's text with a decimal point and no grouping."""
-    group = "," if mark == "." else "."
-    return F.translate(cell, f"{mark}{group}'{_SPACES}", ".")
+    for group in ("," if mark == "." else ".") + "'" + _SPACES:
+        cell = F.replace(cell, F.lit(group), F.lit(""))
+    return F.replace(cell, F.lit(mark), F.lit("."))
 
 
 def iso_date(cell: Column, order: str) -> Column:

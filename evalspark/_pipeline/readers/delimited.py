@@ -83,8 +83,8 @@ def _signature(cells: Sequence[Column]) -> Column:
 
     It names every field, which matters: Spark notices a row of the wrong width only when it reads them all.
     """
-    first = F.nullif(F.btrim(cells[0], F.lit('\ufeff" ')), F.lit(""))
-    return F.lower(F.concat_ws("\x1f", first, *cells[1:]))
+    first = F.replace(F.replace(cells[0], F.lit("\ufeff"), F.lit("")), F.lit('"'), F.lit(""))
+    return F.lower(F.concat_ws("\x1f", F.nullif(F.trim(first), F.lit("")), *cells[1:]))
 
 
 def _data_rows(parsed: DataFrame, fields: list[str], layout: Layout, source: InputConfig) -> tuple[DataFrame, int]:
@@ -103,7 +103,7 @@ def _data_rows(parsed: DataFrame, fields: list[str], layout: Layout, source: Inp
         F.col("_metadata.file_path").alias("_evalspark_file"),
     )
     is_header, is_title = is_among([layout.header]), is_among(layout.titles)
-    in_body = (signature != "") & ~is_header & ~is_title
+    in_body = ~is_among([[""], layout.header, *layout.titles])
     is_ragged = in_body & F.col(UNPARSED).isNotNull()
     is_total = in_body & ~is_ragged & signature.rlike(_TOTAL)
     position = F.col("_evalspark_position")
@@ -131,8 +131,8 @@ def _data_rows(parsed: DataFrame, fields: list[str], layout: Layout, source: Inp
         raise malformed_error(source.path, ragged, cause, "Correct the file, or give --delimiter or --header-line")
     if source.on_malformed == "error" and totals:
         raise malformed_error(source.path, totals, "the last row is a row of totals", "Delete it")
-    kept = in_body & ~is_ragged & ~is_total if totals else in_body & ~is_ragged
-    return signed.where(kept), ragged + totals
+    kept = in_body & F.col(UNPARSED).isNull()
+    return signed.where(kept & ~signature.rlike(_TOTAL) if totals else kept), ragged + totals
 
 
 def _collect(census: DataFrame, source: InputConfig) -> list[Row]:

@@ -75,7 +75,7 @@ def read_folder(spark: SparkSession, path: str, latest: int | None, options: Opt
     except Exception as error:
         if not re.search("DATA_SOURCE_NOT_FOUND|Failed to find (the )?data source", str(error)):
             raise
-        return _read_listed_files(spark, folder, version)
+        return _read_listed_files(spark, folder, version, options)
     return Input(data, version=version)
 
 
@@ -92,11 +92,11 @@ def _chosen_version(options: Options) -> int | None:
     return None
 
 
-def _read_listed_files(spark: SparkSession, folder: str, version: int | None) -> Input:
+def _read_listed_files(spark: SparkSession, folder: str, version: int | None, options: Options) -> Input:
     """Where Spark has no Delta connector, the deltalake package reads the log and Spark the version's files."""
     refusal = f"{folder} is a Delta table, and this Spark has no Delta connector."
-    if version is None:
-        raise InputError(f"{refusal} Give versionAsOf rather than timestampAsOf. Or: {_USE_CONNECTOR}")
+    if others := [key for key in options if key.lower() != "versionasof"]:
+        raise InputError(f"{refusal} It needs one for the option {listing(others)}. {_USE_CONNECTOR}")
     try:
         from deltalake import DeltaTable
         from deltalake.exceptions import DeltaError
@@ -104,12 +104,14 @@ def _read_listed_files(spark: SparkSession, folder: str, version: int | None) ->
         raise InputError(f"{refusal} Install evalspark's [history] extra. Or: {_USE_CONNECTOR}") from None
     try:
         table = DeltaTable(folder, version=version)
-        protocol, files = table.protocol(), table.file_uris()
+        protocol = table.protocol()
+        # The log's own paths, as releases of the package escape file_uris() differently.
+        logged: list[str] = table.get_add_actions().column("path").to_pylist() if table.file_uris() else []
     except (DeltaError, OSError) as error:
         raise InputError(f"{refusal} The deltalake package cannot read it: {error}. {_USE_CONNECTOR}") from None
     features = {"columnMapping"} if protocol.min_reader_version == 2 else set(protocol.reader_features or ())
     partitions = table.metadata().partition_columns
-    paths = [unquote(file) if "://" in file else file for file in files]
+    paths = [unquote(one) if re.match(r"/|\w+:/", one) else f"{folder.rstrip('/')}/{unquote(one)}" for one in logged]
     folders = " ".join(re.findall(r"/[^/]*=[^/]*", " /".join(paths)))
     # Some writers escape the bytes of a partition value's UTF-8, and Spark reads each of them as a character.
     escaped = bool(re.search("%[89A-F][0-9A-F]", folders))
