@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from benchmarks.harness import ROWS, report_ratio, start_spark, stored, timed
@@ -15,20 +15,29 @@ def consume(*frames: DataFrame) -> None:
         frame.write.format("noop").mode("overwrite").save()
 
 
-def main() -> None:
-    spark = start_spark()
-    # The ids are in no order, because randomSplit sorts each partition and would find sorted ones unusually easy.
-    columns = ["XXHASH64(id) AS id", "PMOD(HASH(id), 1000000) AS user", "INT(RAND(1) < 0.1) AS y", "RAND(2) AS x"]
-    data = stored(spark, f"splits-{ROWS}", lambda: spark.range(0, ROWS, 1, 8).selectExpr(*columns))
+def table(spark: SparkSession, order: str) -> DataFrame:
+    ids = "id" if order == "sorted" else "XXHASH64(id) AS id"
+    columns = [ids, "PMOD(HASH(id), 1000000) AS user", "INT(RAND(1) < 0.1) AS y", "RAND(2) AS x"]
+    return stored(spark, f"splits-{order}-{ROWS}", lambda: spark.range(0, ROWS, 1, 8).selectExpr(*columns))
 
+
+def time_holdout(data: DataFrame, order: str) -> None:
     def holdout(key: str | None) -> None:
         (fold,) = splits.Holdout(0.2, key=key).split(data)
         consume(fold.train, fold.test)
 
-    peer, _ = timed("randomSplit, both parts", lambda: consume(*data.randomSplit([0.8, 0.2], seed=0)), runs=2)
+    peer, _ = timed(f"randomSplit, {order} ids", lambda: consume(*data.randomSplit([0.8, 0.2], seed=0)), runs=2)
     for key in ("id", None):
-        ours, _ = timed(f"Holdout(key={key!r}), both parts", partial(holdout, key))
+        ours, _ = timed(f"Holdout(key={key!r}), {order} ids", partial(holdout, key))
         report_ratio(f"holdout by {key or 'whole row'}, faster than randomSplit", peer / ours, at_least=1.8)
+
+
+def main() -> None:
+    spark = start_spark()
+    # randomSplit sorts each partition, so its time depends on the order that the rows are in.
+    for order in ("sorted", "shuffled"):
+        data = table(spark, order)
+        time_holdout(data, order)
 
     def assign(key: str, stratify: str | None) -> DataFrame:
         assigned = splits.KFold(5, key=key, stratify=stratify).assign(data)

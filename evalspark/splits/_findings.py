@@ -77,10 +77,7 @@ def duplicates(rows: Overlap, content: Overlap | None, values: Sequence[float]) 
         )
         yield Finding("duplicate_rows", None, "error", rows.shared_test_rows, message)
     if content and content.shared_test_rows > rows.shared_test_rows:
-        # The matches to expect if the columns were independent and each had no more values than there are rows.
-        variety = sum(math.log(min(max(count, 1), rows.train_units + rows.test_units)) for count in values)
-        by_chance = math.exp(math.log(content.train_units * content.test_units) - variety)
-        suspect = content.shared_units - rows.shared_units > 10 * by_chance + 2
+        suspect = _beyond_chance(rows, content, values)
         advice = (
             "If they are duplicates under new ids, drop them, or use the features as the key."
             if suspect
@@ -91,6 +88,18 @@ def duplicates(rows: Overlap, content: Overlap | None, values: Sequence[float]) 
             f"{_part(content.shared_test_rows, content.test_rows, 'test row')}. {advice}"
         )
         yield Finding("duplicate_rows", None, "warning" if suspect else "info", content.shared_test_rows, message)
+
+
+def _beyond_chance(rows: Overlap, content: Overlap, values: Sequence[float]) -> bool:
+    """Whether rows match in features and label more often than coarse columns would by coincidence."""
+    # By coincidence, a test row finds a twin in train about as often as a train row does.
+    if content.shared_test_rows > 2 * content.test_rows * content.repeated_train_rows / content.train_rows + 10:
+        return True
+    # Copies that were split at random pass that test. They stand out only if some column is nearly unique.
+    total = rows.train_units + rows.test_units
+    variety = sum(math.log(min(max(count, 1), total)) for count in values)
+    by_chance = math.exp(math.log(content.train_units * content.test_units) - variety)
+    return max(values) > total / 2 and content.shared_units - rows.shared_units > 10 * by_chance + 2
 
 
 def time_order(name: str, later_rows: int, train_rows: int, first_tested: datetime) -> Iterator[Finding]:

@@ -16,6 +16,8 @@ class Overlap:
     test_rows: int = 0
     shared_units: int = 0
     shared_test_rows: int = 0
+    train_rows: int = 0
+    repeated_train_rows: int = 0
 
 
 def overlaps(both: DataFrame, is_test: Column, units: Mapping[str, Key]) -> dict[str, Overlap]:
@@ -37,6 +39,8 @@ def overlaps(both: DataFrame, is_test: Column, units: Mapping[str, Key]) -> dict
         F.sum("test"),
         F.count_if(trained & tested),
         F.sum(F.when(trained, F.col("test")).otherwise(0)),
+        F.sum("train"),
+        F.sum(F.when(F.col("train") > 1, F.col("train")).otherwise(0)),
     )
     found = {index: Overlap(*figures) for index, *figures in totals.collect()}
     return {name: found.get(index, Overlap()) for index, name in enumerate(units)}

@@ -130,7 +130,7 @@ def test_iso_text_may_mix_spellings(spark):
         "2024-02-28 21:00-08",
     ]
     unreadable = ["2023-02-29", "2024-02-29T24:00", "2024-02-29\n", "", None]
-    data = spark.createDataFrame([(text,) for text in spellings + unreadable], "`a.b ${c}` string")
+    data = spark.createDataFrame([(text,) for text in spellings + unreadable], ["a.b ${c}"])
     time = TimeColumn.find(data, "a.b ${c}", NEW_YORK)
     start = start_of_day(date(2024, 2, 29), NEW_YORK)
     found = data.select(time.within(start, start + timedelta(microseconds=1)), time.unreadable).collect()

@@ -111,6 +111,13 @@ def test_chance_and_id_like_columns_raise_no_alarm_but_rare_changes_do(spark):
     assert check.distribution("full").bin.tolist() == ["< 100", "100"]
 
 
+def test_coarse_features_that_go_together_match_by_chance(spark):
+    data = spark.range(2_000).selectExpr("id", *(f"PMOD(HASH(id), 400) + {n} AS c{n}" for n in range(4)))
+    check = es.check_split(data.where("id < 1500"), data.where("id >= 1500"), key="id")
+    assert list(found(check)) == [("duplicate_rows", None, "info")]
+    assert check.ok
+
+
 def test_nulls_in_other_places_do_not_make_rows_duplicates(spark):
     train, test = (spark.sql(f"SELECT INT({a}) AS a, INT({b}) AS b") for a, b in (("NULL", 1), (1, "NULL")))
     assert "duplicate_rows" not in set(es.check_split(train, test).findings.check)
