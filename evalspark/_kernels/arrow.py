@@ -55,6 +55,16 @@ def encode(column: pa.ChunkedArray | Array) -> tuple[Array, pa.Array]:
     return encoded.indices.to_numpy().astype(np.intp), encoded.dictionary
 
 
+def encode_classes(column: pa.ChunkedArray) -> tuple[Array, pa.Array]:
+    """`encode`, but quicker for a narrow span of integers, where it may list values that no row has."""
+    if (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)) and not column.null_count:
+        values = column.to_numpy()
+        low, high = int(values.min()), int(values.max())
+        if high - low < 256:
+            return np.subtract(values, low, dtype=np.intp), pa.array(range(low, high + 1)).cast(column.type)
+    return encode(column)
+
+
 def plain_values(values: pa.Array) -> list[Any]:
     """Python values that compare, hash and print as a user would expect of class or slice values."""
     if pa.types.is_float32(values.type):

@@ -35,7 +35,7 @@ def pack(messages: Iterable[tuple[int, tuple[Any, ...]]], partitions: int) -> It
     """Encode (partition, message) pairs for a shuffle into that many partitions, or for the driver if zero."""
     address = addresses(max(partitions, 1))
     keys: list[int] = []
-    bodies: list[bytes | None] = []
+    bodies: list[bytes] = []
     size = 0
     for partition, message in messages:
         body = pickle.dumps(message, protocol=5)
@@ -43,7 +43,7 @@ def pack(messages: Iterable[tuple[int, tuple[Any, ...]]], partitions: int) -> It
         # the size keep thousands of large totals from arriving in one batch.
         spacers = len(body) // _SPACING_BYTES if partitions and message[0] == "totals" else 0
         keys += [address[partition if partitions else 0]] * (1 + spacers)
-        bodies += [body, *[None] * spacers]
+        bodies += [body, *[b""] * spacers]
         size += len(body)
         if size >= _BATCH_BYTES:
             yield _batch(keys, bodies)
@@ -52,11 +52,15 @@ def pack(messages: Iterable[tuple[int, tuple[Any, ...]]], partitions: int) -> It
         yield _batch(keys, bodies)
 
 
-def _batch(keys: list[int], bodies: list[bytes | None]) -> pa.RecordBatch:
-    return pa.RecordBatch.from_arrays([pa.array(keys, pa.int32()), pa.array(bodies, pa.binary())], ["address", "body"])
+def _batch(keys: list[int], bodies: list[bytes]) -> pa.RecordBatch:
+    offsets = np.cumsum([0, *map(len, bodies)], dtype=np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(bodies))]
+    columns = [pa.array(keys, pa.int32()), pa.Array.from_buffers(pa.binary(), len(bodies), buffers)]
+    return pa.RecordBatch.from_arrays(columns, ["address", "body"])
 
 
 def unpack(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Any, ...]]:
     for batch in batches:
-        for body in batch.column("body").drop_null():
-            yield pickle.loads(body.as_buffer())
+        for body in batch.column("body"):
+            if buffer := body.as_buffer():
+                yield pickle.loads(buffer)

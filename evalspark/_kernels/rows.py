@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from evalspark._kernels.arrow import array_widths, encode, matrix, null_mask, plain_values
+from evalspark._kernels.arrow import array_widths, encode_classes, matrix, null_mask, plain_values
 from evalspark._kernels.slicing import Slicing, slice_rows
 from evalspark._kernels.spec import MAX_CLASSES, Array, Model, Refusal, SliceKey, Spec
 
@@ -82,7 +82,7 @@ class _Decoder:
             self.fault(name, "infinite", np.isinf(by_row).any(axis=1) & ~nan)
 
     def read_classes(self, name: str) -> None:
-        codes, distinct = encode(self.table[name])
+        codes, distinct = encode_classes(self.table[name])
         if len(distinct) > MAX_CLASSES:
             raise Refusal(too_many_classes(f"Column {self.spec.names[name]!r} has"))
         values = plain_values(distinct)
@@ -111,7 +111,7 @@ class _Decoder:
         return np.logical_or.reduce(masks) if masks else None
 
 
-def decode(table: pa.Table, spec: Spec, ids: dict[SliceKey, int]) -> Rows:
+def decode(table: pa.Table, spec: Spec, ids: dict[SliceKey, int], *, checksums: bool) -> Rows:
     """`ids` numbers the slices, and gains those that it lacks."""
     slicings = slice_rows(table, spec, ids)
     decoder = _Decoder(table, spec)
@@ -123,7 +123,8 @@ def decode(table: pa.Table, spec: Spec, ids: dict[SliceKey, int]) -> Rows:
     if "weight" in table.column_names:
         decoder.read_numbers("weight")
         decoder.fault("weight", "negative", (decoder.numbers["weight"] < 0) & np.isfinite(decoder.numbers["weight"]))
-    decoder.add_checksums()
+    if checksums:
+        decoder.add_checksums()
 
     facts = decoder.facts
     for position, model in enumerate(spec.models):

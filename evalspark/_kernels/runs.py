@@ -83,7 +83,7 @@ def _sort(
             key[start:end].sort()
     else:
         for start, end in spans:
-            order, key[start:end] = sorted_order(key[start:end])
+            order, key[start:end] = _sorted_order(key[start:end])
             picked[start:end] = picked[start:end][order]
         if weight is not None:
             entries["weight"] = weight[picked]
@@ -93,7 +93,7 @@ def _sort(
     return _fold(run, squares) if (key[LONG_TIE:] == key[:-LONG_TIE]).any() else run
 
 
-def sorted_order(keys: Array) -> tuple[Array, Array]:
+def _sorted_order(keys: Array) -> tuple[Array, Array]:
     """`argsort`, and the sorted keys.
 
     Sorting values is several times faster than `argsort`, so each key's position rides in its low bits. Keys that

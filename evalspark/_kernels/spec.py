@@ -78,3 +78,6 @@ class Needs:
     calibration: bool = False
     charts: bool = False
     intervals: bool = False
+
+    def second_scan(self, task: str) -> bool:
+        return bool(self.ranks) or self.medians or self.intervals or (self.charts and task == "regression")

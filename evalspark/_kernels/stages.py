@@ -53,7 +53,7 @@ def survey_rows(batches: Iterable[pa.RecordBatch], job: tuple[Spec, Needs]) -> M
     totals = no_totals()
     ids: dict[SliceKey, int] = {}
     for table in chunks(batches, spec.sizes.survey_rows, spec.sizes.chunk_bytes):
-        rows = decode(table, spec, ids)
+        rows = decode(table, spec, ids, checksums=needs.second_scan(spec.task))
         part = survey(rows, list(ids), spec, needs)
         if needs.ranks or needs.medians:
             add_sample(part, rows, spec.sizes.sample_rate)
@@ -77,7 +77,7 @@ def sort_rows(batches: Iterable[pa.RecordBatch], plan: Plan) -> Mail:
     totals = no_totals()
     ids = {key: number for number, key in enumerate(plan.slices)}
     for number, table in enumerate(chunks(batches, plan.chunk_rows, spec.sizes.chunk_bytes)):
-        rows = decode(table, spec, ids)
+        rows = decode(table, spec, ids, checksums=not plan.with_survey)
         if len(ids) > len(plan.slices):
             raise Refusal(CHANGED)
         part = survey(rows, plan.slices, spec, plan.needs) if plan.with_survey else census(rows)

@@ -49,7 +49,7 @@ def summarise(runner: Runner, spec: Spec, needs: Needs, check: Callable[[Totals]
         ]
         totals = _totals(runner.run(stages, with_cluster=False), spec)
         found = Summaries(spec, needs, reindex(totals, sorted(totals["slices"], key=_slice_order), check(totals)))
-        if not (needs.ranks or needs.medians or needs.intervals or (needs.charts and spec.task == "regression")):
+        if not needs.second_scan(spec.task):
             return found
         plan = plan_from_survey(found)
         found.second, messages = _sort(runner, plan)
