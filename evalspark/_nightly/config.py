@@ -15,6 +15,7 @@ from evalspark._metrics.registry import lookup
 from evalspark._nightly.gate_config import COUNT_METRICS, Gate
 from evalspark._nightly.records import OVERALL, checked_name
 from evalspark._pipeline.config import OneOrMore, Section
+from evalspark._pipeline.evaluation_job import require_apart
 from evalspark._pipeline.sections import ClassValue, EvaluateOptions, InputConfig
 
 
@@ -115,6 +116,13 @@ class NightlyConfig(Section):
                 raise ValueError(f"gates[{index}]: {error}") from None
         return self
 
+    @model_validator(mode="after")
+    def _inputs_untouched(self) -> "NightlyConfig":
+        folders = [folder for folder in (self.output.history.path, self.output.reports) if folder]
+        for source in (self.input, *([self.labels.input] if self.labels else [])):
+            require_apart(source.path, {os.path.join(folder, f"{self.name}.json") for folder in folders})
+        return self
+
     def digest(self) -> str:
         """Changes with anything that could change a figure or a verdict, and not with comments, tags or output."""
         settings = self.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"tags", "output"})
@@ -124,14 +132,21 @@ class NightlyConfig(Section):
 def _check_subject(gate: Gate, options: EvaluateOptions) -> None:
     """The metric, model and slices must be among those evaluated."""
     own_names = [*COUNT_METRICS, *(options.custom or {})]
+    per_class = False
     if gate.metric not in own_names:
         try:
-            lookup(gate.metric, None if gate.class_ is not None else options.task)
+            per_class = lookup(gate.metric, options.task).per_class
         except InputError as error:
             near = suggestion(gate.metric, own_names)
-            raise InputError(f"Unknown metric {gate.metric!r}. {near}") if near.startswith("Did") else error from None
-    if gate.class_ is not None and options.task != "multiclass":
-        raise InputError(f"Only a multiclass task has metrics for each class, and this is {options.task}.")
+            raise (
+                InputError(f"The metric {gate.metric!r} is not known. {near}") if near.startswith("Did") else error
+            ) from None
+    if gate.class_ is not None and not per_class:
+        raise InputError("Only a multiclass task's precision, recall, f1 and roc_auc have a class. Leave class out.")
+    if gate.class_ is None and per_class:
+        raise InputError(f"Each class has its own {gate.metric}. Name one with `class`, or use {gate.metric}_macro.")
+    if per_class and gate.against == "champion":
+        raise InputError(f"Models are not compared class by class. Use {gate.metric}_macro, or another reference.")
     if gate.model is not None and not options.models:
         raise InputError("model picks one of evaluate.models, and this job has a single model. Leave model out.")
     if gate.model is not None and options.models and gate.model not in options.models:
@@ -162,8 +177,12 @@ def _check_rule(gate: Gate, options: EvaluateOptions) -> None:
     elif custom:
         low, high = float("-inf"), float("inf")
     else:
-        metric = lookup(gate.metric)
+        metric = lookup(gate.metric, options.task)
         low, high = metric.low, metric.high
+        if gate.against == "baseline" and metric.baseline is None:
+            raise InputError(f"{gate.metric} has no best constant to compare with. Give min or max instead.")
+        if gate.relative and gate.judge == "interval" and metric.interval is None:
+            raise InputError(f"{gate.metric} has no interval. Say `judge: point`.")
     for limit in (gate.min, gate.max):
         if limit is not None and not low <= limit <= high:
             raise InputError(f"{gate.metric} lies between {low:g} and {high:g}, so {limit:g} cannot be its limit.")

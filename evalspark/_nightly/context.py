@@ -24,6 +24,7 @@ class Context:
     """Stored rows, and tonight's, of the metrics and slices that are worth a chart."""
     movement: GateOutcome | None
     """Every slice against its recent history, on the metric of most concern."""
+    confidence: float
 
 
 def headline(metrics: pd.DataFrame) -> str:
@@ -81,4 +82,4 @@ def context_of(
     movement = None
     if metric and (evidence.tonight["slice"] != records.OVERALL).any():
         movement = judge(Gate(metric=metric, against="history", slices=["all"]), evidence, scales[metric])
-    return Context(pd.DataFrame(series, columns=columns), movement)
+    return Context(pd.DataFrame(series, columns=columns), movement, float(evidence.tonight["confidence"].iloc[0]))

@@ -21,24 +21,20 @@ def _reference(value: object) -> object:
         raise ValueError(f"Give history, champion, baseline or a run's date, as 2026-12-01, not {value!r}.") from None
 
 
-def _class_text(value: object) -> object:
-    return str(value).lower() if isinstance(value, bool) else value
-
-
 class Gate(Section):
     metric: str
     min: FiniteFloat | None = None
     max: FiniteFloat | None = None
     max_regression: FiniteFloat | None = None
     against: Annotated[Literal["history", "champion", "baseline"] | dt.date | None, BeforeValidator(_reference)] = None
-    runs: int = Field(7, ge=1)
+    runs: int = Field(default=7, ge=1)
     slices: OneOrMore[str | list[str]] | None = None
-    min_rows: int = Field(0, ge=0)
+    min_rows: int = Field(default=0, ge=0)
     model: str | None = None
-    class_: Annotated[str | None, BeforeValidator(_class_text)] = Field(None, alias="class")
+    class_: str | None = Field(default=None, alias="class")
     better: Literal["higher", "lower", "zero"] | None = None
     judge: Literal["interval", "point"] = "interval"
-    confidence: float = Field(0.99, ge=0.5, lt=1)
+    confidence: float = Field(default=0.99, ge=0.5, lt=1)
     inconclusive: Literal["pass", "fail"] = "pass"
 
     @model_validator(mode="after")

@@ -214,8 +214,8 @@ def _against_runs(
     values[place, run] = before["value"]
     errors[place, run] = noise.from_intervals(before, scale.low, scale.high).error
     # Other figures steady as rows are added. The number of rows does not.
-    sizes[place, run] = 1 if gate.metric == "rows" else before["rows"]
-    size = np.ones(len(rows)) if gate.metric == "rows" else rows["rows"].to_numpy(float)
+    sizes[place, run] = 1 if gate.metric == "rows" else before["rows"].clip(lower=1)
+    size = np.ones(len(rows)) if gate.metric == "rows" else rows["rows"].clip(lower=1).to_numpy(float)
     return noise.against_earlier(tonight, size, values, errors, sizes)
 
 
@@ -228,14 +228,9 @@ def _against_champion(
     theirs = theirs[theirs["model"] == evidence.champion].set_index("slice").reindex(rows["slice"])
     champion = noise.from_intervals(theirs, scale.low, scale.high)
     pairs = evidence.differences[evidence.differences["metric"] == gate.metric]
-    if "class" in pairs:
-        pairs = of_metric(pairs, gate.metric, gate.class_)
     pairs = pairs.set_index(_keys(pairs)).reindex(_keys(rows))
-    paired = noise.from_intervals(
-        rows.assign(
-            value=tonight.value - champion.value, lower=pairs["lower"].to_numpy(), upper=pairs["upper"].to_numpy()
-        )
-    )
+    columns = {name: pairs[name].to_numpy() for name in ("lower", "upper", "note")}
+    paired = noise.from_intervals(rows.assign(value=tonight.value - champion.value, **columns))
     if scale.better != "zero":
         return champion.value, paired.loss(scale.better)
     # Distances from zero differ by no more than the values do, so this holds even where a sign is in doubt.

@@ -56,10 +56,13 @@ class Estimate:
 
 
 def from_intervals(rows: pd.DataFrame, low: float = -np.inf, high: float = np.inf) -> Estimate:
-    """Read `value`, `lower`, `upper`, `confidence` and `rows`, for a metric that lies between `low` and `high`."""
+    """Read `value`, `lower`, `upper`, `confidence`, `rows` and `note`, for a metric between `low` and `high`."""
     value, lower, upper, confidence, count = (
         rows[name].to_numpy(float) for name in ("value", "lower", "upper", "confidence", "rows")
     )
+    # Where every row agrees there is no interval. A model that gives one constant score is such a case, and must fail.
+    flat = np.array([isinstance(note, str) and "no variation" in note for note in rows["note"]], bool)
+    lower, upper = np.where(flat, value, lower), np.where(flat, value, upper)
     degrees = np.maximum(count / _ROWS_PER_DEGREE, _FEWEST_DEGREES)
     reach = stats.t.isf((1 - confidence) / 2, degrees)
     below, above = np.maximum(value - lower, 0) / reach, np.maximum(upper - value, 0) / reach

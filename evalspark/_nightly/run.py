@@ -20,6 +20,7 @@ from evalspark._nightly.config import NightlyConfig
 from evalspark._nightly.context import context_of, headline, read_earlier
 from evalspark._nightly.counts import count_metrics
 from evalspark._nightly.dates import as_date, yesterday
+from evalspark._nightly.gate_config import COUNT_METRICS
 from evalspark._nightly.gates import Evidence, judge, scale_of
 from evalspark._nightly.history import open_store
 from evalspark._nightly.outcome import NightlyRun
@@ -106,7 +107,11 @@ class Job:
         options, data = self.config.evaluate, self._source.unfiltered
         keywords = options.keywords(data)
         keywords.setdefault("charts", bool(self.config.output.reports))
-        _api.check_options(data, **keywords)
+        custom = options.custom or {}
+        computed = [name for name in _api.check_options(data, **keywords) if name not in custom]
+        if more := [gate.metric for gate in self._gates if gate.metric not in (*computed, *custom, *COUNT_METRICS)]:
+            keywords["metrics"] = computed + more
+            _api.check_options(data, **keywords)
         return keywords
 
     def _evaluate(self, date: dt.date) -> tuple[NightlyRun, Any]:

@@ -1,0 +1,47 @@
+"""The Databricks bundle, checked against Databricks' own models of a job. No workspace is contacted."""
+
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+from databricks.bundles.jobs import Job
+
+from evalspark._nightly.config import NightlyConfig
+from evalspark._pipeline import cli
+from evalspark._pipeline.config import load_config
+
+ROOT = Path(__file__).parents[2]
+BUNDLE = yaml.safe_load((ROOT / "jobs" / "databricks.yml").read_text())
+NIGHTLY = BUNDLE["resources"]["jobs"]["nightly"]
+
+
+def test_the_job_is_a_scheduled_wheel_task_that_databricks_models_accept():
+    job = Job.from_dict(NIGHTLY)
+    [task], [environment] = job.tasks, job.environments
+    assert len(job.schedule.quartz_cron_expression.split()) == 6
+    assert task.environment_key == environment.environment_key
+    assert environment.spec.dependencies == ["../dist/evalspark-*.whl"]
+    assert f"\n{task.python_wheel_task.entry_point} = " in (ROOT / "pyproject.toml").read_text()
+    assert set(re.findall(r"\$\{var\.(\w+)\}", str(NIGHTLY))) == set(BUNDLE["variables"])
+    with pytest.raises(ValueError, match="shedule"):
+        Job.from_dict(NIGHTLY | {"shedule": {}})
+
+
+@pytest.mark.parametrize(("run_date", "expected"), [("", "2026-12-24"), ("2026-11-01", "2026-11-01")])
+def test_the_task_s_parameters_run_the_right_date(run_date, expected, monkeypatch):
+    values = {f"${{var.{name}}}": variable.get("default", "") for name, variable in BUNDLE["variables"].items()}
+    values |= {"${workspace.file_path}": str(ROOT), "{{job.parameters.run_date}}": run_date}
+    values |= {"{{job.start_time.iso_datetime}}": "2026-12-25T04:00:01.250"}
+    arguments = NIGHTLY["tasks"][0]["python_wheel_task"]["parameters"]
+    for reference, value in values.items():
+        arguments = [argument.replace(reference, value) for argument in arguments]
+    asked = []
+    monkeypatch.setattr("evalspark._pipeline.commands.nightly._run", lambda *given: asked.extend(given))
+
+    cli.main(arguments)
+
+    config, dates = asked[:2]
+    assert [str(day) for day in dates] == [expected]
+    assert config == load_config(NightlyConfig, ROOT / "conf" / "nightly-databricks.yaml")
+    assert config.output.history.table

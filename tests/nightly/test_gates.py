@@ -1,0 +1,233 @@
+import datetime as dt
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from evalspark._nightly.gate_config import Gate
+from evalspark._nightly.gates import Evidence, judge, scale_of
+from evalspark._nightly.verdicts import is_sound
+from tests.engine import local
+from tests.nightly.made_up import DAY, figure
+
+NAN = math.nan
+
+
+def table(rows, **columns):
+    return pd.DataFrame(rows, columns=list(figure(0))).assign(confidence=0.95, **columns)
+
+
+def judged(gate, tonight, earlier=(), failed=(), **more):
+    """`earlier` has each night's rows, ending the day before DAY. `failed` has positions in it."""
+    dates = [DAY - dt.timedelta(days=len(earlier) - index) for index in range(len(earlier))]
+    nights = [table(rows, run_date=pd.Timestamp(day)) for rows, day in zip(earlier, dates, strict=True)]
+    stored = pd.concat(nights) if nights else table([], run_date=pd.Timestamp(DAY))
+    sound = [day for index, day in enumerate(dates) if index not in failed]
+    rule = Gate.model_validate({"metric": tonight[0]["metric"], **gate})
+    return judge(
+        rule, Evidence(DAY, table(tonight), stored, sound, **more), scale_of(rule.metric, ["own"], rule.better)
+    )
+
+
+def nights(*values, **options):
+    return [[figure(value, **options)] for value in values]
+
+
+@pytest.mark.parametrize(
+    ("gate", "status"),
+    [
+        ({"min": 0.75}, "pass"),
+        ({"min": 0.795}, "inconclusive"),
+        ({"min": 0.805}, "inconclusive"),
+        ({"min": 0.82}, "fail"),
+        ({"max": 0.78}, "fail"),
+        ({"max": 0.82}, "pass"),
+        ({"min": 0.7, "max": 0.78}, "fail"),
+        ({"min": 0.805, "judge": "point"}, "fail"),
+        ({"min": 0.8, "judge": "point"}, "pass"),
+        ({"min": 0.795, "inconclusive": "fail"}, "fail"),
+        ({"min": 0.75, "min_rows": 20_000}, "inconclusive"),
+    ],
+)
+def test_a_limit_is_judged_by_the_interval(gate, status):
+    assert judged(gate, [figure(0.8)]).status == status
+
+
+def test_at_the_same_confidence_one_check_uses_the_stored_interval():
+    row = figure(2.0, metric="rmse", rows=50, lower=1.8, upper=2.5)
+    [check] = judged({"max": 3, "confidence": 0.95}, [row]).checks
+    assert (check.lower, check.upper) == pytest.approx((1.8, 2.5))
+
+
+def test_many_slices_widen_each_interval_by_bonferroni():
+    rows = [figure(2.0, 0.196, metric="rmse", rows=10**9, slice=f"g={index}") for index in range(50)]
+    assert judged({"max": 1.7, "slices": "g=0"}, rows).status == "fail"
+    outcome = judged({"max": 1.7, "slices": "g"}, rows)
+    assert outcome.status == "inconclusive"
+    assert outcome.checks[0].lower == pytest.approx(2 - 0.1 * stats.norm.isf(0.005 / 50), abs=1e-4)
+
+
+def test_a_proportion_is_widened_as_far_as_wilson_would():
+    def wilson(level):
+        return stats.binomtest(3, 2_000).proportion_ci(level, method="wilson")
+
+    row = figure(3 / 2_000, metric="recall", rows=10**9, lower=wilson(0.95).low, upper=wilson(0.95).high)
+    [check] = judged({"min": 0.5, "confidence": 0.9999}, [row]).checks
+    assert check.upper == pytest.approx(wilson(0.9999).high, rel=1e-6)
+
+
+def test_a_large_slice_that_failed_leads_a_small_one_that_looks_worse():
+    rows = [figure(0.8), figure(0.3, 0.15, slice="g=small", rows=300), figure(0.5, slice="g=large")]
+    outcome = judged({"min": 0.75, "slices": "all"}, [*rows, figure(0.4, 0.3, slice="g=tiny", rows=20)])
+    assert [(check.slice, check.status) for check in outcome.checks] == [
+        ("g=large", "fail"),
+        ("g=small", "fail"),
+        ("g=tiny", "inconclusive"),
+        ("overall", "pass"),
+    ]
+    assert outcome.message.startswith("2 of 4 checks failed; worst, g=large: 0.5000")
+
+
+@pytest.mark.parametrize("gate", [{"min": 0}, {"min": 0, "judge": "point"}, {"max_regression": 1}])
+def test_an_undefined_metric_never_passes(gate):
+    undefined = {"note": "Only one class is present."}
+    overall = judged(gate, [figure(NAN, **undefined)], nights(0.8))
+    assert (overall.status, overall.message) == ("fail", "roc_auc is undefined (Only one class is present)")
+    assert judged(gate | {"slices": "g"}, [figure(NAN, slice="g=a", **undefined)]).status == "inconclusive"
+
+
+def test_a_missing_or_empty_interval_is_not_certainty():
+    assert "no interval" in judged({"min": 0.75}, [figure(0.2, NAN)]).message
+    assert judged({"min": 0.75}, [figure(0.0, 0, rows=4)]).status == "inconclusive"
+    assert judged({"min": 0.75}, [figure(0.0, 0, rows=400)]).status == "fail"
+    assert judged({"min": 0.75}, [figure(1.0, 0, rows=400)]).status == "pass"
+    assert judged({"max": 5}, [figure(6, NAN, metric="max_error")]).status == "fail"
+
+
+@pytest.mark.parametrize("scores", [[0.5, 0.5], [0.0, 0.0], [0.9, 0.1]], ids=["constant", "zero", "inverted"])
+def test_a_model_so_broken_that_its_rows_show_no_variation_fails(scores):
+    rows = {"y": [0, 1] * 100, "broken": scores * 100, "good": [0.1, 0.9] * 100}
+    options = {"task": "binary", "label": "y", "metrics": ["roc_auc"], "baseline": True}
+    both = local.compare(rows, models=["good", "broken"], **options)
+    good, broken = (both[name].metrics.assign(model=None).to_dict("records") for name in ("good", "broken"))
+    assert judged({"min": 0.75}, good).status == "pass"
+    assert judged({"min": 0.75}, broken).status == "fail"
+    assert judged({"max_regression": 0.01}, broken, [good] * 3).status == "fail"
+    paired = {"differences": both.differences, "champion": "good"}
+    assert judged({"against": "champion"}, both.metrics.to_dict("records"), **paired).status == "fail"
+
+
+def test_slices_are_picked_by_column_or_name_and_small_ones_skipped():
+    names = ["overall", "g=a", "g=b", "h=a", "g=a & h=a"]
+    rows = [figure(0.8, slice=name, rows=5 if name == "g=b" else 500) for name in names]
+
+    def picked(**gate):
+        return sorted(check.slice for check in judged({"min": 0.5, **gate}, rows).checks)
+
+    assert picked() == ["overall"]
+    assert picked(slices="all") == sorted(names)
+    assert picked(slices=["g", "overall"]) == ["g=a", "g=b", "overall"]
+    assert picked(slices=[["h", "g"], "h=a"]) == ["g=a & h=a", "h=a"]
+    assert picked(slices="g", min_rows=100) == ["g=a"]
+    assert judged({"min": 0.5, "slices": "g", "min_rows": 1000}, rows).status == "inconclusive"
+    assert (
+        judged({"min": 0.5, "slices": "g=z"}, rows).message == "g=z: roc_auc is undefined (no rows are in this slice)"
+    )
+
+
+@pytest.mark.parametrize(
+    ("metric", "usual", "worse", "better", "more"),
+    [
+        ("roc_auc", 0.8, 0.7, 0.9, {}),
+        ("log_loss", 0.4, 0.5, 0.3, {}),
+        ("bias", 0.2, -0.3, -0.1, {}),
+        ("bias", -0.2, -0.3, 0.1, {}),
+        ("own", 5, 5.1, 4.9, {"better": "lower"}),
+    ],
+)
+def test_direction_comes_from_the_metric(metric, usual, worse, better, more):
+    gate, before = {"max_regression": 0.01, **more}, nights(*[usual] * 5, metric=metric)
+    fell = judged(gate, [figure(worse, metric=metric)], before)
+    assert (fell.status, fell.checks[0].regression) == ("fail", pytest.approx(0.1))
+    assert judged(gate, [figure(better, metric=metric)], before).status == "pass"
+
+
+def test_the_reference_is_the_median_of_the_last_runs_that_did_not_fail():
+    outcome = judged({"against": "history", "runs": 3}, [figure(0.8)], nights(0.1, 0.81, 0.84, 0.2, 0.82), failed=[3])
+    assert outcome.checks[0].reference == 0.82
+    assert [(DAY - day).days for day in outcome.reference_dates] == [4, 3, 1]
+
+
+def test_the_reference_is_noisy_too():
+    tonight = [figure(0.77, 0.01)]
+    assert judged({"max_regression": 0}, tonight, nights(0.8, half=0.01)).status == "fail"
+    assert judged({"max_regression": 0}, tonight, nights(0.8, half=0.05, rows=400)).status == "inconclusive"
+
+
+def test_a_fall_within_the_usual_spread_of_nights_is_no_alarm():
+    tonight = [figure(0.75, 0.002)]
+    steady, restless = [0.8, 0.801, 0.799, 0.8, 0.801, 0.799, 0.8], [0.8, 0.76, 0.84, 0.78, 0.82, 0.77, 0.83]
+    assert judged({"max_regression": 0}, tonight, nights(*steady, half=0.002)).status == "fail"
+    assert judged({"max_regression": 0}, tonight, nights(*restless, half=0.002)).status == "inconclusive"
+
+
+def test_a_regression_of_exactly_the_allowance_passes_on_the_point():
+    assert judged({"max_regression": 0.01, "judge": "point"}, [figure(0.79)], nights(0.8)).status == "pass"
+
+
+def test_with_no_earlier_run_a_gate_says_so_and_a_strict_one_can_still_begin():
+    outcome = judged({"max_regression": 0}, [figure(0.8)])
+    assert (outcome.status, outcome.message) == ("inconclusive", "there are no earlier runs that did not fail")
+    strict = {"max_regression": 0, "inconclusive": "fail"}
+    first, later = judged(strict, [figure(0.8)]), judged(strict, [figure(0.8)], nights(0.8))
+    assert (first.status, is_sound([first.to_dict()])) == ("fail", True)
+    assert (later.status, is_sound([later.to_dict()])) == ("fail", False)
+    assert not is_sound([judged({"min": 0.9}, [figure(0.8)]).to_dict()])
+
+
+def test_a_pinned_run_is_the_reference_only_if_it_is_earlier_and_stored():
+    def against(days_ago):
+        return judged({"against": DAY - dt.timedelta(days=days_ago)}, [figure(0.8)], nights(0.9, 0.8), failed=[0])
+
+    assert (against(2).status, against(2).checks[0].reference) == ("fail", 0.9)
+    assert "is not earlier" in against(0).message
+    assert "history has no roc_auc here for the pinned date" in against(9).message
+
+
+def test_the_champion_is_compared_by_the_paired_interval():
+    rows = [figure(0.80, 0.05, model="old"), figure(0.78, 0.05, model="new"), figure(0.81, 0.05, model="next")]
+    pairs = [("new", -0.024, -0.016), ("next", 0.006, 0.014)]
+    differences = pd.DataFrame(pairs, columns=["model", "lower", "upper"]).assign(slice="overall", metric="roc_auc")
+    differences["note"] = None
+    outcome = judged({"against": "champion"}, rows, differences=differences, champion="old")
+    assert [(check.model, check.status) for check in outcome.checks] == [("new", "fail"), ("next", "pass")]
+    only = judged({"against": "champion", "model": "next"}, rows, differences=differences, champion="old")
+    assert only.status == "pass"
+
+
+def test_a_negative_allowance_demands_a_lead_over_the_best_constant():
+    row = figure(0.45, metric="log_loss", baseline=0.5)
+    assert judged({"against": "baseline"}, [row]).status == "pass"
+    assert judged({"against": "baseline", "max_regression": -0.1}, [row]).status == "fail"
+
+
+def test_a_slice_that_vanishes_fails_a_gate_on_rows():
+    def counts(**sizes):
+        return [figure(n, 2 * n**0.5, metric="rows", slice=f"g={name}", rows=n) for name, n in sizes.items()]
+
+    outcome = judged({"max_regression": 500, "slices": "g"}, counts(a=1000), [counts(a=1000, b=2000)] * 3)
+    assert [(check.slice, check.value, check.status) for check in outcome.checks] == [
+        ("g=b", 0, "fail"),
+        ("g=a", 1000, "pass"),
+    ]
+
+
+def test_slices_that_differ_from_night_to_night_do_not_fail_a_job_that_has_one_earlier_run():
+    draws = np.random.default_rng(0).normal(0.8, 0.03, (2, 50))
+    before, tonight = ([figure(v, 0.004, slice=f"g={at}") for at, v in enumerate(night)] for night in draws)
+    gate = {"max_regression": 0, "slices": "g"}
+    assert judged(gate, tonight, [before]).status == "inconclusive"
+    broken = judged(gate, [figure(0.5, 0.004, slice="g=0"), *tonight[1:]], [before])
+    assert [check.slice for check in broken.checks if check.status == "fail"] == ["g=0"]

@@ -1,0 +1,208 @@
+import datetime as dt
+import os
+import signal
+import subprocess
+import sys
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+from deltalake import DeltaTable, write_deltalake
+
+import evalspark as es
+from evalspark._nightly import records
+from evalspark._nightly.delta_store import DeltaStore
+from evalspark._nightly.history import open_store
+from tests.nightly.made_up import DAY, store_run, stored_run
+
+ROOT = Path(__file__).parents[2]
+NEXT = DAY + dt.timedelta(days=1)
+
+
+@pytest.fixture
+def table(spark):
+    name = f"history_{uuid.uuid4().hex}"
+    yield name
+    spark.sql(f"DROP TABLE IF EXISTS {name}").collect()
+
+
+@pytest.fixture(params=["path", "table", "table made by hand"])
+def place(request, tmp_path):
+    if request.param == "path":
+        return {"path": tmp_path / "my history", "table": None}
+    name = request.getfixturevalue("table")
+    if request.param == "table made by hand":
+        empty = open_store(None, name)._to_spark(records.SCHEMA.empty_table())
+        empty.write.partitionBy("name", "run_date").saveAsTable(name)
+    return {"path": None, "table": name}
+
+
+def contents(history):
+    return [(row.name, row.run_date.date(), row.slice, row.value) for row in history.itertuples()]
+
+
+def test_a_rerun_replaces_exactly_its_name_and_date_even_with_fewer_slices(place):
+    store = open_store(**place)
+    store_run(store, "007", DAY, slices="ab", value=0.1)
+    store_run(store, "007", NEXT, slices="a", value=0.2)
+    store_run(store, "modèle v2.1", DAY, slices="", value=0.3)
+    store_run(store, "007", DAY, slices="b", value=0.4)
+
+    assert contents(es.read_history(**place)) == [
+        ("007", DAY, "overall", 0.4),
+        ("007", DAY, "g=b", 0.4),
+        ("007", NEXT, "overall", 0.2),
+        ("007", NEXT, "g=a", 0.2),
+        ("modèle v2.1", DAY, "overall", 0.3),
+    ]
+
+
+def test_a_table_and_a_path_answer_alike_in_any_time_zone(table, tmp_path, set_conf):
+    set_conf("spark.sql.session.timeZone", "Asia/Kolkata")
+    stores = [open_store(tmp_path, None), open_store(None, table)]
+    for store in stores:
+        store_run(store, date=DAY, slices=["it's `x`", "{y}"], value=float("nan"))
+        store_run(store, date=NEXT)
+    queries = {
+        records.Query(): 6,
+        records.Query("churn", first=NEXT, last=NEXT, overall_only=True): 1,
+        records.Query(dates=(DAY,), metrics=("roc_auc", "x' OR 'a'='a")): 3,
+        records.Query(dates=()): 0,
+    }
+    for query, count in queries.items():
+        at_path, in_table = (store.read(query) for store in stores)
+        pd.testing.assert_frame_equal(at_path, in_table)
+        assert len(at_path) == count
+    assert stores[1].read(records.Query())["window_start"][0] == pd.Timestamp("2026-03-10", tz="UTC")
+
+
+def test_jobs_that_write_one_table_at_once_lose_nothing(table):
+    store = open_store(None, table)
+    store_run(store, "first")
+    runs = [(name, day) for name in ("a", "b") for day in (DAY, NEXT)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda run: store_run(store, *run), runs))
+    sizes = es.read_history(table=table).groupby(["name", "run_date"]).size()
+    assert sizes.tolist() == [3] * 5
+
+
+def test_a_delta_table_is_written_with_replace_where_for_that_run_alone(spark, table, monkeypatch):
+    """Spark has no Delta jars here, so this checks what is asked of the writer, and that the predicate is right."""
+    store = open_store(None, table)
+    for name, day in [("churn", DAY), ("churn", NEXT), ("other", DAY)]:
+        store_run(store, name, day, slices="")
+    described = spark.createDataFrame([("Provider", "delta")], "col_name string, data_type string")
+    asked = {}
+    writer = type(described.write)
+    with monkeypatch.context() as patch:
+        patch.setattr(type(spark), "sql", lambda self, statement: described)
+        patch.setattr(writer, "option", lambda self, key, value: asked.update({key: value}) or self)
+        patch.setattr(writer, "mode", lambda self, mode: asked.update(mode=mode) or self)
+        patch.setattr(writer, "saveAsTable", lambda self, name: asked.update(table=name))
+        store_run(store, "churn", DAY)
+    matched = spark.table(table).where(asked.pop("replaceWhere")).select("name", "run_date").collect()
+    assert [tuple(row) for row in matched] == [("churn", DAY)]
+    assert asked == {"mode": "overwrite", "table": table}
+
+
+def test_a_table_that_is_not_a_history_is_left_alone(spark, table):
+    spark.range(3).write.saveAsTable(table)
+    with pytest.raises(es.InputError, match="not evalspark's history"):
+        store_run(open_store(None, table))
+    assert spark.table(table).count() == 3
+    with pytest.raises(es.InputError, match="schema no_such_schema"):
+        open_store(None, "no_such_schema.runs").check()
+    with pytest.raises(es.InputError, match="not a table's name"):
+        open_store(None, "runs; DROP TABLE runs")
+
+
+WRITER = """
+import datetime as dt, sys
+from evalspark._nightly.delta_store import DeltaStore
+from tests.nightly.made_up import DAY, store_run
+path, name, first, last = sys.argv[1:]
+store = DeltaStore(path)
+print("ready", flush=True)
+sys.stdin.readline()
+for turn in range(int(first), int(last)):
+    store_run(store, name, DAY + dt.timedelta(days=turn % 6), slices=map(str, range(200)))
+"""
+
+
+def writers(path, *jobs):
+    """Processes that all begin to write at one moment."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": ROOT}
+    started = [subprocess.Popen([sys.executable, "-c", WRITER, path, *map(str, job)], **pipes) for job in jobs]
+    assert [process.stdout.readline() for process in started] == ["ready\n"] * len(jobs)
+    for process in started:
+        process.stdin.close()
+        process.stdout.close()
+    return started
+
+
+def test_processes_that_start_a_history_and_write_it_at_once_lose_nothing(tmp_path):
+    path = tmp_path / "history"
+    started = writers(path, ("a", 0, 3), ("a", 2, 6), ("b", 0, 6))
+    assert [process.wait(120) for process in started] == [0, 0, 0]
+    assert es.read_history(path).groupby(["name", "run_date"]).size().tolist() == [201] * 12
+
+
+def test_a_writer_killed_at_any_moment_leaves_whole_runs_and_a_rerun_completes_them(tmp_path):
+    path = tmp_path / "history"
+    store = DeltaStore(path)
+    for pause in (0.01, 0.13, 0.37):
+        [process] = writers(path, ("a", 0, 10_000))
+        time.sleep(pause)
+        os.kill(process.pid, signal.SIGKILL)
+        assert process.wait() == -signal.SIGKILL
+        store.check()
+        assert set(store.read(records.Query()).groupby("run_date").size()) <= {201}
+    for day in range(6):
+        store_run(store, "a", DAY + dt.timedelta(days=day))
+    assert es.read_history(path).groupby("run_date").size().tolist() == [3] * 6
+
+
+def test_history_at_a_path_is_a_delta_table_that_any_reader_can_open(tmp_path):
+    store_run(DeltaStore((tmp_path / "history").as_uri()))
+    table = DeltaTable(tmp_path / "history")
+    assert (table.protocol().min_reader_version, table.metadata().partition_columns) == (1, ["name", "run_date"])
+
+
+@pytest.mark.parametrize("path", ["/Volumes/main/ml/h", "dbfs:/Volumes/main/ml/h", "file:///Volumes/m/h", "/dbfs/h"])
+def test_a_volume_is_refused_with_the_remedy(path):
+    with pytest.raises(es.InputError, match=r"\{table: "):
+        es.read_history(path)
+
+
+def test_a_place_that_holds_something_else_is_refused(tmp_path):
+    (tmp_path / "data.csv").write_text("y,p\n")
+    write_deltalake(tmp_path / "sales", pa.table({"amount": [1]}))
+    for path, message in [("", "holds other files"), ("data.csv", "is a file"), ("sales", "not evalspark's history")]:
+        with pytest.raises(es.InputError, match=message):
+            DeltaStore(tmp_path / path).check()
+
+
+def test_reading_a_history_that_is_not_there_makes_nothing(tmp_path):
+    with pytest.raises(es.InputError, match="There is no history"):
+        es.read_history(tmp_path / "histroy")
+    assert not list(tmp_path.iterdir())
+
+
+def test_reading_by_name_and_dates(tmp_path):
+    for name, day in [("churn", DAY), ("churn", NEXT), ("fraud", NEXT)]:
+        store_run(DeltaStore(tmp_path), name, day)
+    runs = es.read_history(tmp_path, name="churn", start="2026-03-11", view="runs")
+    assert runs[["name", "run_date"]].to_numpy().tolist() == [["churn", pd.Timestamp(NEXT)]]
+    assert es.read_history(tmp_path, name="churn", end="2020-01-01").empty
+    with pytest.raises(es.InputError, match="Did you mean 'churn'"):
+        es.read_history(tmp_path, name="chrun")
+
+
+def test_a_later_format_is_refused_rather_than_misread(tmp_path):
+    DeltaStore(tmp_path).replace("churn", DAY, stored_run(format_version=2))
+    with pytest.raises(es.InputError, match="Upgrade evalspark"):
+        es.read_history(tmp_path)
