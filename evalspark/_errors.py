@@ -39,7 +39,7 @@ def pyspark_required() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        if error.name != "pyspark":
+        if (error.name or "").partition(".")[0] != "pyspark":
             raise
         message = "evalspark needs PySpark here: install its [spark] extra, or run: pip install 'pyspark>=3.5'"
         raise ModuleNotFoundError(message, name="pyspark") from None

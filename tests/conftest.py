@@ -20,6 +20,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, suppress_he
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "spark" in item.fixturenames:
+            item.add_marker("on_spark")
+
+
 def pytest_runtest_setup(item):
     if CONNECT and item.get_closest_marker("classic"):
         pytest.skip("needs a classic SparkSession")

@@ -1,0 +1,155 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import evalspark as es
+from evalspark._kernels.spec import Sizes
+from tests.engine import local
+from tests.engine.reference import TASKS, table
+
+BINARY, MULTICLASS, REGRESSION = ({k: v for k, v in options.items() if k != "costs"} for options in TASKS.values())
+HARD = {"task": "multiclass", "label": "k", "prediction": "c"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({**BINARY, "task": "binery"}, "Did you mean 'binary'"),
+        ({**BINARY, "score": "s3"}, "score column 's3' is not in the data. Did you mean .*'s'"),
+        ({**BINARY, "score": None}, "Name a score column"),
+        ({**BINARY, "score": "g"}, "must hold numbers.*pass it as prediction"),
+        ({**BINARY, "score": "v"}, "4 values a row.*multiclass"),
+        ({**BINARY, "prediction": "g"}, "can never be equal"),
+        ({**BINARY, "prediction": "s2"}, "pass probabilities as score"),
+        ({**BINARY, "prediction": "y", "threshold": 0.2}, "threshold has no effect"),
+        ({**BINARY, "threshold": np.nan}, "finite number"),
+        ({**BINARY, "label": "k"}, r"two classes, but 'k' has \d \(\d+ rows\)"),
+        ({**BINARY, "label": "g"}, "Name it with positive"),
+        ({**BINARY, "label": "g", "positive": "x"}, "does not match positive 'x'"),
+        ({**BINARY, "label": "g", "positive": "A"}, "differ only in case"),
+        ({**BINARY, "positive": "yes"}, "has the text 'yes'"),
+        ({**BINARY, "metrics": ["auc_roc"]}, "is not known"),
+        ({**BINARY, "metrics": ["rmse"]}, "is for regression tasks"),
+        ({**BINARY, "metrics": ["cost"]}, "needs costs"),
+        ({**BINARY, "metrics": ["recall_at_fpr_5"]}, "fraction from 0 to 1"),
+        ({**BINARY, "metrics": []}, "metrics is empty"),
+        ({**BINARY, "score": None, "prediction": "y", "metrics": ["roc_auc"]}, "needs a score column"),
+        ({**BINARY, "costs": {"fp": 1}}, "both fp and fn"),
+        ({**BINARY, "costs": {"fp": -1, "fn": -5}}, "cheaper than the right answer"),
+        ({**BINARY, "confidence": 95}, "such as 0.95"),
+        ({**BINARY, "on_invalid": "skip"}, "'error', 'drop'"),
+        ({**BINARY, "slices": ["v"]}, "must hold text, numbers"),
+        ({**BINARY, "custom": {"f1": "1"}}, "built in"),
+        ({**MULTICLASS, "score": "s"}, "a Vector, an array"),
+        ({**MULTICLASS, "label": "c"}, "covers classes 0 to 3.*with classes"),
+        ({**MULTICLASS, "classes": [0, 1, 2]}, "4 values a row, but classes lists 3"),
+        ({**MULTICLASS, "classes": [0, 1, 1, 2]}, "different class values"),
+        ({**MULTICLASS, "costs": [[0, 1], [1, 0]]}, "2 rows, but there are 4 classes"),
+        ({**HARD, "classes": [0, 1, 2, 3]}, "unknown: classes lists"),
+        ({**HARD, "label": "g", "prediction": "g", "metrics": ["kappa_linear"]}, "needs classes"),
+        ({**REGRESSION, "score": "s"}, "has no score"),
+        ({**REGRESSION, "positive": 1}, "does not apply"),
+    ],
+)
+def test_unfit_options_name_the_cause_and_the_remedy(options, message):
+    with pytest.raises(es.InputError, match=message):
+        local.evaluate(table(0), **options)
+
+
+@pytest.mark.parametrize("metrics", [None, ["roc_auc"]])
+def test_invalid_rows_are_counted_by_cause(metrics):
+    data = table(0).astype({"y": object})
+    data.loc[:1, "y"], data.loc[1:3, "s"], data.loc[4, "s"], data.loc[5, "w"] = None, np.nan, -np.inf, -1
+    with pytest.raises(
+        es.InputError,
+        match="6 of 200 rows are invalid: s is NaN in 3; s is infinite in 1; w is negative in 1; y is null in 2",
+    ):
+        local.evaluate(data, weight="w", metrics=metrics, **BINARY)
+    result = local.evaluate(data, weight="w", metrics=metrics, on_invalid="drop", **BINARY)
+    assert (result.rows, result.dropped, result.dropped_by_cause["s is NaN"]) == (194, 6, 3)
+
+
+@pytest.mark.parametrize("metrics", [None, ["roc_auc"]])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda d: d.head(0), "the data is empty"),
+        (lambda d: d.assign(s=np.nan), "all 200 rows are invalid"),
+        (lambda d: d.assign(w=0.0), "weight of zero"),
+        (lambda d: d.assign(y=d["y"] + 1), "inferred only for 0/1"),
+        (lambda d: d.assign(s=[[0.5] * (1 + i % 2) for i in d.index]), "have 1 and 2 values a row"),
+    ],
+)
+def test_unfit_data_is_refused(change, message, metrics):
+    with pytest.raises(es.InputError, match=message):
+        local.evaluate(change(table(0)), weight="w", on_invalid="drop", metrics=metrics, **BINARY)
+
+
+def test_a_score_vector_follows_the_positive_class_or_asks_for_the_order():
+    data = pd.DataFrame({"y": [0, 0, 1, 1], "s": [[0.9, 0.1], [0.7, 0.3], [0.6, 0.4], [0.2, 0.8]]})
+    assert local.evaluate(data, positive=0, **BINARY)["roc_auc"] == 1
+    shifted = data.assign(y=data["y"] + 1)
+    with pytest.raises(es.InputError, match="order with classes"):
+        local.evaluate(shifted, positive=1, **BINARY)
+    assert local.evaluate(shifted, positive=1, classes=[1, 2], **BINARY)["roc_auc"] == 1
+
+
+@pytest.mark.parametrize("rows", [60_000, 9000], ids=["within a chunk", "across chunks"])
+def test_ids_are_refused_as_slices_or_classes_by_name(rows):
+    data = pd.DataFrame({"k": 0, "c": np.arange(60_000), "g": 1})
+    with pytest.raises(es.InputError, match=r"Slicing by 'c'.*50,000.*cluster"):
+        local.evaluate(data, 1, sizes=Sizes(survey_rows=rows), **{**HARD, "prediction": "k"}, slices=["g", "c"])
+    with pytest.raises(es.InputError, match="more than 10,000 distinct values"):
+        local.evaluate(data, 1, sizes=Sizes(survey_rows=rows), **HARD)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda d: d.iloc[1:],
+        lambda d: d.assign(s=np.where(d.index == 3, 0.123, d["s"])),
+        lambda d: d.assign(y=d["y"].to_numpy()[::-1]),
+        lambda d: d.assign(g=d["g"].replace("a", "z")),
+    ],
+    ids=["a row less", "one score", "labels moved", "a new slice"],
+)
+def test_data_that_changes_between_scans_is_an_error(change):
+    job, before = local.plan(table(0), slices=["g"], **BINARY)
+    _, after = local.plan(change(table(0)), slices=["g"], **BINARY)
+
+    class Changing(local.LocalRunner):
+        def run(self, *args, **kwargs):
+            messages, self.table = super().run(*args, **kwargs), after
+            return messages
+
+    with pytest.raises(es.InputError, match="changed while it was being evaluated"):
+        job.run(Changing(before, 2), lambda assembly: assembly.evaluation(0))
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "metric", "reason"),
+    [
+        ({"y": [1, 1], "s": [0.2, 0.9]}, BINARY, "roc_auc", "no label is negative"),
+        ({"y": [0, 0], "s": [0.2, 0.9]}, BINARY, "average_precision", "no label is positive"),
+        ({"y": [0, 1], "s": [0.2, 0.3]}, BINARY, "mcc", "all predictions are the same"),
+        ({"y": [0, 1], "s": [0.2, 1.5]}, BINARY, "ece", "1 row has a score outside"),
+        ({"t": [0.1] * 3, "p": [1.0, 2.0, 3.0]}, REGRESSION, "r2", "constant"),
+        ({"t": [0.0, 0.0, 1.0], "p": [0.0, 2.0, 3.0]}, REGRESSION, "mape", "2 rows have a label of zero"),
+        ({"t": [1.0, 2.0], "p": [-1.0, 2.0]}, REGRESSION, "rmsle", "at or below -1"),
+        ({"t": [1.0, 2.0], "p": [1e200, 2.0]}, REGRESSION, "mse", "too large"),
+    ],
+)
+def test_an_undefined_metric_is_nan_with_its_reason(data, options, metric, reason):
+    row = local.evaluate(data, baseline=True, confidence=0.95, **options).metrics.set_index("metric").loc[metric]
+    assert np.isnan(row["value"])
+    assert reason in row["note"]
+
+
+def test_a_slice_with_no_weight_or_no_valid_row_is_explained():
+    data = table(0).assign(g=lambda d: np.select([d.index < 5, d.index < 9], ["weightless", "invalid"], "fine"))
+    data.loc[:4, "w"], data.loc[5:8, "s"] = 0, np.nan
+    result = local.evaluate(data, weight="w", slices=["g"], on_invalid="drop", baseline=True, confidence=0.9, **BINARY)
+    assert result.slices == ["overall", "g=fine", "g=weightless"]
+    assert set(result.slice(g="weightless").metrics["note"]) == {"every row has a weight of zero"}
+    assert result.notes == ["Left out for having no valid row: 1 slice."]
+    assert result.slice(g="fine")["roc_auc"] == pytest.approx(result["roc_auc"])

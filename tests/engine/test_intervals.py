@@ -1,0 +1,187 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn import metrics as sk
+
+from evalspark._inference.intervals import holm
+from evalspark._kernels.spec import Sizes
+from tests.engine import local
+from tests.engine.reference import TASKS, answers, delong, names, table
+
+Z = stats.norm.ppf(0.975)
+CHALLENGERS = {"binary": ("s", "s2"), "multiclass": ("v", "v2"), "regression": ("p", "p2")}
+# These pick a threshold by a limit, so nudging a weight does not show how they vary.
+STEPWISE = ("recall_at_fpr_0.2", "recall_at_precision_0.6", "max_error")
+
+
+def compared(task, data, **options):
+    shared = {name: value for name, value in TASKS[task].items() if name not in ("score", "prediction")}
+    return local.compare(data, **{"models": CHALLENGERS[task], "metrics": names(task), **shared, **options})
+
+
+@pytest.mark.parametrize("levels", [None, 5])
+@pytest.mark.parametrize("sizes", [local.TINY, Sizes()], ids=["many ranges", "one range"])
+def test_auc_intervals_and_paired_tests_are_delongs(levels, sizes):
+    data = table(0, 1500 if sizes.range_rows > 100 else 300, levels=levels)
+    comparison = compared("binary", data, slices=["g"], metrics=["roc_auc"], sizes=sizes)
+    for name, rows in (("overall", data), ("g=b", data[data["g"] == "b"])):
+        (old, new), covariance = delong(*(rows[column].to_numpy() for column in ("y", "s", "s2")))
+        alone = local.evaluate(data, slices=["g"], confidence=0.95, sizes=sizes, **TASKS["binary"])
+        for result in (alone, comparison["s"]):
+            bounds = old + np.array([-Z, Z]) * covariance[0, 0] ** 0.5
+            assert result.slice(name).interval("roc_auc") == pytest.approx(tuple(bounds), abs=1e-12)
+        error = (covariance[0, 0] + covariance[1, 1] - 2 * covariance[0, 1]) ** 0.5
+        row = comparison.differences.set_index("slice").loc[name]
+        expected = new - old, new - old - Z * error, new - old + Z * error, 2 * stats.norm.sf(abs(new - old) / error)
+        assert tuple(row[["difference", "lower", "upper", "p_value"]]) == pytest.approx(expected, abs=1e-12)
+        assert row["method"] == "paired delong"
+
+
+@pytest.mark.parametrize(("hits", "trials"), [(0, 7), (3, 3), (1, 4), (81, 263)])
+def test_proportions_have_wilsons_interval(hits, trials):
+    data = {"y": [1] * trials + [0] * 5, "p": [1] * hits + [0] * (trials - hits + 5)}
+    result = local.evaluate(data, task="binary", label="y", prediction="p", confidence=0.9)
+    assert result.interval("recall") == pytest.approx(tuple(stats.binomtest(hits, trials).proportion_ci(0.9, "wilson")))
+    assert result.metrics.set_index("metric")["method"]["recall"] == "wilson"
+
+
+def influences(task, data, units):
+    """Each unit's effect on every reference metric, found by nudging its weight."""
+    nudged = [
+        [
+            answers(task, data.assign(w=data["w"] * np.where(units == unit, 1 + step, 1)), "w")
+            for unit in np.unique(units)
+        ]
+        for step in (1e-6, -1e-6)
+    ]
+    return (pd.DataFrame(nudged[0]) - pd.DataFrame(nudged[1])) / 2e-6
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("cluster", [None, "c"])
+def test_variances_match_numerical_derivatives_of_the_reference_metrics(task, cluster, monkeypatch):
+    from evalspark._results import assembly
+
+    data = table(3, 200 if cluster else 36, levels=7).assign(c=lambda d: d["c"] % 16)
+    units = data["c"].to_numpy() if cluster else np.arange(len(data))
+    old, new = CHALLENGERS[task]
+    mine, theirs = influences(task, data.assign(**{old: data[new]}), units), influences(task, data, units)
+    seen = {}
+
+    def record(metric, model, champion, confidence, paired=assembly.paired):
+        (estimate, spread), (other, other_spread) = model, champion
+        together = spread.paired_variance(estimate.influence, other_spread, other.influence) if metric.interval else [0]
+        seen[metric.name] = spread.variance(estimate.influence)[0] if metric.interval else 0, together[0]
+        return paired(metric, model, champion, confidence)
+
+    monkeypatch.setattr(assembly, "paired", record)
+    compared(task, data, weight="w", cluster=cluster)
+    for name in set(mine) - set(STEPWISE):
+        expected = np.square(mine[name]).sum(), np.square(mine[name] - theirs[name]).sum()
+        # DeLong's n - 1 makes the variance of independent rows a little larger.
+        slack = 0.2 if not cluster and name.startswith(("roc_auc", "gini")) else 1e-5
+        assert seen[name] == pytest.approx(expected, rel=slack, abs=1e-14), name
+
+
+@pytest.mark.parametrize("cluster", [None, "c"])
+def test_a_classs_interval_is_that_of_the_class_against_the_rest(cluster):
+    data = table(4, 400, levels=9)
+    options = {"weight": "w", "cluster": cluster, "confidence": 0.95}
+    per_class = local.evaluate(data, **options, **TASKS["multiclass"]).metrics.query("`class` == '2'")
+    scores = np.stack(data["v"])
+    one = data.assign(y=data["k"] == 2, s=scores[:, 2], p=scores.argmax(axis=1) == 2)
+    alone = local.evaluate(one, task="binary", label="y", score="s", prediction="p", **options)
+    assert set(per_class["metric"]) == {"precision", "recall", "f1", "roc_auc"}
+    for row in per_class.itertuples():
+        assert (row.lower, row.upper) == pytest.approx(alone.interval(row.metric), abs=1e-9)
+
+
+def test_a_mean_has_students_interval_and_a_paired_t_test():
+    data = table(5)
+    comparison = compared("regression", data, metrics=["bias", "mae"])
+    error, other = data["p"] - data["t"], data["p2"] - data["t"]
+    assert comparison["p"].interval("bias") == pytest.approx(
+        stats.t.interval(0.95, 199, error.mean(), stats.sem(error))
+    )
+    assert comparison.differences["p_value"][1] == pytest.approx(stats.ttest_rel(other.abs(), error.abs()).pvalue)
+
+
+def test_copies_within_a_cluster_add_no_precision():
+    data = table(6, 100).assign(c=np.arange(100))
+    once, copied = (
+        local.evaluate(each, cluster="c", confidence=0.95, **TASKS["binary"]) for each in (data, pd.concat([data] * 9))
+    )
+    np.testing.assert_allclose(once.metrics[["lower", "upper"]], copied.metrics[["lower", "upper"]], atol=1e-12)
+    assert once.metrics["method"].str.startswith("clustered").all()
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "metric", "reason"),
+    [
+        (lambda d: d.head(6), {}, "log_loss", "too few rows"),
+        (lambda d: d.assign(y=(d.index < 3) * 1), {}, "roc_auc", "too few rows of a class"),
+        (lambda d: d.assign(c=d["c"] % 4), {"cluster": "c"}, "accuracy", "too few effective clusters"),
+        (lambda d: d.assign(c=d["c"] * (1 - d["y"])), {"cluster": "c"}, "recall", "clusters"),
+        (lambda d: d.assign(w=np.where(d.index < 2, 1e6, 1)), {"weight": "w"}, "brier", "too few effective rows"),
+        (lambda d: d.assign(s=d["y"] + d["s"] / 2), {}, "roc_auc", "no variation"),
+        (
+            lambda d: d.assign(s=d["y"] + d["s"] / 2),
+            {"weight": "w", "cluster": "c"},
+            "average_precision",
+            "no variation",
+        ),
+        (lambda d: d, {"metrics": ["recall_at_fpr_0.01"]}, "recall_at_fpr_0.01", "false positives"),
+    ],
+)
+def test_too_little_evidence_gives_a_note_instead_of_an_interval(change, options, metric, reason):
+    row = (
+        local.evaluate(change(table(7)), confidence=0.95, **options, **TASKS["binary"])
+        .metrics.set_index("metric")
+        .loc[metric]
+    )
+    assert np.isfinite(row["value"])
+    assert np.isnan([row["lower"], row["upper"]]).all()
+    assert reason in row["note"]
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("cluster", [None, "c"])
+def test_a_model_does_not_differ_from_itself(task, cluster):
+    column = CHALLENGERS[task][0]
+    differences = compared(task, table(8, 400), models={"a": column, "b": column}, cluster=cluster).differences
+    tested = differences[differences["metric"] != "max_error"]
+    np.testing.assert_allclose(tested[["difference", "lower", "upper"]], 0, atol=1e-12)
+    assert (tested["p_value"] == 1).all()
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_paired_results_do_not_depend_on_partitioning(task):
+    data = table(9, 1200, levels=3)
+    cuts = [(1, Sizes()), (4, Sizes(200, 700, 1 << 20, 150))]
+    whole, cut = (compared(task, data, partitions=n, sizes=sizes, slices=["g"], weight="w") for n, sizes in cuts)
+    pd.testing.assert_frame_equal(whole.differences, cut.differences, atol=1e-11, rtol=1e-8)
+
+
+def test_p_values_are_adjusted_across_slices_and_models_within_a_metric():
+    assert holm(np.array([0.01, np.nan, 0.04, 0.03, 0.005])) == pytest.approx(
+        [0.03, np.nan, 0.06, 0.06, 0.02], nan_ok=True
+    )
+    data = table(10).assign(s3=lambda d: (d["s"] + d["s2"]) / 2)
+    comparison = compared(
+        "binary", data, models=["s2", "s", "s3"], champion="s", slices=["g"], metrics=["roc_auc", "f1"]
+    )
+    assert comparison.models == ["s", "s2", "s3"]
+    for _, family in comparison.differences.groupby("metric"):
+        assert len(family) == 6
+        assert family["p_adjusted"].min() == pytest.approx(min(1, 6 * family["p_value"].min()))
+    difference = sk.roc_auc_score(data["y"], data["s3"]) - sk.roc_auc_score(data["y"], data["s"])
+    assert comparison.differences.query("model == 's3'")["difference"].iloc[0] == pytest.approx(difference)
+
+
+def test_models_are_compared_on_the_rows_valid_for_all():
+    data = table(11)
+    data.loc[:4, "s"], data.loc[3:9, "s2"] = np.nan, np.nan
+    comparison = compared("binary", data, on_invalid="drop")
+    assert (comparison.rows, comparison.dropped, comparison.dropped_by_model) == (190, 10, {"s": 5, "s2": 7})
+    assert comparison["s"]["roc_auc"] == pytest.approx(sk.roc_auc_score(data["y"][10:], data["s"][10:]))
