@@ -51,7 +51,11 @@ def _inverted(result: Evaluation, own: Rows) -> Iterator[Notice]:
 def _constant(result: Evaluation, own: Rows) -> Iterator[Notice]:
     """Some constants' values are known even where baselines were not asked for."""
     known = {"roc_auc": 0.5, "roc_auc_macro": 0.5, "r2": 0.0, "mcc": 0.0}
-    if result.task != "regression" and (weights := result.per_class()["weight"]).sum():
+    if result.task != "regression" and (weights := result.per_class().set_index("class")["weight"]).sum():
+        if (weights > 0).sum() == 1:
+            text = f"Every label is {weights.idxmax()}, so a constant is perfect and these rows cannot judge a model."
+            yield Notice("The labels have one class.", text, "error")
+            return
         known["accuracy"] = weights.max() / weights.sum()
     judged, behind, unproven = 0, [], []
     for name in headlines(result, own):

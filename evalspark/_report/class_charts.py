@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import PowerNorm
+from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 
 from evalspark._errors import counted
 from evalspark._report import drawing, wording
@@ -21,8 +21,13 @@ _MOST_MAPPED_CLASSES = 300
 _MOST_PAIRS = 10
 _MOST_COLOURED, _MOST_CURVES = 6, 100
 _OPEN_ROWS, _MOST_ROWS = 15, 300
-# Roots make the small shares off the diagonal visible.
-_SHADES: dict[str, Any] = {"cmap": "Blues", "norm": PowerNorm(0.5, 0, 1)}
+# Dark text is legible on all of it.
+_PALE = LinearSegmentedColormap.from_list("pale", ["#f7fafc", "#4aa3df"])
+
+
+def _shades() -> PowerNorm:
+    """Roots make the small shares off the diagonal visible."""
+    return PowerNorm(0.5, 0, 1)
 
 
 class Confusion:
@@ -45,7 +50,7 @@ class Confusion:
             involved = self.mistakes[["actual", "predicted"]].to_numpy().ravel().tolist()
             shown = list(dict.fromkeys(involved + shown))[:_LEGIBLE_CLASSES]
         heading = "Confusion matrix" if len(shown) == count else f"The {len(shown)} most confused of {count:,} classes"
-        caption = "Percentages are of the actual class. " + self._commonest()
+        caption = "Each cell has the percentage of its actual class. " + self._commonest()
         return Chart("confusion", heading, caption, lambda ax: self._draw(ax, shown), 3.1 if count <= 4 else 3.9)
 
     def overview(self) -> Chart | None:
@@ -54,7 +59,8 @@ class Confusion:
             return None
 
         def draw(ax: Axes) -> None:
-            image = ax.imshow(self._matrix("share", list(range(count))), interpolation="none", aspect="auto", **_SHADES)
+            shares = self._matrix("share", list(range(count)))
+            image = ax.imshow(shares, "Blues", _shades(), aspect="auto", interpolation="none")
             bar = ax.figure.colorbar(image, ax=ax, ticks=[0, 0.05, 0.25, 0.5, 1], aspect=30)
             drawing.percent_ticks(bar.ax.yaxis)
             at = np.linspace(0, count - 1, 8).round().astype(int)
@@ -68,7 +74,11 @@ class Confusion:
             return None
         top = self.mistakes.head(_MOST_PAIRS)
         rows = [
-            [str(self.classes[row.actual]), str(self.classes[row.predicted]), amount(row.weight), percent(row.share)]
+            [
+                *(wording.shortened(self.classes[i], 30) for i in (row.actual, row.predicted)),
+                amount(row.weight),
+                percent(row.share),
+            ]
             for row in top.itertuples()
         ]
         share = percent(top["weight"].sum() / self.mistakes["weight"].sum())
@@ -95,7 +105,7 @@ class Confusion:
     def _draw(self, ax: Axes, shown: list[int]) -> None:
         shares, weights = self._matrix("share", shown), self._matrix("weight", shown)
         edges, roomy = np.arange(len(shown) + 1) - 0.5, len(shown) <= 4
-        ax.pcolormesh(edges, edges, shares, edgecolors="white", linewidth=0.6, **_SHADES)
+        ax.pcolormesh(edges, edges, shares, edgecolors="white", linewidth=0.6, cmap=_PALE, norm=_shades())
         for (y, x), share in np.ndenumerate(shares):
             if roomy:
                 text = f"{amount(weights[y, x])}\n{percent(share)}"
@@ -104,7 +114,7 @@ class Confusion:
                     "" if not share else "<1" if share < 0.01 else ">99" if 0.99 < share < 1 else f"{100 * share:.0f}"
                 )
             size = 10 if len(shown) == 2 else 8 if len(shown) <= 8 else 7
-            ax.text(x, y, text, ha="center", va="center", size=size, color="white" if share > 0.42 else INK)
+            ax.text(x, y, text, ha="center", va="center", size=size, color=INK)
         ax.set_ylim(edges[-1], edges[0])
         self._label(ax, range(len(shown)), shown)
 
@@ -142,8 +152,8 @@ def class_tables(result: Evaluation) -> list[Table]:
     ]
     header = ["Class", "Rows", *(wording.title(name, capital=True) for name in names)]
     if len(rows) <= _OPEN_ROWS:
-        return [Table(header, rows, "Each class", note)]
-    left_out = f"Left out: {counted(len(frame) - len(rows), 'class')} with a higher F1. per_class() has them all."
+        return [Table(header, rows, "Each class", note, beside=True)]
+    left_out = f"Left out: {counted(len(frame) - len(rows), 'class')} with a higher F1. All are in .per_class()."
     return [
         Table(header, rows[:_OPEN_ROWS], f"The {_OPEN_ROWS} classes with the lowest F1", note),
         Table(

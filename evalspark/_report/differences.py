@@ -43,6 +43,9 @@ class Differences:
         if row.p_adjusted >= 1 - (self.confidence or 0):
             return _UNCLEAR
         gain = estimates.gain(row.metric, row.mine, row.theirs)
+        if wording.describe(row.metric).better == "zero" and row.mine * row.theirs < 0:
+            # The test shows that two biases differ, not which is nearer zero.
+            gain = 0
         return "better" if gain > 0 else "worse" if gain < 0 else "higher" if row.difference > 0 else "lower"
 
     def tiles(self) -> list[Tile]:
@@ -57,25 +60,27 @@ class Differences:
                 made.append(Tile(label, change.text, details, _TONES.get(verdict)))
         return made
 
+    def _answer(self, lead: Any) -> Notice:
+        model, verdict, change, on = lead.model, self.verdict(lead), _change(lead), title(lead.metric)
+        text = f"{number(lead.mine, lead.metric)} against {number(lead.theirs, lead.metric)}."
+        if change.detail:
+            tested = f"{wording.level(self.confidence)} {change.detail}, adjusted p {wording.p_value(lead.p_adjusted)}"
+            text += f" The difference is {change.text} ({tested})."
+        heading = f"{model} is {verdict} than {self.champion} on {on}."
+        if verdict == _UNCLEAR:
+            heading = f"No clear difference between {model} and {self.champion} on {on}."
+        elif verdict == _UNTESTED:
+            heading = f"{model} was not tested against {self.champion} on {on}."
+            text += f" {wording.sentence(lead.note)}" if lead.note else " To test it, compare with confidence=0.95."
+        return Notice(heading, text, _TONES.get(verdict, "info"), leads=True)
+
     def verdicts(self, models: list[str]) -> Iterator[Notice]:
+        """Each model's answer, and the losses that it would hide."""
         for model in models if self.headlines else ():
             lead, *others = (self.overall[model, metric] for metric in self.headlines)
-            verdict, change, on = self.verdict(lead), _change(lead), title(lead.metric)
-            evidence = f"{number(lead.mine, lead.metric)} against {number(lead.theirs, lead.metric)}, a difference of {change.text}"
-            if change.detail:
-                evidence += f" ({wording.level(self.confidence)} {change.detail}; adjusted p {wording.p_value(lead.p_adjusted)})"
-            if verdict == _UNTESTED:
-                why = wording.sentence(lead.note) if lead.note else "To test it, compare with confidence=0.95."
-                yield Notice(f"{model} was not tested against {self.champion} on {on}.", f"{evidence}. {why}", "info")
-            elif verdict == _UNCLEAR:
-                yield Notice(
-                    f"No clear difference between {model} and {self.champion} on {on}.", f"{evidence}.", "info"
-                )
-            else:
-                yield Notice(
-                    f"{model} is {verdict} than {self.champion} on {on}.", f"{evidence}.", _TONES.get(verdict, "info")
-                )
-            if verdict == "worse":
+            on = title(lead.metric)
+            yield self._answer(lead)
+            if self.verdict(lead) == "worse":
                 continue
             if worse := [title(row.metric) for row in others if self.verdict(row) == "worse"]:
                 yield Notice(f"{model} is worse on {joined(worse)}.")
@@ -105,8 +110,8 @@ class Differences:
                 + _ARROWS.get(wording.describe(row.metric).better or "", "")
                 for row in rows
             ]
-            ends = ([getattr(row, part) for row in rows] / scale for part in ("difference", "lower", "upper"))
-            drawing.forest(ax, labels, *ends, colours=[_COLOURS.get(self.verdict(row), GREY) for row in rows])
+            value, lower, upper = np.array([(row.difference, row.lower, row.upper) for row in rows]).T / scale
+            drawing.forest(ax, labels, value, lower, upper, [_COLOURS.get(self.verdict(row), GREY) for row in rows])
             ax.axvline(0, **REFERENCE)
             ax.set_xlabel(f"{'Change' if relative else 'Difference'} from {drawing.plain(self.champion, 16)}")
             if relative or names[0] in wording.PERCENT_METRICS:
@@ -181,9 +186,10 @@ class Differences:
         own = self.sliced[self.sliced["model"] == model]
         if own.empty:
             return own
-        order = slices.ranked(own.assign(value=own["difference"]), self._direction(), 0, self.confidence)
-        order["worse"] = [self.verdict(row) == "worse" for row in order.itertuples()]
-        return order
+        overall = self.overall[model, self.headlines[0]].difference
+        order = slices.ranked(own.assign(value=own["difference"]), self._direction(), overall, self.confidence)
+        # Here a slice is worse where the champion wins it, not where the gain is smaller than overall.
+        return order.assign(worse=[self.verdict(row) == "worse" for row in order.itertuples()])
 
     def _view(self, model: str) -> slices.SliceView:
         def cells(shown: pd.DataFrame) -> list[list[str | Cell]]:
@@ -192,7 +198,7 @@ class Differences:
         metric, header = self.headlines[0], ["Slice", "Rows", *self._header(model)]
         name, axis = "slices" if len(self.challengers) == 1 else f"slices:{model}", f"Difference in {title(metric)}"
         return slices.SliceView(
-            name, metric, axis, 0, "no difference", header, cells, "The comparison's differences has them all."
+            name, metric, axis, 0, "no difference", header, cells, "All are in the result's .differences."
         )
 
     def _header(self, model: str) -> list[str]:

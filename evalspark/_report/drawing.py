@@ -3,7 +3,6 @@
 import io
 import re
 import threading
-import unicodedata
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +14,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from evalspark._report.page import Chart
+from evalspark._report.wording import shortened
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 COLOURS = BLUE, RED, GREEN, PINK, ORANGE, SKY = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"
@@ -55,12 +55,8 @@ def series(index: int) -> dict[str, Any]:
 
 
 def plain(value: object, most: int = 26) -> str:
-    """A user's text as matplotlib will show it literally, with its middle cut out if it is wider than `most` letters."""
-    text = "".join(each if each.isprintable() else " " for each in str(value))
-    widths = [2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in text]
-    if sum(widths) > most:
-        head, tail = (int(np.searchsorted(np.cumsum(w), (most - 1) / 2, "right")) for w in (widths, widths[::-1]))
-        text = f"{text[:head]}…{text[len(text) - tail :]}"
+    """A user's text, shortened, in the form that matplotlib shows literally."""
+    text = shortened(value, most)
     # Dollars would start a formula, and a legend skips a label that starts with an underscore.
     return "\u200b" * text.startswith("_") + text.replace("$", r"\$")
 

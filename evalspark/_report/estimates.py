@@ -89,7 +89,7 @@ def metrics_table(result: Evaluation, own: Rows) -> Table:
         lacking.append("For intervals, evaluate with confidence=0.95.")
     if result.options["baseline"]:
         columns["Best constant"] = [number(row.baseline, name, missing="") for name, row in own.items()]
-        lacking.append("The best constant is the best that one answer for every row can do on that metric.")
+        lacking.append("The best constant gives every row the same answer. A shaded value does not beat it.")
     else:
         lacking.append("To see the best that one answer for every row can do, evaluate with baseline=True.")
     return Table(list(columns), list(zip(*columns.values(), strict=True)), note=" ".join(lacking))

@@ -29,7 +29,7 @@ def _render(template: str, page: Page, sections: list[Section]) -> str:
         .get_template(template)
         .render(
             page=page,
-            notices=sorted(page.notices, key=lambda notice: _TONES.index(notice.tone)),
+            notices=sorted(page.notices, key=lambda notice: (not notice.leads, _TONES.index(notice.tone))),
             sections=[section for section in filled if section.blocks],
         )
     )

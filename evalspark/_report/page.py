@@ -17,6 +17,8 @@ class Notice:
     title: str
     text: str = ""
     tone: Tone = "warning"
+    leads: bool = False
+    """This is the page's answer, so it comes first. The others follow by their tone."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ Block = Chart | Table | Notice | str
 
 @dataclass(frozen=True)
 class Section:
-    """Charts flow side by side, and a string is a paragraph. Blocks that are None are skipped, as are empty sections."""
+    """Charts flow side by side, and a string is a paragraph. Empty blocks and empty sections are skipped."""
 
     title: str
     blocks: Sequence[Block | None]

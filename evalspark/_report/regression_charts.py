@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm
+from matplotlib.colors import LinearSegmentedColormap, LogNorm
 
 from evalspark._report import drawing
 from evalspark._report.drawing import RED, REFERENCE, series
@@ -13,6 +13,7 @@ from evalspark._report.wording import joined, number, percent, title
 from evalspark._results.evaluation import Evaluation
 
 _LEAST_SHARE = 0.005
+_SHADES = LinearSegmentedColormap.from_list("density", ["#dcecf7", "#56b4e9", "#0072b2", "#08264d"])
 
 
 def _inner(bins: pd.DataFrame) -> pd.DataFrame:
@@ -54,7 +55,7 @@ def density(result: Evaluation, model: str = "") -> Chart | None:
         high = max(high, low + step)
         drawn = ax.imshow(
             np.ma.masked_equal(image, 0),
-            cmap="viridis_r",
+            cmap=_SHADES,
             norm=shades,
             origin="lower",
             extent=(low, high, low, high),
@@ -66,6 +67,7 @@ def density(result: Evaluation, model: str = "") -> Chart | None:
         bar.minorticks_off()
         drawing.percent_ticks(bar.ax.yaxis)
         ax.locator_params(nbins=5)
+        ax.grid(False)
         drawing.legend(ax)
 
     caption = quoted({"": result}, "r2") + "Colour is a cell's share of the rows, on a log scale."

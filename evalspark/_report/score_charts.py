@@ -22,8 +22,10 @@ ROC_AXES = ("False positive rate", "True positive rate (recall)")
 
 
 def lines(models: Models) -> list[tuple[Evaluation, dict[str, Any]]]:
-    """Each model, with the style and label of its line."""
-    return [(model, {**series(i), "label": plain(name, 22)}) for i, (name, model) in enumerate(models.items())]
+    """Each model, with the style and label of its line. The first of several is the champion."""
+    champion = [{"color": INK, "linestyle": (0, (6, 2))}] * (len(models) > 1)
+    styles = champion + [series(index) for index in range(len(models))]
+    return [(models[name], {**style, "label": plain(name, 22)}) for name, style in zip(models, styles, strict=False)]
 
 
 def having(models: Models, curve: str) -> bool:
@@ -69,7 +71,7 @@ def roc(models: Models) -> Chart:
         drawing.unit_square(ax, *ROC_AXES)
         drawing.legend(ax)
 
-    caption = quoted(models, "roc_auc") + "Nearer the top left is better. A dot marks the hard classes."
+    caption = quoted(models, "roc_auc") + "Nearer the top left is better. A dot marks the decisions in use."
     return Chart("roc", "ROC curve", caption, draw)
 
 
@@ -133,7 +135,7 @@ def lift(models: Models) -> Chart:
 
     gains = [percent(m.curve("lift")["gain"].iloc[0]) + (f" for {name}" if name else "") for name, m in models.items()]
     return Chart(
-        "lift", "Lift", f"The tenth with the highest scores holds this share of all positives: {joined(gains)}.", draw
+        "lift", "Lift", f"Of all positives, the tenth of rows with the highest scores holds {joined(gains)}.", draw
     )
 
 
@@ -197,7 +199,7 @@ def thresholds(result: Evaluation) -> Chart:
         drawing.legend(ax, 3)
 
     best = result.best_threshold("f1")
-    caption = f"A row is positive from the threshold up. F1 peaks at {number(best.value)}, at {best.threshold:.4g}."
+    caption = f"A row is positive from the threshold up. F1 peaks at {number(best.value)}, near {best.threshold:.4g}."
     return Chart("thresholds", "Metrics against threshold", caption, draw)
 
 
@@ -211,14 +213,15 @@ def thresholds_table(result: Evaluation) -> Table:
             shares.append(total / (tp + fn + fp + tn))
         return [name, threshold, amount(tp + fp), *map(number, shares)]
 
-    rows = [row("In use", f"{result.options['threshold']:g}" if uses_threshold(result) else "", *_operating(result))]
+    rows = [row("In use", repr(result.options["threshold"]) if uses_threshold(result) else "", *_operating(result))]
     criteria = {"cost": "Least cost", "f1": "Best F1", "youden": "Best recall minus FPR"}
     criteria.update({name: name for name in result.options["metrics"] or () if name.startswith("recall_at_")})
     for criterion, name in criteria.items():
         # There may be no costs, or no threshold that meets a limit.
         with suppress(InputError):
             best = result.best_threshold(criterion)
-            threshold = f"{best.threshold:.6g}" if np.isfinite(best.threshold) else "above all"
+            # In full, as a rounded threshold can fall on the other side of a large tie.
+            threshold = repr(best.threshold) if np.isfinite(best.threshold) else "above all"
             rows.append(row(name, threshold, best.tp, best.fn, best.fp, best.tn))
     header = ["Choice", "Threshold", "Predicted positive", "Precision", "Recall", "FPR", "F1", *["Cost"] * bool(prices)]
     note = "The best thresholds were chosen on these rows, so expect slightly less of them on new ones."

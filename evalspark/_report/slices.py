@@ -10,9 +10,11 @@ from matplotlib.axes import Axes
 from scipy import special
 
 from evalspark._errors import counted
+from evalspark._kernels.spec import Array
 from evalspark._report import drawing, wording
 from evalspark._report.drawing import BLUE, GREY, RED, REFERENCE
 from evalspark._report.page import Block, Cell, Chart, Table
+from evalspark._results.slices import _written as written
 
 FEWEST_ROWS = 30
 OPEN_ROWS = 12
@@ -21,42 +23,43 @@ _MOST_SLICINGS = 12
 _DISCOUNT_ROWS = 1000
 
 
-def ranked(slices: pd.DataFrame, better: str | None, reference: float, confidence: float | None) -> pd.DataFrame:
+def ranked(slices: pd.DataFrame, better: str | None, overall: float, confidence: float | None) -> pd.DataFrame:
     """Slices (value, lower, upper, rows) with the worst first, and whether each is `judged` and clearly `worse`.
 
-    The order is by the best value that a slice's interval allows. Of many slices some are unlucky, so the intervals
-    are first widened by Bonferroni's rule.
+    The order is by the best value that a slice's interval allows, except that those clearly better than `overall`
+    follow the rest. Of many slices some are unlucky, so the intervals are first widened by Bonferroni's rule.
     """
     value, lower, upper, rows = (slices[name].to_numpy(float) for name in ("value", "lower", "upper", "rows"))
-    if better == "zero":
-        merit, room, standard = -np.abs(value), np.where(value > 0, value - lower, upper - value), -abs(reference)
-    elif better == "lower":
-        merit, room, standard = -value, value - lower, -reference
-    else:
-        merit, room, standard = value, upper - value, reference
+    sign = -np.where(value < 0, -1, 1) if better == "zero" else -1 if better == "lower" else 1
+    merit = sign * value
+    standard = -abs(overall) if better == "zero" else sign * overall
+    worse = ahead = np.zeros(len(slices), bool)
+    key: Array
     if better is None:
-        key = -rows
+        key = np.where(np.isnan(value), np.nan, -rows)
     elif confidence:
         tail = (1 - confidence) / 2
-        key = merit + room * special.ndtri(tail / len(slices)) / special.ndtri(tail)
+        widening = special.ndtri(tail / len(slices)) / special.ndtri(tail)
+        worst, best = np.sort([merit + sign * (end - value) * widening for end in (lower, upper)], axis=0)
+        worse, ahead = best < standard, worst > standard
+        key = np.where(ahead, worst, best)
     else:
-        key = (merit - standard) * rows / (rows + _DISCOUNT_ROWS)
+        key = (merit - np.nan_to_num(standard)) * rows / (rows + _DISCOUNT_ROWS)
     judged = ~np.isnan(key) & (rows >= FEWEST_ROWS)
-    worse = judged & (key < standard) & bool(confidence and better)
-    order = np.lexsort((np.where(judged, key, -rows), np.isnan(value), ~judged))
-    return slices.assign(judged=judged, worse=worse).iloc[order]
+    order = np.lexsort((np.where(judged, key, -rows), ahead & judged, np.isnan(value), ~judged))
+    return slices.assign(judged=judged, worse=worse & judged).iloc[order]
 
 
 def order_explained(better: str | None, confidence: float | None, subject: str) -> str:
     if better is None:
         return f"The largest slices come first, as {subject} has no better direction."
     how = (
-        "by the best value that each one's interval allows, after widening it for the number of slices"
+        "A slice is ranked by the best value that its interval allows, which holds back small and noisy ones."
         if confidence
-        else "by their gap, discounted for small slices since there are no intervals"
+        else "There are no intervals, so a slice is ranked by its gap from overall, discounted if it is small."
     )
     last = f"under {FEWEST_ROWS} rows or no {'interval' if confidence else 'value'}"
-    return f"Worst first on {subject}: slices are ranked {how}. Those with {last} come last."
+    return f"Worst first on {subject}. {how} Slices with {last} come last."
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,7 @@ class SliceView:
     def chart(self, shown: pd.DataFrame, total: int, by: str = "") -> Chart:
         def draw(ax: Axes) -> None:
             colours = np.where(shown["worse"], RED, np.where(shown["judged"], BLUE, GREY)).tolist()
-            names = [_values(name) if by else name for name in shown["slice"]]
+            names = [_values(text) for text in shown["slice_values"]] if by else list(shown["slice"])
             drawing.forest(ax, names, shown["value"], shown["lower"], shown["upper"], colours)
             if np.isfinite(self.reference):
                 ax.axvline(self.reference, label=self.reference_name, **REFERENCE)
@@ -106,13 +109,15 @@ class SliceView:
                 drawing.percent_ticks(ax.xaxis)
             drawing.legend(ax)
 
-        def _values(name: str) -> str:
-            return name if " & " in by else name.removeprefix(f"{by}=")
-
         first = shown.iloc[0]
         scope = counted(total, "slice") if total == len(shown) else f"The first {len(shown)} of {total:,} slices"
         caption = f"{scope}, led by {first['slice']} at {wording.number(first['value'], self.metric)}."
-        caption += " Orange is clearly worse." * bool(shown["worse"].any())
+        caption += " Orange is clearly worse, allowing for the number of slices." * bool(shown["worse"].any())
         caption += " Grey has too little data to rank." * (not shown["judged"].all())
         name, heading = (f"{self.name}:{by}", f"By {by}") if by else (self.name, "Slices")
         return Chart(name, heading, caption, draw, 0.95 + 0.3 * len(shown))
+
+
+def _values(slice_values: str) -> str:
+    """A slice's name without its columns, for a chart whose title has them."""
+    return ", ".join(written(value) for value in json.loads(slice_values).values())

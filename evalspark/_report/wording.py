@@ -1,7 +1,10 @@
 """Numbers and metrics as a report writes them."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
+
+import numpy as np
 
 from evalspark._metrics.metric import Metric
 from evalspark._metrics.registry import candidates, custom_metric
@@ -38,23 +41,26 @@ def explanation(metric: str, task: str | None = None) -> str:
     return entry.explanation.replace(", as a fraction", "") + direction[entry.better]
 
 
-def number(value: float, metric: str = "", *, signed: bool = False, missing: str = "undefined") -> str:
-    """About four digits, never rounded to zero, and a percentage where `metric` is a relative error."""
+def number(value: float, metric: str = "", *, signed: bool = False, missing: str = "undefined", extra: int = 0) -> str:
+    """About four digits and `extra` more, never rounded to 0 or up to 1. A relative error is a percentage."""
     if math.isnan(value):
         return missing
     value, unit = (100 * value, "%") if metric in PERCENT_METRICS else (value + 0.0, "")
     size, sign = abs(value), "+" if signed and value else ""
     if size and not 1e-4 <= size < 1e12:
-        return f"{value:{sign}.2e}{unit}"
-    decimals = max(0, 3 - int(math.log10(size))) if size >= 1 else 5 if 0 < size < 0.001 else 4
-    return f"{value:{sign},.{decimals}f}{unit}"
+        return f"{value:{sign}.{2 + extra}e}{unit}"
+    decimals = max(0, 3 - int(math.log10(size))) if size > 1 else 5 if 0 < size < 0.001 else 4
+    if 1e-9 < 1 - size < 1e-4:
+        decimals = math.ceil(-math.log10(1 - size))
+    return f"{value:{sign},.{decimals + extra}f}{unit}"
 
 
 def span(lower: float, upper: float, metric: str = "", *, signed: bool = False) -> str:
-    """An interval, or nothing if there is none."""
+    """An interval, with the digits that it takes to tell its ends apart, or nothing if there is none."""
     if math.isnan(lower) or math.isnan(upper):
         return ""
-    return f"{number(lower, metric, signed=signed)} to {number(upper, metric, signed=signed)}"
+    forms = [[number(end, metric, signed=signed, extra=extra) for end in (lower, upper)] for extra in range(4)]
+    return " to ".join(next((ends for ends in forms if ends[0] != ends[1]), forms[0]))
 
 
 def percent(share: float) -> str:
@@ -83,6 +89,16 @@ def joined(items: Sequence[str], most: int = 6) -> str:
     """`a, b and c`, or `a, b and 7 more`."""
     shown = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else list(items)
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def shortened(value: object, most: int) -> str:
+    """One line, with its middle cut out if it is wider than `most` letters."""
+    text = "".join(each if each.isprintable() else " " for each in str(value))
+    widths = [2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in text]
+    if sum(widths) <= most:
+        return text
+    head, tail = (int(np.searchsorted(np.cumsum(w), (most - 1) / 2, "right")) for w in (widths, widths[::-1]))
+    return f"{text[:head]}…{text[len(text) - tail :]}"
 
 
 def sentence(text: str) -> str:

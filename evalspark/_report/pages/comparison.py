@@ -11,7 +11,7 @@ from evalspark._report.wording import joined
 from evalspark._results.comparison import Comparison
 
 _MOST_MODELS = 6
-"""As many as there are colours for their lines."""
+"""More lines than this cannot be told apart."""
 
 
 def page(comparison: Comparison) -> Page:

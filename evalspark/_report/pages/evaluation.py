@@ -13,7 +13,8 @@ _SLICE_METRICS = 4
 
 def page(result: Evaluation) -> Page:
     own, metrics = estimates.own_rows(result), result.metrics
-    scope = [name for name in (result.model, result.slices[0] != "overall" and result.slices[0]) if name]
+    scope = [result.model] if result.model else []
+    scope += [name for name in result.slices[:1] if name != "overall"]
     by_slice, weakest, all_slices = _slices(result, own, metrics)
     tables = {"metrics": metrics}
     if result.task != "regression":
@@ -83,7 +84,8 @@ def _slices(result: Evaluation, own: Rows, metrics: pd.DataFrame) -> tuple[Secti
     names = estimates.headlines(result, own)[:_SLICE_METRICS]
     sliced = metrics[(metrics["slice"] != result.slices[0]) & metrics["class"].isna() & metrics["metric"].isin(names)]
     if sliced.empty:
-        return Section("Slices", []), [], []
+        unranked = "Only metrics of single classes were computed, so slices are not ranked. See the result's .metrics."
+        return Section("Slices", [unranked] * (len(result.slices) > 1)), [], []
     lead, overall = names[0], own[names[0]].value
     better = wording.describe(lead).better
     order = slices.ranked(sliced[sliced["metric"] == lead], better, overall, result.confidence)
@@ -102,16 +104,19 @@ def _slices(result: Evaluation, own: Rows, metrics: pd.DataFrame) -> tuple[Secti
 
     header = ["Slice", "Rows", *(title(name, capital=True) for name in names)]
     view = slices.SliceView(
-        "slices", lead, header[2], overall, "overall", header, cells, "The result's metrics has them all."
+        "slices", lead, header[2], overall, "overall", header, cells, "All are in the result's .metrics."
     )
+    worse, intro = order[order["worse"]], slices.order_explained(better, result.confidence, title(lead))
     notices = [
         Notice(
             f"Weakest slice: {row.slice}.",
-            f"{header[2]} is {number(row.value, lead)} on its {row.rows:,} rows, against {number(overall, lead)} overall. "
-            f"Clearly worse than overall: {order['worse'].sum():,} of {len(order):,} slices.",
+            f"{header[2]} is {number(row.value, lead)} on its {row.rows:,} rows, against {number(overall, lead)} "
+            f"overall. Clearly worse than overall: {len(worse):,} of {len(order):,} slices.",
             "info",
         )
-        for row in order[order["worse"]].head(1).itertuples()
+        for row in worse.head(1).itertuples()
     ]
-    section = Section("Slices", [slices.order_explained(better, result.confidence, title(lead)), *view.blocks(order)])
+    if better and result.confidence and worse.empty and order["judged"].any():
+        intro += " None is clearly worse than overall, so the order may be chance."
+    section = Section("Slices", [intro, *view.blocks(order)])
     return section, notices, [view.chart(order.head(slices.OPEN_ROWS), len(order))]

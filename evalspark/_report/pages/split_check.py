@@ -15,15 +15,15 @@ from evalspark._results.split_check import SplitCheck
 
 _MOST_NOTICES, _MOST_BARS, _MOST_CHARTS, _MOST_ROWS = 12, 15, 6, 300
 _CHECKS = {
-    "shared_keys": ("Shared keys", "No key is on both sides.", "key"),
-    "duplicate_rows": ("Duplicate rows", "Test rows are not copies of train rows.", ""),
-    "time_order": ("Time order", "Train ends before test begins.", "time"),
-    "label_shift": ("Label shift", "The label is distributed alike on both sides.", "label"),
-    "feature_shift": ("Feature shift", "Each feature is distributed alike on both sides.", "columns"),
-    "unseen_categories": ("Unseen categories", "Test has no category that train lacks.", "a categorical feature"),
-    "class_size": ("Class size", "Each class has enough rows on both sides.", "a label of classes"),
-    "size": ("Size", "Both sides are large enough to measure on.", ""),
-    "columns": ("Columns", "Both sides have the same columns, and they could be compared.", ""),
+    "shared_keys": ("Shared keys", "Is a key on both sides?", "key"),
+    "duplicate_rows": ("Duplicate rows", "Are test rows copies of train rows?", ""),
+    "time_order": ("Time order", "Does train run past the start of test?", "time"),
+    "label_shift": ("Label shift", "Is the label distributed differently in test?", "label"),
+    "feature_shift": ("Feature shift", "Is a feature distributed differently in test?", "columns"),
+    "unseen_categories": ("Unseen categories", "Has test a category that train lacks?", "a categorical feature"),
+    "class_size": ("Class size", "Has a class too few rows on either side?", "a label of classes"),
+    "size": ("Size", "Is either side too small to measure on?", ""),
+    "columns": ("Columns", "Is a column missing from one side, or impossible to compare?", ""),
 }
 
 
@@ -40,7 +40,7 @@ def page(check: SplitCheck) -> Page:
     ]
     if len(notices) > _MOST_NOTICES:
         notices[_MOST_NOTICES:] = [
-            Notice(f"{len(notices) - _MOST_NOTICES:,} more.", "The check's findings has them all.", "info")
+            Notice(f"{len(notices) - _MOST_NOTICES:,} more.", "All are in the result's .findings.", "info")
         ]
     distributions = [_distribution(check, row) for row in shift.itertuples()]
     left_out = f"These are the {_MOST_CHARTS} columns of {len(shift):,} that differ most." * (len(shift) > _MOST_CHARTS)
@@ -115,12 +115,13 @@ def _shift_tables(shift: pd.DataFrame) -> list[Table]:
         [
             row.column + " (label)" * (row.role == "label"),
             *(number(row.psi), number(row.noise)),
-            Cell("shifted", tone="warning") if row.shifted else "alike",
+            Cell("shifted", tone="warning") if row.shifted else "not shifted",
         ]
         for row in shift.head(_MOST_ROWS).itertuples()
     ]
     header = ["Column", "PSI", "Chance", "Verdict"]
     note = "PSI measures how far two distributions differ: 0 is not at all. Chance is what sampling alone may give."
+    note += " A column counts as shifted only where the difference is both beyond chance and large enough to matter."
     note += f" Left out: the {len(shift) - len(rows):,} columns with the least PSI." * (len(shift) > len(rows))
     tables = [Table(header, rows[:_MOST_BARS], note=note, beside=True)]
     if rest := rows[_MOST_BARS:]:
