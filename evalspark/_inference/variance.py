@@ -31,7 +31,7 @@ class Spread:
             return self._cell_products(influence, None)
         key = self.evidence.model, influence.name, "square"
         squares: Array = self._sums[key] if key in self._sums else self._rank_squares(influence.name)
-        return squares * np.square(influence.scale)  # type: ignore[no-any-return]
+        return squares * np.square(influence.scale)
 
     def paired_variance(self, influence: Influence, champion: "Spread", theirs: Influence) -> Array:
         """The variance of this model's value minus the champion's."""
@@ -56,12 +56,12 @@ class Spread:
             if self.groups
             else self._sums[0, "weight", "square"]
         )
-        return np.square(self.evidence.scaled_weight) / sums  # type: ignore[no-any-return]
+        return np.square(self.evidence.scaled_weight) / sums
 
     def units(self, estimate: Estimate) -> Array:
         """The effective number of units in the smallest set of rows that the estimate rests on."""
         each = [np.nan_to_num(np.square(rows.value) / self.variance(rows)) for rows in estimate.support]
-        return np.min(each, axis=0) if each else self.all_units  # type: ignore[no-any-return]
+        return np.min(each, axis=0) if each else self.all_units
 
     @cached_property
     def _cells(self) -> tuple[list[Array], Array, Array]:
@@ -113,7 +113,7 @@ class Spread:
             "is,isg->ig", settled.offset, segments["groups"]
         )
         totals = self.evidence.of_lanes(self.found.lanes.sum(each))
-        return totals.sum(axis=1) if averaged else totals  # type: ignore[no-any-return]
+        return totals.sum(axis=1) if averaged else totals
 
     def _rank_squares(self, name: str) -> Array:
         settled, segments, lanes = self.found.settled[name], self.found.segments, self.found.lanes

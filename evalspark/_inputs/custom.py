@@ -27,7 +27,7 @@ def custom_column(data: DataFrame, name: str, text: str, placeholders: dict[str,
         return quoted(value) if isinstance(value, str) else f"({value!r}D)"
 
     try:
-        # Inside coalesce a generator cannot multiply the rows, and beside a plain column an aggregate cannot merge them.
+        # Inside coalesce a generator cannot multiply rows, and beside a plain column an aggregate cannot merge them.
         expression = F.coalesce(F.expr(_PLACEHOLDER.sub(substitute, text)))
         kind = data.select(expression, column(str(placeholders["label"]))).schema[0].dataType
     except AnalysisException as error:

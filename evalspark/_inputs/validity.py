@@ -86,8 +86,8 @@ def _check_binary(totals: Totals, spec: Spec, options: Options) -> None:
         )
     if len(values) > 2:
         raise InputError(
-            f"A binary task has two classes, but {found}. Filter or map the others, pass probabilities as score, or use "
-            "task='multiclass'."
+            f"A binary task has two classes, but {found}. Filter or map the others, pass probabilities as score, "
+            "or use task='multiclass'."
         )
     if options.positive is None and not (everything <= {0, 1} or everything <= {-1, 1}):
         raise InputError(

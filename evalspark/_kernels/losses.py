@@ -35,7 +35,6 @@ def _error(name: str, label: Array, prediction: Array) -> Array:
 
 
 def _score_loss(name: str, label: Array, score: Array) -> Array:
-    result: Array
     if name == "unnormalised":
         result = (np.abs(score.sum(axis=1) - 1) > 1e-3).astype(np.float64)
     elif name == "log_loss":
@@ -49,7 +48,7 @@ def _score_loss(name: str, label: Array, score: Array) -> Array:
         gaps[np.arange(len(label)), label] -= 1
         # scikit-learn halves the score of two classes, so that it equals the binary one.
         result = np.einsum("ij,ij->i", gaps, gaps) / (2 if score.shape[1] == 2 else 1)
-    return result
+    return np.asarray(result)
 
 
 def _in_top(k: int, label: Array, score: Array) -> Array:

@@ -76,10 +76,10 @@ class _Decoder:
         self.numbers[name] = values
         if not np.isfinite(values).all():
             null, by_row = null_mask(column), values.reshape(len(values), -1)
-            nan = np.isnan(by_row).any(axis=1)
+            nan = np.asarray(np.isnan(by_row).any(axis=1))
             self.fault(name, "null", null)
             self.fault(name, "NaN", nan & ~null)
-            self.fault(name, "infinite", np.isinf(by_row).any(axis=1) & ~nan)
+            self.fault(name, "infinite", ~nan & np.isinf(by_row).any(axis=1))
 
     def read_classes(self, name: str) -> None:
         codes, distinct = encode_classes(self.table[name])

@@ -38,9 +38,9 @@ def survey(rows: Rows, slices: list[SliceKey], spec: Spec, needs: Needs) -> Tota
             )
         if needs.calibration:
             _add_calibration(sums, rows, model)
-    for name, values in _spanned(rows, spec, needs).items():
+    for key, values in _spanned(rows, spec, needs).items():
         for end, signed in (("max", values), ("min", -values)):
-            totals["peaks"][name, end] = np.max([slicing.maximum(signed) for slicing in rows.slicings], axis=0)
+            totals["peaks"][key, end] = np.max([slicing.maximum(signed) for slicing in rows.slicings], axis=0)
     for name in needs.moments:
         values, weight = _moment_inputs(name, rows)
         totals["moments"][name] = np.sum([_moments(slicing, values, weight) for slicing in rows.slicings], axis=0)
@@ -52,7 +52,7 @@ def survey(rows: Rows, slices: list[SliceKey], spec: Spec, needs: Needs) -> Tota
 def add_sample(totals: Totals, rows: Rows, rate: float) -> None:
     """The sample only balances the ranges of the sort, so it needs no seed."""
     random = np.random.default_rng()
-    picked = random.integers(0, rows.size, random.binomial(rows.size, rate)) if rows.size else []
+    picked = random.integers(0, rows.size, random.binomial(rows.size, rate)) if rows.size else np.empty(0, int)
     if len(picked):
         where = np.column_stack([slicing.dense_codes()[picked] for slicing in rows.slicings])
         values = (

@@ -133,13 +133,12 @@ def _distances(weights: Array, positions: Array, power: int) -> Array:
     total = weights.sum(axis=1, keepdims=True)
     centred = positions - positions[weights.argmax(axis=1), None]
     moment = (weights * centred).sum(axis=1, keepdims=True)
-    result: Array
     if power == 2:
         result = total * centred**2 - 2 * moment * centred + (weights * centred**2).sum(axis=1, keepdims=True)
     else:
         # Classes are in the order of their positions.
         result = centred * (2 * weights.cumsum(axis=1) - total) + moment - 2 * (weights * centred).cumsum(axis=1)
-    return result
+    return np.asarray(result)
 
 
 def cost(e: Evidence) -> Estimate:

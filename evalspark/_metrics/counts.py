@@ -32,7 +32,7 @@ class Quantity:
 
         def slope() -> Array:
             if op is operator.mul:
-                return op(self.slope(), at(other.value)) + op(at(self.value), other.slope())  # type: ignore[no-any-return]
+                return op(self.slope(), at(other.value)) + op(at(self.value), other.slope())
             if op is operator.truediv:
                 return op(self.slope() - at(value) * other.slope(), at(other.value))
             return op(self.slope(), other.slope())

@@ -91,7 +91,7 @@ class Estimate:
         self.value[undefined] = np.nan
         return self.noting(undefined, reason)
 
-    def noting(self, where: Array, reason: Reason) -> Estimate:
+    def noting(self, where: Array | np.bool_, reason: Reason) -> Estimate:
         """Add a note to the entries that have none yet."""
         fill(self.notes, where, reason)
         return self
@@ -107,6 +107,6 @@ class Estimate:
         return self
 
 
-def fill(notes: Array, where: Array, reason: Reason) -> None:
+def fill(notes: Array, where: Array | np.bool_, reason: Reason) -> None:
     empty = where & np.equal(notes, None)  # type: ignore[call-overload]
     notes[empty] = reason if isinstance(reason, str) else [reason(at) for at in zip(*np.nonzero(empty), strict=True)]

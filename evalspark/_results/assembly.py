@@ -38,7 +38,7 @@ class Assembly:
             metrics = [metric for metric in metrics if metric.needs.losses not in trivial]
         self.found, self.options, self.metrics, self.classes = found, options, metrics, classes
         self.kept = found.rows > 0
-        self.slices = [self._slice(index) for index in np.flatnonzero(self.kept)]
+        self.slices = [self._slice(index) for index in np.flatnonzero(self.kept).tolist()]
         self.models = [self._score(model) for model in range(len(options.models))]
 
     def evaluation(self, model: int) -> Evaluation:
@@ -135,7 +135,7 @@ class Assembly:
 
     def _rows(self, metric: Metric, estimate: Estimate, scored: _Scored) -> Columns:
         e, shape = scored.evidence, estimate.value.shape
-        bounds = scored.spread and interval(metric, estimate, scored.spread, self.options.confidence or 0)
+        bounds = interval(metric, estimate, scored.spread, self.options.confidence or 0) if scored.spread else None
         columns: dict[str, Any] = {
             "metric": metric.name,
             "value": estimate.value,
@@ -146,8 +146,9 @@ class Assembly:
             constants, values = metric.baseline(e)
             defined = np.isfinite(values) & (self.found.weight > 0)
             columns.update(
-                baseline=np.where(defined, values, np.nan), constant=np.where(defined, objects(constants), None)
-            )  # type: ignore[call-overload]
+                baseline=np.where(defined, values, np.nan),
+                constant=np.where(defined, objects(constants), objects([None])),
+            )
         if metric.per_class:
             keep = e.counts.present
             columns.update(

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -80,11 +81,15 @@ def cost_curve(hull: Columns) -> pd.DataFrame:
     return pd.DataFrame({"probability_cost": x, "normalized_cost": cost, "threshold": hull["threshold"][vertex]})
 
 
+def total_cost(costs: dict[str, float], tp: Any, fp: Any, fn: Any, tn: Any) -> Any:
+    return costs["tp"] * tp + costs["fp"] * fp + costs["fn"] * fn + costs["tn"] * tn
+
+
 def best_on_hull(hull: Columns, criterion: str, costs: dict[str, float] | None) -> OperatingPoint:
     """Each criterion is linear in the counts, or a ratio of such, so it is best at a vertex of the hull."""
     tp, fp = hull["tp"], hull["fp"]
     fn, tn = tp[-1] - tp, fp[-1] - fp
-    total = None if costs is None else costs["tp"] * tp + costs["fp"] * fp + costs["fn"] * fn + costs["tn"] * tn
+    total = None if costs is None else total_cost(costs, tp, fp, fn, tn)
     if criterion == "cost":
         if total is None:
             raise InputError("The least cost needs costs. Pass costs={'fp': 1, 'fn': 5} here or to evaluate.")

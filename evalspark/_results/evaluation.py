@@ -148,7 +148,7 @@ class Evaluation(Reportable):
         return Baseline(copy.copy(stored["constant"][row]), float(stored["baseline"][row]))
 
     def slice(self, values: Mapping[str, Any] | str | None = None, /, **named: Any) -> Evaluation:
-        """One slice as a result of its own: `slice(country="DE")`, `slice({"odd.name": 1})` or `slice("country=DE")`."""
+        """One slice's own result: `slice(country="DE")`, `slice({"odd.name": 1})` or `slice("country=DE")`."""
         wanted = values if isinstance(values, str) else {**(values or {}), **named}
         position = self._position_of.get(wanted if isinstance(wanted, str) else lookup_key(wanted))
         if position is None:
@@ -229,7 +229,7 @@ class Evaluation(Reportable):
                     f"{criterion!r} has no threshold here: {self._own('metrics')['note'][self._row(criterion)]}."
                 )
             threshold, tp, fp, fn, tn = (float(cuts[name][at[0]]) for name in ("threshold", "tp", "fp", "fn", "tn"))
-            total = prices and prices["tp"] * tp + prices["fp"] * fp + prices["fn"] * fn + prices["tn"] * tn
+            total = None if prices is None else curves.total_cost(prices, tp, fp, fn, tn)
             return OperatingPoint(threshold, value, tp, fp, fn, tn, total)
         hull = self._charted("hull", "The ROC hull that thresholds come from")
         return curves.best_on_hull(hull, criterion or ("f1" if prices is None else "cost"), prices)

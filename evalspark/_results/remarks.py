@@ -23,8 +23,8 @@ def remarks(e: Evidence, options: Options) -> list[str]:
         outside = any(found.undefined_rows(e.model, name).any() for name in ("log_loss", "brier", "ece"))
         if outside and model.prediction is None and model.threshold == 0.5:
             notes.append(
-                f"The scores in {model.scores[0]!r} are not probabilities, but hard classes use the default threshold of "
-                "0.5. Set threshold; for margins it is usually 0."
+                f"The scores in {model.scores[0]!r} are not probabilities, but hard classes use the default "
+                "threshold of 0.5. Set threshold; for margins it is usually 0."
             )
     if len(options.models) > 1:
         fixed = [

@@ -98,7 +98,7 @@ def _require_format(document: Any, kind: str) -> None:
         raise InputError(f"This is not a stored {kind}: it has no format_version. Pass the text that to_json returned.")
     if document["format_version"] != FORMAT_VERSION:
         raise InputError(
-            f"This {kind} has format_version {document['format_version']!r}, which this evalspark cannot read. Upgrade it."
+            f"This {kind} has format_version {document['format_version']!r}, which needs a newer evalspark. Upgrade it."
         )
     if document.get("kind") != kind:
         raise InputError(f"This is a stored {document.get('kind')}, not a stored {kind}. Use that class's from_json.")

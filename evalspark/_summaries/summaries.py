@@ -32,7 +32,7 @@ class Summaries:
 
     @property
     def total_rows(self) -> int:
-        return round(self.rows.sum() / len(self.spec.slicings))
+        return round(float(self.rows.sum()) / len(self.spec.slicings))
 
     @property
     def weight_scale(self) -> float:

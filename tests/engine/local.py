@@ -1,6 +1,7 @@
 """Run the engine's real stages in this process, so that thousands of cases can be checked without Spark's overhead."""
 
 from collections import defaultdict
+from itertools import pairwise
 from unittest import mock
 
 import numpy as np
@@ -27,7 +28,7 @@ class LocalRunner:
             self.table if with_cluster else self.table.select([n for n in self.table.column_names if n != "cluster"])
         )
         cuts = np.linspace(0, len(table), self.partitions + 1).astype(int)
-        inputs = [table.slice(a, b - a).to_batches(50_000) for a, b in zip(cuts, cuts[1:], strict=False)] + [[]]
+        inputs = [table.slice(a, b - a).to_batches(50_000) for a, b in pairwise(cuts)] + [[]]
         for function, _ in stages:
             shuffled = defaultdict(list)
             for number, batches in enumerate(inputs):
