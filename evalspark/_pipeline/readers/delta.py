@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from urllib.parse import unquote
 
+import pyarrow as pa
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructType
@@ -106,7 +107,7 @@ def _read_listed_files(spark: SparkSession, folder: str, version: int | None, op
         table = DeltaTable(folder, version=version)
         protocol = table.protocol()
         # The log's own paths, as releases of the package escape file_uris() differently.
-        logged: list[str] = table.get_add_actions().column("path").to_pylist() if table.file_uris() else []
+        logged = pa.table(table.get_add_actions())["path"].to_pylist() if table.file_uris() else []
     except (DeltaError, OSError) as error:
         raise InputError(f"{refusal} The deltalake package cannot read it: {error}. {_USE_CONNECTOR}") from None
     features = {"columnMapping"} if protocol.min_reader_version == 2 else set(protocol.reader_features or ())
