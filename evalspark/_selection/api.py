@@ -13,7 +13,6 @@ from pyspark.sql import DataFrame
 from evalspark._errors import InputError, counted
 from evalspark._inputs.frames import as_spark
 from evalspark._selection import limits, tables, verdicts
-from evalspark._selection.boundary import drawable
 from evalspark._selection.candidates import Candidate, candidates_of, single
 from evalspark._selection.contest import Contest
 from evalspark._selection.fits import Fit, Trainer, reason_of
@@ -224,7 +223,7 @@ def _contest(
         if len(distributed) < len(candidates):
             trainers[False] = SklearnTrainer(problem, folds, total)
         contest = Contest(folds, scorer, objective, Progress(total + refits, progress))
-        contest.run(candidates, lambda candidate: trainers[candidate.distributed], draw=drawable(problem))
+        contest.run(candidates, lambda candidate: trainers[candidate.distributed])
         yield contest
 
 

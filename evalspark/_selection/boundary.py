@@ -8,8 +8,10 @@ from evalspark._inputs.columns import column
 from evalspark._selection import stages
 from evalspark._selection.candidates import Candidate
 from evalspark._selection.contest import Entry
+from evalspark._selection.fits import Fit
 from evalspark._selection.folds import Folds
 from evalspark._selection.problem import ESTIMATE, Problem
+from evalspark._selection.progress import Progress
 from evalspark._selection.results import Boundary
 
 CELLS = 100
@@ -17,7 +19,7 @@ POINTS = 600
 MARGIN = 0.05
 
 
-def drawable(problem: Problem) -> bool:
+def _drawable(problem: Problem) -> bool:
     kinds = [problem.schema[name].dataType for name in problem.features]
     return len(kinds) == 2 and all(isinstance(kind, NumericType) for kind in kinds)
 
@@ -28,9 +30,20 @@ def _reads_only_features(problem: Problem, candidate: Candidate) -> bool:
     return bool(problem.vector_input(candidate.estimator)) and not stages.makes_own_label(candidate.estimator)
 
 
+def _with_model(entry: Entry) -> Fit:
+    """Workers keep no models, as they may be large, so the one that is drawn is fitted again."""
+    if entry.fits[0].model is not None:
+        return entry.fits[0]
+    again = Fit(entry.candidate, 0, predict=False, keep_model=True)
+    entry.trainer.fit([again], Progress(1, False))
+    if again.error:
+        raise RuntimeError(again.error)
+    return again
+
+
 def boundary_of(problem: Problem, folds: Folds, entry: Entry) -> Boundary | None:
     """The first fold's model over a grid, with some of the rows."""
-    if not drawable(problem) or not _reads_only_features(problem, entry.candidate):
+    if not _drawable(problem) or not _reads_only_features(problem, entry.candidate):
         return None
     values = [column(name).cast("double") for name in problem.features]
     order = folds.row_order([*problem.features, problem.label])[-1]
@@ -52,7 +65,7 @@ def boundary_of(problem: Problem, folds: Folds, entry: Entry) -> Boundary | None
     cells = folds.frame.sparkSession.range(0, CELLS * CELLS, 1, 1).select(*grid, cell.alias("_es_cell"))
     predicted = np.empty(CELLS * CELLS)
     for index, estimate in (
-        entry.trainer.apply(entry.fits[0], cells, ["_es_cell"]).select("_es_cell", ESTIMATE).collect()
+        entry.trainer.apply(_with_model(entry), cells, ["_es_cell"]).select("_es_cell", ESTIMATE).collect()
     ):
         predicted[index] = estimate
     first, second = problem.features

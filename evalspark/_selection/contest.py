@@ -59,11 +59,10 @@ class Contest:
         self.entries: list[Entry] = []
         self._held: list[Entry] = []
 
-    def run(self, candidates: Sequence[Candidate], trainer_for: Callable[[Candidate], Trainer], draw: bool) -> None:
-        """With `draw`, each candidate keeps its model from the first fold."""
+    def run(self, candidates: Sequence[Candidate], trainer_for: Callable[[Candidate], Trainer]) -> None:
         count = len(self.folds.names)
         for number, candidate in enumerate(candidates):
-            fits = [Fit(candidate, fold, number * count + fold, keep_model=draw and not fold) for fold in range(count)]
+            fits = [Fit(candidate, fold, number * count + fold) for fold in range(count)]
             self.entries.append(Entry(number, candidate, trainer_for(candidate), fits))
         for trainer in dict.fromkeys(entry.trainer for entry in self.entries):
             queue = [(entry, fit) for entry in self.entries if entry.trainer is trainer for fit in entry.fits]
@@ -85,7 +84,7 @@ class Contest:
             pairs = list(alike)
             scores = self.scorer.by_fit(trainer.predictions([fit for _, fit in pairs], (TRAIN, TEST)), kind)
             for entry, fit in pairs:
-                entry.scores |= {(fit.fold, part): scores[fit.number, part] for part in (TRAIN, TEST)}
+                entry.scores |= {(fit.fold, part): scores(fit.number, part) for part in (TRAIN, TEST)}
                 trainer.release(fit, (TRAIN,))
         finished = [entry for entry, fit in batch if fit is entry.fits[-1]]
         if self.objective:
@@ -102,7 +101,7 @@ class Contest:
             tested = group[0].trainer.predictions([fit for entry in group for fit in entry.fits], (TEST,))
             scores = self.scorer.by_candidate(tested, kind, len(self.folds.names), self.folds.cluster)
             for entry in group:
-                entry.pooled = scores[entry.number,]
+                entry.pooled = scores[entry.number]
 
     def _keep_leaders(self, finished: list[Entry], objective: Objective) -> None:
         held = self._held + finished
@@ -124,7 +123,7 @@ class Contest:
         entry.trainer.fit([fit], self._progress)
         if fit.error or not fit.predict:
             return fit, {}
-        return fit, self.scorer.by_fit(entry.trainer.predictions([fit], (TRAIN,)), fit.score_kind)[number, TRAIN]
+        return fit, self.scorer.by_fit(entry.trainer.predictions([fit], (TRAIN,)), fit.score_kind)(number, TRAIN)
 
 
 def needs_pooling(entries: Sequence[Entry], metric: str) -> bool:

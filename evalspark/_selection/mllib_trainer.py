@@ -17,12 +17,12 @@ from pyspark.sql import functions as F
 
 from evalspark._inputs.columns import column
 from evalspark._kernels.fitting import TESTED
-from evalspark._selection import stages
+from evalspark._selection import linear, stages
 from evalspark._selection.assembler import FEATURES, Assembler
 from evalspark._selection.candidates import Candidate
 from evalspark._selection.fits import EVERYTHING, TEST, TRAIN, Fit, reason_of
 from evalspark._selection.folds import FOLD, Folds
-from evalspark._selection.problem import ESTIMATE, FIT, PART, SCORE, Problem
+from evalspark._selection.problem import ESTIMATE, FIT, PART, SCORE, Problem, is_vector
 from evalspark._selection.progress import Progress
 
 LABEL, WEIGHT, SHARE, ROLE = "_es_label", "_es_weight", "_es_share", "_es_role"
@@ -46,6 +46,11 @@ class MllibTrainer:
         self.capacity = max(FITS_SCORED_TOGETHER, parallelism)
         assembled = problem.features and any(problem.vector_input(c.estimator) for c in candidates)
         self._assembler = Assembler(problem.features) if assembled else None
+        # Copies of the features for linear models' formulas, if there is any such model and no feature is a Vector.
+        simple = len(problem.features) <= linear.MOST_FEATURES
+        simple = simple and not any(is_vector(problem.schema[name]) for name in problem.features)
+        wanted = simple and any(type(candidate.estimator) in linear.ESTIMATORS for candidate in candidates)
+        self._plain = [f"_es_plain_{index}" for index in range(len(problem.features) if wanted else 0)]
         self._rows = self._cache(self._prepare(candidates))
 
     def _prepare(self, candidates: Sequence[Candidate]) -> DataFrame:
@@ -63,6 +68,9 @@ class MllibTrainer:
             added.append(column(problem.fit_weight).cast("double").alias(WEIGHT))
         if any(candidate.fraction < 1 for candidate in candidates):
             added.append(folds.share(problem.options.seed).alias(SHARE))
+        added += [
+            column(name).cast("double").alias(copy) for name, copy in zip(problem.features, self._plain, strict=False)
+        ]
         if self._assembler:
             rows = self._assembler.assemble(rows)
             added.append(F.col(FEATURES))
@@ -128,13 +136,21 @@ class MllibTrainer:
         model = estimator.fit(rows.where(F.col(ROLE) > 0))
         fit.fit_seconds = time.perf_counter() - started
         fit.model_bytes = stages.estimated_bytes(stages.predictor_of(model))
-        transformed = model.transform(rows)
-        fit.model = _Fitted(estimator, model, self._class_order(estimator, transformed))
-        fit.score_kind, answers = self._answers(fit.model, transformed)
+        formulas = linear.answers(model, self._plain, self._problem.target.positive) if self._plain else None
+        if formulas:
+            fit.model = _Fitted(estimator, model, list(range(len(self._problem.class_texts))))
+            fit.score_kind = "none" if formulas[1] is None else "probability"
+            named = zip(formulas, (ESTIMATE, SCORE), strict=True)
+            answers = [formula.alias(name) for formula, name in named if formula is not None]
+            transformed = rows
+        else:
+            transformed = model.transform(rows)
+            fit.model = _Fitted(estimator, model, self._class_order(estimator, transformed))
+            fit.score_kind, answers = self._answers(fit.model, transformed)
         if fit.predict:
             part = F.when(F.col(ROLE) == TESTED, TEST).otherwise(TRAIN).alias(PART)
             predictions = transformed.select(*self._problem.hidden_names, *answers, F.lit(fit.number).alias(FIT), part)
-            fit.predictions = self._cache(predictions)
+            fit.predictions = predictions if formulas else self._cache(predictions)
             predicted = self._predict(fit)
             if stages.may_drop_rows(estimator) and predicted != rows.count():
                 fit.warnings.append("The model drops some rows rather than predict them, so its scores leave them out.")

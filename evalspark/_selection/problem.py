@@ -187,7 +187,9 @@ class Problem:
 def _features(schema: T.StructType, features: object, label: str) -> list[str]:
     if features is None:
         return []
-    given: list[Any] = list(features) if isinstance(features, Iterable) and not isinstance(features, str) else [features]
+    given: list[Any] = (
+        list(features) if isinstance(features, Iterable) and not isinstance(features, str) else [features]
+    )
     fields = [find_field(schema, name, "feature") for name in given]
     names = [field.name for field in fields]
     if not names:

@@ -2,11 +2,12 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from scipy.special import ndtri
 
@@ -16,6 +17,7 @@ from evalspark._metrics.choice import choose_metrics
 from evalspark._metrics.metric import Metric
 from evalspark._metrics.registry import custom_metric, lookup
 from evalspark._results.evaluation import Evaluation
+from evalspark._selection.fits import PARTS
 from evalspark._selection.problem import ESTIMATE, FIT, PART, SCORE, Problem
 from evalspark._selection.ranking import Objective
 
@@ -150,20 +152,27 @@ class Scorer:
         options["confidence"] = options["confidence"] or (CONFIDENCE if with_interval else None)
         return evaluate(predicted, **options)
 
-    def _by_group(self, predicted: DataFrame, by: list[str], kind: str, **more: Any) -> dict[Any, dict[str, Score]]:
-        names = [metric.name for metric in self._names(kind, self._every_metric) if not metric.per_class]
-        groups = evaluate_groups(predicted, by, metrics=names, **self._shared(kind), **more)
+    def _by_group(self, predicted: DataFrame, group: Column, kind: str, **more: Any) -> dict[int, dict[str, Score]]:
+        metrics = [metric for metric in self._names(kind, self._every_metric) if not metric.per_class]
+        names, options = [metric.name for metric in metrics], self._shared(kind) | more
+        if not self._options.custom and all(metric.requires in _BEYOND["none"] for metric in metrics):
+            options.pop("prediction", None)
+        groups = evaluate_groups(predicted.withColumn(FIT, group.cast("int")), [FIT], metrics=names, **options)
         nothing = Score(math.nan, math.nan, math.nan, 0, "no row has any weight")
-        scores = {key: scores_of(result) for key, result in groups.items()}
+        scores = {key: scores_of(result) for (key,), result in groups.items()}
         return defaultdict(lambda: dict.fromkeys([*names, *self._options.custom], nothing), scores)
 
-    def by_fit(self, predicted: DataFrame, kind: str) -> dict[tuple[int, int], dict[str, Score]]:
-        """By each fit's number and part."""
-        return self._by_group(predicted, [FIT, PART], kind)
+    def by_fit(self, predicted: DataFrame, kind: str) -> Callable[[int, int], dict[str, Score]]:
+        """Scores by a fit's number and part."""
+        # The engine groups one column faster than two.
+        scores = self._by_group(predicted, F.col(FIT) * len(PARTS) + F.col(PART), kind)
+        return lambda number, part: scores[number * len(PARTS) + part]
 
     def by_candidate(
         self, predicted: DataFrame, kind: str, folds: int, cluster: str | None
-    ) -> dict[tuple[int], dict[str, Score]]:
+    ) -> dict[int, dict[str, Score]]:
         """Each candidate's folds together, with standard errors."""
-        merged = predicted.withColumn(FIT, F.floor(F.col(FIT) / folds))
-        return self._by_group(merged, [FIT], kind, confidence=CONFIDENCE, cluster=self._options.cluster or cluster)
+        candidate = F.floor(F.col(FIT) / folds)
+        return self._by_group(
+            predicted, candidate, kind, confidence=CONFIDENCE, cluster=self._options.cluster or cluster
+        )

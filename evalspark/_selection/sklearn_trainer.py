@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 from pyspark import cloudpickle
@@ -18,6 +19,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import types as T
 
 from evalspark._inputs.columns import column
+from evalspark._inputs.frames import from_pandas
 from evalspark._kernels import fitting
 from evalspark._selection.fits import Fit, reason_of
 from evalspark._selection.folds import Folds
@@ -27,6 +29,7 @@ from evalspark._summaries.shipping import ship_kernels
 
 HELD_BYTES = 128 * 2**20
 MOST_HELD_FITS = 2_000
+BYTES_PER_SCORING_TASK = 2 * 2**20
 # Progress is known only when a job ends, so a long search is cut into about this many.
 JOBS = 10
 LEAST_FITS_PER_JOB = 60
@@ -130,7 +133,8 @@ class SklearnTrainer:
 
     def predictions(self, fits: Sequence[Fit], parts: Sequence[int]) -> DataFrame:
         rows = [(fit.number, part, blob) for fit in fits for part, blob in fit.predictions.items() if part in parts]
-        packed = self._spark.createDataFrame(rows, "fit int, part int, blob binary")
+        tasks = math.ceil(sum(len(blob) for _, _, blob in rows) / BYTES_PER_SCORING_TASK)
+        packed = from_pandas(pd.DataFrame(rows, columns=["fit", "part", "blob"]), self._spark).coalesce(tasks)
         labels = [T.StructField(FIT, T.IntegerType()), T.StructField(PART, T.IntegerType())]
         schema = T.StructType([*self._carried_fields, *self._answer_fields(fits[0]), *labels])
         unpack = partial(fitting.unpack_predictions, carried=self._carried, names=schema.names)

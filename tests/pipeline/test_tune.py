@@ -40,6 +40,7 @@ def test_flags_describe_a_search_whose_result_and_model_are_written(spark, table
     printed = json.loads(capsys.readouterr().out)
     assert (printed["format_version"], printed["rows"], printed["best_params"]) == (1, 60, expected.best_params_)
     assert printed["best_score"] == pytest.approx(expected.best_score_, abs=1e-9)
+    assert {"r2", "rmse"} <= {row["metric"] for row in printed["metrics"]}
     assert pd.read_csv("trials.csv")["score"][0] == pytest.approx(expected.best_score_, abs=1e-9)
     assert pickle.loads(Path("best.pkl").read_bytes()).coef_ == pytest.approx(expected.best_estimator_.coef_)
 

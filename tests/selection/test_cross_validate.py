@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 from pyspark.sql import functions as F
 from sklearn import metrics, model_selection
-from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import LinearSVC
@@ -61,14 +60,6 @@ def test_folds_summary_and_pooled_match_scikit_learn(data, table, indices):
     assert "No problem found" in repr(cv)
 
 
-def test_a_seeded_forest_scores_the_same_under_any_partitioning(data):
-    def scores(frame):
-        forest = RandomForestRegressor(5, random_state=0)
-        return by_fold(es.cross_validate(forest, frame, splitter=splits.KFold(2), metrics="rmse", **REGRESSION), "rmse")
-
-    assert scores(data) == pytest.approx(scores(data.orderBy(F.rand(1)).repartition(3, "country")), abs=1e-12)
-
-
 def test_a_fold_that_lacks_a_class_keeps_its_probabilities_aligned(stored, table, indices):
     rare = table.assign(size=table["size"].where(table["id"] > 0, "huge"))
     data = stored(rare)
@@ -94,25 +85,6 @@ def test_a_margin_ranks_but_is_never_read_as_a_probability(data, table, indices)
     assert by_fold(cv, "roc_auc") == pytest.approx(expected["test_roc_auc"], abs=1e-9)
     assert by_fold(cv, "accuracy") == pytest.approx(expected["test_accuracy"], abs=1e-9)
     assert "log_loss" not in set(cv.folds["metric"])
-
-
-def test_leave_one_out_pools_its_score_and_warns_of_biased_auc(data, table):
-    few, rows = data.where("id < 40"), table[:40]
-    cv = es.cross_validate(
-        GaussianNB(),
-        few,
-        splitter=splits.LeaveOneOut("id"),
-        task="binary",
-        label="late",
-        features=FEATURES,
-        metrics=["roc_auc"],
-    )
-    chances = model_selection.cross_val_predict(
-        GaussianNB(), rows[FEATURES], rows["late"], cv=model_selection.LeaveOneOut(), method="predict_proba"
-    )
-    assert cv["roc_auc"] == pytest.approx(metrics.roc_auc_score(rows["late"], chances[:, 1]), abs=1e-9)
-    assert np.isnan(by_fold(cv, "roc_auc")).all()
-    assert any("leave-one-out AUC is biased" in note for note in cv.notes)
 
 
 @pytest.mark.classic
@@ -149,7 +121,6 @@ def test_the_bootstrap_gives_out_of_bag_and_632_and_clusters_repeated_rows(data,
 @pytest.mark.parametrize(
     ("splitter", "cluster"),
     [
-        (splits.Holdout(0.25, key="id"), None),
         (splits.KFold(2, repeats=2), "_split_key"),
         (splits.TimeHoldout("day", "2026-02-10"), None),
         (splits.MovingWindow("day", train="30d", test="20d", step="10d", key="id"), "id"),

@@ -66,6 +66,22 @@ def test_both_kinds_of_estimator_meet_on_the_same_bootstrap_rows(data):
     assert search.best.bootstrap["estimate_632"].notna().all()
 
 
+def test_both_kinds_take_the_same_weights_and_the_same_share_of_the_rows(data):
+    options = REGRESSION | {"splitter": HOLDOUT, "fit_weight": "weight", "fractions": [0.3]}
+    ours, theirs = (es.learning_curve(model, data, **options).points for model in (LinearRegression(), LeastSquares()))
+    assert ours["train_rows"][0] == theirs["train_rows"][0] < 80
+    assert ours["score"][0] == pytest.approx(theirs["score"][0], abs=1e-9)
+
+
+def test_a_model_that_lacks_probabilities_is_ranked_by_its_margin(data):
+    model = LinearSVC(maxIter=1, labelCol="late")
+    cv = es.cross_validate(model, assembled(data), splitter=HOLDOUT, task="binary", label="late", metrics="roc_auc")
+    [fold] = HOLDOUT.split(assembled(data))
+    rows = model.fit(fold.train).transform(fold.test).collect()
+    expected = metrics.roc_auc_score([row.late for row in rows], [row.rawPrediction[1] for row in rows])
+    assert cv["roc_auc"] == pytest.approx(expected, abs=1e-9)
+
+
 @pytest.mark.parametrize("own_indexer", [False, True])
 def test_probabilities_follow_the_classes_when_training_lacks_one(data, own_indexer):
     [fold] = HOLDOUT.split(data)
@@ -92,7 +108,7 @@ def test_probabilities_follow_the_classes_when_training_lacks_one(data, own_inde
 def test_a_seeded_forest_scores_the_same_under_any_partitioning(data):
     def score(frame):
         forest = RandomForestRegressor(numTrees=3, maxDepth=2, seed=1)
-        return es.cross_validate(forest, frame, splitter=HOLDOUT, metrics="rmse", **REGRESSION)["rmse"]
+        return es.cross_validate(forest, frame, splitter=splits.Holdout(), metrics="rmse", **REGRESSION)["rmse"]
 
     assert score(data) == pytest.approx(score(data.repartition(3, "country")), abs=1e-12)
 
@@ -112,6 +128,7 @@ def test_the_callers_cache_stays_and_ours_goes(spark, data, table):
     own.unpersist()
     model = LeastSquares().fit(table[["a", "b"]], table["amount"])
     assert search.holdout["r2"] == pytest.approx(model.score(table[["a", "b"]][:50], table["amount"][:50]), abs=1e-9)
+    assert any("not untouched" in note and "50 rows" in note for note in search.notes)
     assert search.best.boundary.predicted[0, -1] > search.best.boundary.predicted[-1, 0]
 
 
@@ -166,8 +183,9 @@ def test_a_bad_call_names_its_cause(data, changes, message):
 
 def test_the_evaluator_is_saved_and_loaded_with_its_options(data, table, tmp_path):
     evaluator = Evaluator(task="binary", metric="f2", label="outcome", positive="churn", score="a", threshold=0.2)
-    evaluator.save(str(tmp_path / "evaluator"))
-    loaded = Evaluator.load(str(tmp_path / "evaluator"))
+    CrossValidator(estimator=LinearSVC(), estimatorParamMaps=[{}], evaluator=evaluator).save(str(tmp_path / "saved"))
+    loaded = CrossValidator.load(str(tmp_path / "saved")).getEvaluator()
+    assert Evaluator.load(str(tmp_path / "saved" / "evaluator")).extractParamMap() == loaded.extractParamMap()
     assert loaded.isLargerBetter()
     assert loaded.evaluate(data) == pytest.approx(metrics.fbeta_score(table["late"], table["a"] >= 0.2, beta=2))
     assert loaded.evaluate(data, {loaded.metric: "recall"}) == metrics.recall_score(table["late"], table["a"] >= 0.2)

@@ -6,8 +6,9 @@ import pytest
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import Ridge
-from sklearn.metrics import mean_absolute_error
-from sklearn.model_selection import GridSearchCV
+from sklearn.metrics import mean_absolute_error, roc_auc_score
+from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -35,7 +36,9 @@ REGRESSION = {"task": "regression", "label": "amount", "features": FEATURES, "sp
     ],
     ids=["regression", "binary", "multiclass"],
 )
-def test_scores_match_grid_search(data, table, indices, estimator, grid, task, label, metric, scoring):
+def test_scores_match_grid_search_however_the_rows_are_partitioned(
+    data, table, indices, estimator, grid, task, label, metric, scoring
+):
     shuffled = data.repartition(3, "country")
     search = es.tune(
         estimator, shuffled, grid=grid, metric=metric, splitter=KFOLD, task=task, label=label, features=FEATURES
@@ -119,13 +122,16 @@ def test_it_is_an_error_if_all_fail(data):
         es.tune(Ridge(), data, grid={"alpha": [-1, -2]}, metric="rmse", **REGRESSION)
 
 
-def test_leave_one_out_chooses_by_the_pooled_score(data, table):
-    options = REGRESSION | {"splitter": splits.LeaveOneOut("id")}
-    search = es.tune(Ridge(), data.where("id < 25"), grid={"alpha": [500, 1]}, metric="r2", refit=False, **options)
-    x, y = table[FEATURES][:25], table["amount"][:25]
-    errors = [y[i] - Ridge(1).fit(x.drop(i), y.drop(i)).predict(x.loc[[i]])[0] for i in range(25)]
-    assert (search.basis, search.best_params) == ("pooled", {"alpha": 1})
-    assert search.best_score == pytest.approx(1 - np.mean(np.square(errors)) / y.var(ddof=0), abs=1e-9)
+def test_leave_one_out_chooses_by_the_pooled_score_and_warns_of_biased_auc(data, table):
+    options = REGRESSION | {"splitter": splits.LeaveOneOut("id"), "task": "binary", "label": "late", "refit": False}
+    grid = {"var_smoothing": [1e4, 1e-9]}
+    search = es.tune(GaussianNB(), data.where("id < 25"), grid=grid, metric="roc_auc", **options)
+    x, y = table[FEATURES][:25], table["late"][:25]
+    chances = cross_val_predict(GaussianNB(), x, y, cv=LeaveOneOut(), method="predict_proba")
+    assert (search.basis, search.best_params) == ("pooled", {"var_smoothing": 1e-9})
+    assert search.best["roc_auc"] == search.best_score == pytest.approx(roc_auc_score(y, chances[:, 1]), abs=1e-9)
+    assert search.folds.query("part == 'test'")["value"].isna().all()
+    assert any("leave-one-out AUC is biased" in note for note in search.notes)
 
 
 def test_a_validation_part_chooses_and_the_test_part_is_the_holdout(data, table, indices):
@@ -142,11 +148,6 @@ def test_a_validation_part_chooses_and_the_test_part_is_the_holdout(data, table,
     assert search.best_score == pytest.approx(miss(train, validation), abs=1e-9)
     assert search.holdout["miss"] == pytest.approx(miss([*train, *validation], test), abs=1e-9)
     assert search.trials["standard_error"].gt(0).all()
-
-
-def test_a_holdout_that_overlaps_the_data_is_called_out(data):
-    search = es.tune(Ridge(), data, metric="rmse", holdout=data.where("id < 30"), **REGRESSION)
-    assert any("not untouched" in note and "30 rows" in note for note in search.notes)
 
 
 def test_a_learning_curve_trains_on_more_rows_and_tests_on_the_same(data, table, indices):

@@ -150,7 +150,8 @@ def command(
         job = job.model_copy(update={"split": job.split.model_copy(update={"seed": options.seed})})
 
     result, about = _run(job)
-    document = result.to_dict() | {"input": about}
+    document = result.to_dict()
+    document |= {"metrics": (document["holdout"] or document["best"]["pooled"])["metrics"], "input": about}
     # Print first, so that a file that cannot be written does not cost the result.
     if output.json:
         terminal.print_json(document)
