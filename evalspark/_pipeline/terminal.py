@@ -17,10 +17,14 @@ from rich.text import Text
 from evalspark._pipeline import spark_log
 
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_showing_progress: list[Console] = []
 
 
 def _console(*, stderr: bool = False) -> Console:
     console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if console.is_terminal and _showing_progress:
+        # Only its own console can print above a progress line, rather than into it.
+        return _showing_progress[-1]
     if not console.is_terminal and "COLUMNS" not in os.environ:
         # A log file has no edge to wrap at.
         console.width = 10_000
@@ -94,7 +98,7 @@ class _SparkStage(ProgressColumn):
 @contextmanager
 def progress(doing: str) -> Iterator[Callable[[str], None]]:
     """On a terminal, show what is going on and for how long. Yields a function that changes the words."""
-    console = _console(stderr=True)
+    console = Console(stderr=True)
     if not console.is_terminal:
         yield lambda words: None
         return
@@ -102,4 +106,8 @@ def progress(doing: str) -> Iterator[Callable[[str], None]]:
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn(), _SparkStage()
     with Progress(*columns, console=console, transient=True, refresh_per_second=4, redirect_stdout=False) as display:
         task = display.add_task(_text(doing).plain, total=None)
-        yield lambda words: display.update(task, description=_text(words).plain)
+        _showing_progress.append(console)
+        try:
+            yield lambda words: display.update(task, description=_text(words).plain)
+        finally:
+            _showing_progress.pop()

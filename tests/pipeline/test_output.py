@@ -24,3 +24,13 @@ def test_csv_cannot_start_a_formula(tmp_path):
     assert header == ["'=name", "value", "rows"]
     assert [row[0] for row in rows] == ["'=1+1", "'+cmd", "'-2+3", "'@SUM(A1)", "'\t=1", "a\r=1", "-1", "plain"]
     assert rows[0][1:] == ["-0.30000000000000004", "3"]
+
+
+def test_a_note_clears_the_progress_line_first(monkeypatch, capsys):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    with terminal.progress("Reading [red]"):
+        terminal.note("Skipped a title.")
+    shown = capsys.readouterr().err
+    assert "Reading [red]" in shown
+    assert "\x1b[2KSkipped a title.\n" in shown
