@@ -1,0 +1,79 @@
+# Every target sets up what it needs: a virtual environment, Java, and for test-browser, Chromium.
+
+PYTHON ?= python3
+PYTEST_ARGS ?=
+
+READY := .venv/.ready
+OLDEST := .venv-oldest/.ready
+RUN := scripts/with-java .venv
+SHARED_SPARK := on_spark and not browser and not cluster and not process
+
+.PHONY: help demo demo-nightly demo-tune test test-process test-browser test-cluster test-connect test-ansi-off \
+	test-oldest lint dist bench bench-scale bench-coverage
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-15s %s\n", $$1, $$2}' Makefile
+
+demo: $(READY) ## Fit and evaluate models on a year of New York flights, and write the report
+	@$(RUN) python -m demos.flights
+
+demo-nightly: $(READY) ## Backfill two weeks of nightly runs, one of them degraded
+	@$(RUN) python -m demos.nightly
+
+demo-tune: $(READY) ## Compare four model families by cross-validation
+	@$(RUN) python -m demos.tune
+
+test: $(READY) ## Run the tests on local Spark
+	$(RUN) pytest -q $(PYTEST_ARGS)
+
+test-process: $(READY) ## Run the tests that install the package, use spark-submit or kill a job
+	$(RUN) pytest -q -m process $(PYTEST_ARGS)
+
+test-browser: $(READY) ## Open the reports in headless Chromium
+	@command -v chromium >/dev/null || scripts/apt-install chromium
+	$(RUN) pytest -q -m browser $(PYTEST_ARGS)
+
+test-cluster: $(READY) ## Run the jobs on a standalone cluster with two workers
+	$(RUN) pytest -q -m cluster $(PYTEST_ARGS)
+
+test-connect: $(READY) ## Run the Spark tests over Spark Connect, with the limits of Databricks serverless
+	EVALSPARK_TEST_PLATFORM=connect $(RUN) pytest -q -m '$(SHARED_SPARK)' $(PYTEST_ARGS)
+
+test-ansi-off: $(READY) ## Run the Spark tests with ANSI mode off
+	EVALSPARK_TEST_ANSI=false $(RUN) pytest -q -m '$(SHARED_SPARK)' $(PYTEST_ARGS)
+
+test-oldest: $(OLDEST) ## Run the tests on Python 3.10, Spark 3.5, pandas 1.5, NumPy 1.23 and pyarrow 14
+	scripts/with-java .venv-oldest pytest -q $(PYTEST_ARGS)
+
+lint: $(READY) ## Run ruff on all code and strict mypy on the source
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+dist: $(READY) ## Build the wheel, and the zip for spark-submit --py-files, in dist/
+	rm -rf build dist
+	.venv/bin/python -m build --wheel
+	cp dist/evalspark-*.whl dist/evalspark.zip
+
+bench: $(READY) ## Time evalspark beside its peers
+	$(RUN) python -m benchmarks.metrics
+	$(RUN) python -m benchmarks.intervals
+	$(RUN) python -m benchmarks.splits
+	$(RUN) python -m benchmarks.tuning
+
+bench-scale: $(READY) ## Time 200 million rows, skewed data and the stated limits, in a 2 GB heap
+	$(RUN) python -m benchmarks.scale
+
+bench-coverage: $(READY) ## Simulate how often intervals cover the truth and gates raise false alarms
+	$(RUN) python -m benchmarks.coverage
+	$(RUN) python -m benchmarks.gates
+
+$(READY): pyproject.toml constraints/newest.txt
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet -c constraints/newest.txt -e '.[dev]'
+	@touch $@
+
+$(OLDEST): pyproject.toml constraints/oldest.txt
+	python=$$(scripts/find-python 3.10) && "$$python" -m venv .venv-oldest
+	.venv-oldest/bin/pip install --quiet -c constraints/oldest.txt -e '.[test]'
+	@touch $@
