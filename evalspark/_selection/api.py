@@ -120,7 +120,7 @@ def tune(
 
     table = verdicts.leaderboard(contest, order, objective, pooled)
     if unscored := int((table["status"] != "ok").sum()):
-        notes.append(f"{unscored:,} of {counted(len(table), 'candidate')} got no score. Each has its reason in trials.")
+        notes.append(f"{unscored:,} of {counted(len(table), 'candidate')} failed or had an undefined score.")
     by_fold = [{"trial": entry.number} | row for entry in contest.entries for row in tables.fold_rows(entry, folds)]
     return Search(
         **verdicts.shared_fields(problem, contest, objective.metric),

@@ -125,6 +125,12 @@ def diagnose(evidence: Evidence) -> Diagnosis:
             f"deviation {spread:.2g}) on folds of about {evidence.test_rows:,.0f} rows. {cause}"
         )
         findings.append(Finding("unstable", message))
+    if not findings and gain <= 0:
+        message = (
+            f"Too noisy to judge: {name} is {train:.4g} on training rows, but {test:.4g} on test rows is no better than "
+            f"the best constant's {evidence.test_constant:.4g}. The gap could be chance, so test on more rows."
+        )
+        findings.append(Finding("unstable", message))
     healthy = (
         f"No problem found: {name} is {train:.4g} on training rows and {test:.4g} on test rows, against "
         f"{evidence.test_constant:.4g} for the best constant."

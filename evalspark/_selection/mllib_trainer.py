@@ -30,6 +30,8 @@ LABEL, WEIGHT, SHARE, ROLE = "_es_label", "_es_weight", "_es_share", "_es_role"
 FITS_SCORED_TOGETHER = 24
 ROWS_PER_PARTITION = 100_000
 MOST_PARTITIONS = 4_000
+ROWS_PER_SCORING_TASK = 2_000_000
+FEW_TASKS = 8
 
 
 class _Fitted(NamedTuple):
@@ -209,7 +211,10 @@ class MllibTrainer:
 
     def predictions(self, fits: Sequence[Fit], parts: Sequence[int]) -> DataFrame:
         together = reduce(lambda one, other: one.union(other), (fit.predictions for fit in fits))
-        return self._problem.restored(together.where(F.col(PART).isin(list(parts))))
+        # The union has every fit's partitions, and starting a Python task costs as much as scoring many rows.
+        rows = self._problem.rows * len(fits)
+        tasks = max(math.ceil(rows / ROWS_PER_SCORING_TASK), min(math.ceil(rows / ROWS_PER_PARTITION), FEW_TASKS))
+        return self._problem.restored(together.where(F.col(PART).isin(list(parts))).coalesce(tasks))
 
     def apply(self, fit: Fit, rows: DataFrame, keep: Sequence[str]) -> DataFrame:
         fitted: _Fitted = fit.model

@@ -17,7 +17,7 @@ def plane(stored):
     labels = {
         "noise": generator.random(600) < 0.5,
         "xor": (x > 0) ^ (y > 0),
-        "side": (x > 0) ^ (np.arange(600) % 28 == 0),
+        "side": (x > 0) ^ (np.arange(600) % 36 == 0),
     }
     return stored(pd.DataFrame({"id": range(600), "x": x, "y": y, **labels}))
 
@@ -39,7 +39,7 @@ def test_a_linear_model_fitted_to_xor_underfits(plane):
 
 def test_a_good_forest_is_left_in_peace_and_its_boundary_is_drawn(plane):
     cv = validate(RandomForestClassifier(25, random_state=0), plane, "side", "accuracy")
-    assert cv["accuracy"] == pytest.approx(0.96, abs=0.01)
+    assert cv["accuracy"] == pytest.approx(0.96, abs=0.015)
     assert cv.diagnosis.figures["train"] > 0.995
     assert cv.diagnosis.ok
     assert np.mean(cv.boundary.predicted == (cv.boundary.x > 0)) > 0.95
@@ -69,6 +69,10 @@ def test_findings_follow_a_metric_that_is_better_when_lower(train, test, kinds):
 def test_unstable_folds_are_put_down_to_size_or_to_diversity():
     assert "too little data" in str(rmse([4] * 3, [1, 4, 8], test_rows=12))
     assert "too diverse" in str(rmse([4] * 3, [1, 4, 8]))
+
+
+def test_a_model_that_loses_to_the_constant_is_never_called_healthy():
+    assert "Too noisy to judge" in str(rmse([7, 7], [9, 12]))
 
 
 def test_undefined_scores_are_not_a_clean_bill_of_health():

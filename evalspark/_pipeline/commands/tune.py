@@ -238,8 +238,7 @@ def _show(result: "Search") -> None:
 
 
 def _write(output: TuneOutput, result: "Search", document: dict[str, Any]) -> None:
-    from evalspark._files import write_file
-    from evalspark._pipeline.readers.listing import spark_path
+    from evalspark._files import locate, write_file
     from evalspark._pipeline.tables import write_table
 
     for file in output.files:
@@ -258,5 +257,7 @@ def _write(output: TuneOutput, result: "Search", document: dict[str, Any]) -> No
         if hasattr(result.best_model, "get_params"):
             write_file(output.model, pickle.dumps(result.best_model))
         else:
-            result.best_model.save(spark_path(output.model))
+            # The JVM may have another working folder, and on a cluster another default file system.
+            remote = "://" in output.model or output.model.startswith("file:")
+            result.best_model.save(output.model if remote else f"file:{locate(output.model)[1]}")
         terminal.note(f"Wrote {output.model}")

@@ -81,8 +81,9 @@ def _ranking(search: Search, scored: Any) -> Chart:
             ax.axvline(score[0] + (error[0] if search.better == "lower" else -error[0]), **drawing.REFERENCE)
         ax.set_xlabel(f"test {drawing.plain(metric)}, ± 1 standard error")
 
+    which = "Scores" if len(shown) == len(scored) else f"The best {len(shown)} of {len(scored):,}"
     caption = (
-        f"The best {len(shown)} of {len(scored):,} run from {number(shown['score'].iloc[0], metric)} to "
+        f"{which} run from {number(shown['score'].iloc[0], metric)} to "
         f"{number(shown['score'].iloc[-1], metric)}. Blue is within one standard error of the best."
     )
     return Chart("leaderboard", "Candidates by test score", caption, draw, drawing.forest_height(len(shown)), wide=True)
