@@ -30,7 +30,7 @@ class Sizes:
     survey_rows: int = 1 << 18
     chunk_rows: int = 1 << 21
     chunk_bytes: int = 48 << 20
-    range_rows: int = 1 << 20
+    range_rows: int = 1 << 21
     samples_per_range: int = 64
 
     @property

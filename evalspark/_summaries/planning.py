@@ -9,6 +9,7 @@ import numpy as np
 
 from evalspark._kernels.histograms import Grid
 from evalspark._kernels.plan import Plan
+from evalspark._kernels.runs import Track
 from evalspark._kernels.spec import Array, Needs, Spec
 from evalspark._kernels.spread import Centres
 from evalspark._kernels.totals import Totals
@@ -36,7 +37,7 @@ def plan_from_sample(spec: Spec, needs: Needs, sample: Sequence[Sequence[Any]]) 
     keys = np.array([[key(score) for score in row] for row in sample]).reshape(len(sample), len(spec.models))
     rows = np.array([len(sample) / spec.sizes.sample_rate])
     tracks, buckets = lay_out(rows, np.zeros(1), (np.zeros((len(sample), 1)), keys), spec.sizes)
-    return Plan(spec, needs, [(0,)], tracks, buckets, spec.sizes.chunk_rows, with_survey=True)
+    return Plan(spec, needs, [(0,)], tracks, buckets, _chunk_rows(spec, tracks, 1), with_survey=True)
 
 
 def plan_from_survey(found: Summaries) -> Plan:
@@ -46,14 +47,16 @@ def plan_from_survey(found: Summaries) -> Plan:
     plan = Plan(spec, needs, first["slices"], [], [0], spec.sizes.survey_rows, classes, weight_scale=found.weight_scale)
     if needs.ranks or needs.medians:
         sources = 1 if needs.medians else len(spec.models) * classes
+        # Placements take several times the memory of the scores alone.
+        sizes = replace(spec.sizes, range_rows=max(spec.sizes.range_rows // 2, 1)) if needs.intervals else spec.sizes
         slicing_of = np.array([key[0] for key in first["slices"]])
-        tracks, buckets = lay_out(found.rows, slicing_of, _sample(first, len(spec.slicings), sources), spec.sizes)
-        plan = replace(plan, tracks=tracks, buckets=buckets, chunk_rows=spec.sizes.chunk_rows)
+        tracks, buckets = lay_out(found.rows, slicing_of, _sample(first, len(spec.slicings), sources), sizes)
+        plan = replace(plan, tracks=tracks, buckets=buckets, chunk_rows=_chunk_rows(spec, tracks, len(plan.slices)))
     if needs.intervals:
         plan = replace(plan, centres=_centres(found), groups=_groups(found, plan) if "cluster" in spec.names else 0)
     if plan.squares and needs.ranks and (len(spec.models) > 1 or classes > 1):
         # One task will hold a chunk's placements from every track at once.
-        chunk_rows = max(spec.sizes.chunk_rows // len(plan.tracks), spec.sizes.chunk_rows // 128, 1)
+        chunk_rows = min(plan.chunk_rows, max(spec.sizes.chunk_rows // min(len(plan.tracks), 128), 1))
         plan = replace(plan, chunk_rows=chunk_rows, homes=math.ceil(found.total_rows / chunk_rows))
     if needs.charts and spec.task == "regression":
         plan = replace(plan, grids=_grids(found))
@@ -61,6 +64,12 @@ def plan_from_survey(found: Summaries) -> Plan:
         edges = [_score_edges(found, model) for model in range(len(spec.models)) if spec.task == "binary"]
         plan = replace(plan, curve_points=_curve_points(found, classes), score_edges=edges)
     return plan
+
+
+def _chunk_rows(spec: Spec, tracks: list[Track], slices: int) -> int:
+    """Small chunks stay in the processor's cache, but each must have plenty of rows for every range and slice."""
+    ranges = max(len(track.slices) for track in tracks)
+    return min(spec.sizes.chunk_rows, max(spec.sizes.chunk_rows // 4, 4096 * ranges, 200 * slices, 1))
 
 
 def _sample(first: Totals, slicings: int, sources: int) -> tuple[Array, Array]:
@@ -84,7 +93,7 @@ def _centres(found: Summaries) -> Centres:
 def _groups(found: Summaries, plan: Plan) -> int:
     """As many groups as keep the driver's sums within a fixed size. Row counts alone decide, not the sample."""
     slices, needs = len(plan.slices), found.needs
-    segments = len(plan.spec.slicings) * found.total_rows / plan.spec.sizes.range_rows + slices
+    segments = 2 * len(plan.spec.slicings) * found.total_rows / plan.spec.sizes.range_rows + slices
     per_group = slices * (len(needs.losses) + 3) + segments * plan.classes * (2 + 2 * len(needs.ranks)) * bool(
         needs.ranks
     )
