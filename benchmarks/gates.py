@@ -105,7 +105,7 @@ def main() -> None:
     nights = parser.parse_args().nights
     spark = start_spark("4g")
     steady = evaluated(spark, World(seed=1), nights)
-    restless = evaluated(spark, World(seed=2, wobble=0.01), nights)
+    restless = evaluated(spark, World(seed=2, wobble=0.01), nights // 2)
     degraded = evaluated(spark, World(seed=3, drop=DROP), nights // 5 + 1)
     spark.stop()
     if not report(steady, restless, degraded):

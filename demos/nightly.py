@@ -33,11 +33,13 @@ CONFIG = {
 
 
 def write_inputs(spark: SparkSession) -> None:
-    """Predictions and labels apart, as a team has them. On one day, Newark's feed of departure delays is down."""
+    """Predictions and labels apart, as a team has them. On one day, Newark's scores are for the wrong class."""
     flights = spark.read.parquet(str(ensure_predictions(spark).resolve()))
     midnight = dt.datetime.combine(BROKEN, dt.time(), ZoneInfo(TIMEZONE))
-    outage = F.col("scheduled_at").between(midnight, midnight.replace(hour=23, minute=59)) & (F.col("origin") == "EWR")
-    score = F.when(outage, F.col("p_schedule")).otherwise(F.col("p_departure")).alias("p_late")
+    mixed_up = F.col("scheduled_at").between(midnight, midnight.replace(hour=23, minute=59)) & (
+        F.col("origin") == "EWR"
+    )
+    score = F.when(mixed_up, 1 - F.col("p_departure")).otherwise(F.col("p_departure")).alias("p_late")
     flights.select("flight_id", "scheduled_at", "origin", "carrier", score).write.parquet(str(FOLDER / "predictions"))
     flights.select("flight_id", "late").write.parquet(str(FOLDER / "arrivals"))
 
@@ -56,7 +58,7 @@ def main() -> None:
     failed = runs.loc[runs["verdict"] == "fail", "run_date"].dt.date.tolist()
     if failed != [BROKEN]:
         raise SystemExit(f"Only {BROKEN} should have failed, but these did: {', '.join(map(str, failed))}")
-    print(f"\nOn {BROKEN} the model scored Newark's flights without their departure delays. That night's report:")
+    print(f"\nOn {BROKEN}, Newark's flights were given their chance of being on time instead. That night's report:")
     print(FOLDER / "reports" / "late-flights" / f"{BROKEN}.html")
 
 

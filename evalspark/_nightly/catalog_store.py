@@ -78,7 +78,8 @@ class CatalogStore:
                     r"|TABLE_OR_VIEW_ALREADY_EXISTS",
                     f"{type(error).__name__} {error}",
                 )
-                if not lost_race and isinstance(error, AnalysisException):
+                # The second is what a catalog that was forgotten with the last job's Spark gives.
+                if not lost_race and (isinstance(error, AnalysisException) or "LOCATION_ALREADY_EXISTS" in str(error)):
                     raise InputError(
                         f"Cannot write the history table {self}: {spark_message(error)}\nName a table that evalspark "
                         "may create, in a catalog that outlasts the job, or keep history at a path."

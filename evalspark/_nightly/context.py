@@ -11,7 +11,7 @@ from evalspark._nightly import records
 from evalspark._nightly.gate_config import COUNT_METRICS, Gate
 from evalspark._nightly.gates import Evidence, Scale, judge, reference_dates
 from evalspark._nightly.history import runs_of
-from evalspark._nightly.verdicts import FAIL, GateOutcome, is_sound
+from evalspark._nightly.verdicts import FAIL, INCONCLUSIVE, PASS, GateOutcome, is_sound
 
 TREND_RUNS = 30
 _HEADLINES = ("roc_auc", "accuracy", "rmse")
@@ -54,7 +54,7 @@ def read_earlier(
 def context_of(
     evidence: Evidence, outcomes: Sequence[GateOutcome], scales: Mapping[str, Scale], verdict: str
 ) -> Context:
-    concerns = sorted(outcomes, key=lambda outcome: outcome.status != FAIL)
+    concerns = sorted(outcomes, key=lambda outcome: [FAIL, INCONCLUSIVE, PASS].index(outcome.status))
     main = headline(evidence.tonight)
     traced: list[tuple[str, str | None, str]] = []
     for outcome in concerns:

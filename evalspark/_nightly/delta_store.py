@@ -60,13 +60,13 @@ class DeltaStore:
         table = self._open()
         if table is None:
             return records.to_pandas(records.SCHEMA.empty_table(), self)
-        # The query engine gives text as string views, which pyarrow 14 cannot take.
-        columns = ", ".join(
-            f'''arrow_cast("{field.name}", 'Utf8') AS "{field.name}"''' if field.type == "string" else f'"{field.name}"'
+        found = QueryBuilder().register("runs", table).execute(f"SELECT * FROM runs WHERE {_where(query)}").read_all()
+        # Cast before pyarrow sees them, as text comes as string views, which pyarrow 14 cannot take.
+        columns = [
+            pa.chunked_array([pa.array(chunk.cast(field.type)) for chunk in found[field.name].chunks], field.type)
             for field in records.SCHEMA
-        )
-        found = QueryBuilder().register("runs", table).execute(f"SELECT {columns} FROM runs WHERE {_where(query)}")
-        return records.to_pandas(pa.table(found.read_all()), self)
+        ]
+        return records.to_pandas(pa.table(columns, schema=records.SCHEMA), self)
 
     def replace(self, name: str, date: dt.date, rows: pa.Table) -> None:
         from deltalake import CommitProperties, write_deltalake

@@ -81,7 +81,10 @@ def judge(gate: Gate, evidence: Evidence, scale: Scale) -> GateOutcome:
     # Bonferroni's correction holds however the slices overlap.
     chances = max(int((~on_point & np.isfinite(tested.value + tested.error)).sum()), 1)
     tail = (1 - gate.confidence) / 2 / chances
-    bounds = tested.bounds(tail) if gate.relative else noise.bounds_in_range(tested, rows, tail, scale.low, scale.high)
+    if gate.relative:
+        bounds = tuple(np.clip(end, scale.low - scale.high, scale.high - scale.low) for end in tested.bounds(tail))
+    else:
+        bounds = noise.bounds_in_range(tested, rows, tail, scale.low, scale.high)
     lower, upper = (np.where(on_point, tested.value, end) for end in bounds)
     slack = _ROUNDING * np.fmax(np.abs(tonight.value), 1)
     outside = (lower > ceiling + slack) | (upper < floor - slack)

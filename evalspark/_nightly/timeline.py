@@ -37,7 +37,9 @@ class Timeline(Reportable):
             if row.metric != "rows":
                 title = f"{row.metric} ({row.model})" if named and row.model else row.metric
                 values.setdefault((row.name, row.run_date), {})[title] = row.value
-        failed = self.gates[self.gates["status"] == "fail"].groupby(["name", "run_date"])["metric"].agg(", ".join)
+        failed = (
+            self.gates[self.gates["status"] == "fail"].groupby(["name", "run_date"])["metric"].unique().map(", ".join)
+        )
         keys = list(zip(self.runs["name"], self.runs["run_date"], strict=True))
         table = self.runs[["name", "verdict"]].assign(rows=self.runs["evaluated_rows"])
         table.insert(1, "date", self.runs["run_date"].astype(str))

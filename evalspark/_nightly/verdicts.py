@@ -43,15 +43,18 @@ class Check:
     def place(self) -> str:
         return self.slice if self.model is None else f"{self.model}, {self.slice}"
 
-    def describe(self, whole: bool) -> str:
+    def describe(self, gate: Gate) -> str:
         if self.reason:
             return self.reason
+        whole = gate.metric == "rows"
         words, lower, upper = figure(self.value, whole), self.lower, self.upper
         if not math.isnan(self.regression):
             way = "worse" if self.regression >= 0 else "better"
             words += f" against {figure(self.reference, whole)}, {way} by {figure(abs(self.regression), whole)}"
             lower, upper = (lower, upper) if self.regression >= 0 else (-upper, -lower)
-        return words if math.isnan(lower) else f"{words} (interval {figure(lower, whole)} to {figure(upper, whole)})"
+        if math.isnan(lower):
+            return words
+        return f"{words} ({100 * gate.confidence:g}% interval {figure(lower, whole)} to {figure(upper, whole)})"
 
     def to_dict(self) -> dict[str, Any]:
         return {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in asdict(self).items()}
@@ -72,13 +75,13 @@ class GateOutcome:
     def of(cls, gate: Gate, checks: Sequence[Check], skipped: int, reference_dates: Sequence[dt.date]) -> "GateOutcome":
         if checks:
             worst = checks[0]
-            status, message = worst.status, worst.describe(whole=gate.metric == "rows")
+            status, message = worst.status, worst.describe(gate)
             if len(checks) > 1 and all(check.reason == worst.reason != "" for check in checks):
                 message = worst.reason
             elif len(checks) > 1:
                 alike = sum(check.status == status for check in checks)
                 verb = {PASS: "passed", FAIL: "failed", INCONCLUSIVE: "inconclusive"}[status]
-                lead = "nearest the limit" if status == PASS else "worst"
+                lead = "worst" if status == FAIL else "closest to failing"
                 message = f"{alike:,} of {counted(len(checks), 'check')} {verb}; {lead}, {worst.place}: {message}"
             elif worst.place != OVERALL:
                 message = f"{worst.place}: {message}"

@@ -59,7 +59,7 @@ def _draw(rows: pd.DataFrame, metric: str, limits: Sequence[float], ax: Axes) ->
     failed = rows[(rows["verdict"] == "fail") & rows["value"].notna()]
     if len(failed):
         at = dates.date2num(failed["run_date"])
-        ax.scatter(at, failed["value"], marker="X", s=42, color=drawing.RED, zorder=3, label="a gate failed")
+        ax.scatter(at, failed["value"], marker="X", s=42, color=drawing.RED, zorder=3, label="failed run")
     for limit in limits:
         ax.axhline(limit, **drawing.REFERENCE)
     first, last = dates.date2num([rows["run_date"].min(), rows["run_date"].max()])

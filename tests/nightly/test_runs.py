@@ -12,6 +12,8 @@ from evalspark._nightly.config import NightlyConfig
 from evalspark._nightly.window import Source
 from evalspark._pipeline import cli
 from evalspark._pipeline.config import load_config
+from tests.report.browsing import check_page
+from tests.report.reading import plotted, read
 
 pytestmark = pytest.mark.usefixtures("spark")
 FIRST = dt.date(2026, 3, 1)
@@ -58,6 +60,19 @@ def test_a_backfill_fails_on_the_broken_night_after_storing_and_reporting_it(
     assert sorted(path.suffix for path in (tmp_path / "reports" / "churn").iterdir()) == [".html"] * 2 + [".json"] * 2
 
 
+@pytest.mark.browser
+def test_the_reports_of_a_failed_run_and_of_history_fit_every_screen(job, nightly, tmp_path):
+    job["evaluate"]["slices"] = ["country"]
+    job["gates"] = [
+        {"metric": "roc_auc", "min": 0.7, "max_regression": 0, "slices": "all"},
+        {"metric": "rows", "min": 9},
+    ]
+    assert nightly(job, "--from", "2026-03-02", "--to", "2026-03-04", "--reports", str(tmp_path / "reports")) == 3
+    assert cli.run(["history", job["output"]["history"], "--report", str(tmp_path / "history.html")]) == 0
+    check_page(tmp_path / "reports" / "churn" / "2026-03-04.html")
+    check_page(tmp_path / "history.html")
+
+
 def test_history_gates_see_only_earlier_runs_of_their_own_job_that_did_not_fail(job, predictions, save):
     job["gates"] = [{"metric": "accuracy", "max_regression": 0.1, "judge": "point"}]
     es.run_nightly(job | {"gates": [{"metric": "accuracy", "min": 0.99}]}, "2026-03-02")
@@ -86,6 +101,8 @@ def test_models_are_gated_against_the_champion_and_the_best_constant(job):
     assert run.checks[["model", "status"]].to_numpy().tolist() == [["new", "fail"], ["new", "fail"], ["old", "pass"]]
     assert run.checks["regression"][0] == pytest.approx(run.result.differences["difference"][0])
     assert es.read_history(table="nightly_models", view="gates")["status"].tolist() == ["fail", "fail"]
+    assert read(run).texts("h1") == ["Failed: churn, 2026-03-01"]
+    assert {"old", "new"} <= {text.get_text() for text in plotted(run, "trend of log_loss").get_legend().get_texts()}
     with pytest.raises(RuntimeError, match="no worse than the champion"):
         run.raise_if_failed()
 

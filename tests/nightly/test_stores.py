@@ -120,6 +120,14 @@ def test_a_table_that_is_not_a_history_is_left_alone(spark, table):
         open_store(None, "runs; DROP TABLE runs")
 
 
+def test_the_files_of_a_table_that_the_catalog_has_forgotten_are_kept(spark, table):
+    left = Path(spark.conf.get("spark.sql.warehouse.dir").removeprefix("file:")) / table / "name=churn"
+    left.mkdir(parents=True)
+    with pytest.raises(es.InputError, match="a catalog that outlasts the job"):
+        store_run(open_store(None, table))
+    assert left.exists()
+
+
 WRITER = """
 import datetime as dt, sys
 from evalspark._nightly.delta_store import DeltaStore

@@ -27,7 +27,7 @@ def page(run: NightlyRun) -> Page:
     start, end = run.window
     facts = [f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M} {end.tzinfo}"]
     facts += [f"{key}: {value}" for key, value in run.tags.items()]
-    notices = [Notice(f"Failed: {outcome.gate}", _sentence(outcome.message), "error") for outcome in failed]
+    notices = [Notice(f"Failed: {outcome.gate}.", f"Found: {outcome.message}.", "error") for outcome in failed]
     trends = trend_charts(run._context.trend, partial(_limits, run), "trend of ")
     return replace(
         night,
@@ -80,8 +80,12 @@ def _gates(outcomes: Sequence[GateOutcome]) -> list[Block | None]:
     ]
     undecided = [outcome for outcome in outcomes if outcome.status == INCONCLUSIVE]
     note = "An inconclusive gate does not fail the run: its figures could lie on either side of the limit."
-    table = Table(["Gate", "Outcome", "Figures"], rows, note=note if undecided else "", text_columns=(0, 1, 2))
-    details = [replace(_checks(outcome), folded=True) for outcome in undecided if len(outcome.checks) > 1]
+    table = Table(["Gate", "Outcome", "Figures"], rows, note=note if undecided else "", text_columns=(0, 2))
+    details = [
+        replace(_checks(outcome), title=f"Undecided: {outcome.gate}", folded=True)
+        for outcome in undecided
+        if len(outcome.checks) > 1
+    ]
     return [table if rows else None, *details]
 
 
@@ -143,7 +147,7 @@ def _movers(movement: GateOutcome | None) -> list[Block | None]:
     chart = Chart(
         "moved", f"Change in {metric}", caption, partial(_draw_movers, shown), drawing.forest_height(len(shown))
     )
-    return [chart, replace(_figures(shown, metric, True), title="The figures", folded=True)]
+    return [chart, replace(_figures(shown, metric, True), beside=True)]
 
 
 def _draw_movers(checks: Sequence[Check], ax: Axes) -> None:

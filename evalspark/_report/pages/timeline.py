@@ -43,5 +43,5 @@ def _blocks(timeline: Timeline, name: str, runs: pd.DataFrame) -> list[Block | N
         why = Cell("; ".join(failed["gate"]), "; ".join(failed["message"]))
         rows.append([f"{run.run_date:%Y-%m-%d}", verdict, f"{run.evaluated_rows:,}", why])
     note = f"These are the last {_MOST_RUNS} of {len(runs):,} runs." if len(runs) > _MOST_RUNS else ""
-    table = Table(["Date", "Verdict", "Rows", "Failed gates"], rows, "Runs", note, text_columns=(0, 1, 3))
+    table = Table(["Date", "Verdict", "Rows", "Failed gates"], rows, "Runs", note, text_columns=(0, 3))
     return [*charts[:_MOST_CHARTS], left_out if len(charts) > _MOST_CHARTS else None, table]
