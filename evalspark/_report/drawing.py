@@ -82,7 +82,9 @@ def forest_height(rows: int) -> float:
 def forest(ax: Axes, names: Sequence[object], value: Any, lower: Any, upper: Any, colours: Any = BLUE) -> None:
     """A dot and its interval for each name, the first at the top. NaN draws nothing."""
     at = np.arange(len(names))
-    ax.hlines(at, np.asarray(lower, float), np.asarray(upper, float), colors=colours, linewidth=1.6)
+    ends = np.array([lower, upper], float)
+    if not np.isnan(ends).all():
+        ax.hlines(at, ends[0], ends[1], colors=colours, linewidth=1.6)
     ax.scatter(np.asarray(value, float), at, s=22, color=colours, zorder=3)
     ax.set_yticks(at, [plain(name) for name in names])
     ax.set_ylim(len(names) - 0.4, -0.6)

@@ -40,7 +40,8 @@ def ranked(slices: pd.DataFrame, better: str | None, overall: float, confidence:
     elif confidence:
         tail = (1 - confidence) / 2
         widening = special.ndtri(tail / len(slices)) / special.ndtri(tail)
-        worst, best = np.sort([merit + sign * (end - value) * widening for end in (lower, upper)], axis=0)
+        ends = [merit + sign * (end - value) * widening for end in (lower, upper)]
+        worst, best = np.minimum(ends[0], ends[1]), np.maximum(ends[0], ends[1])
         worse, ahead = best < standard, worst > standard
         key = np.where(ahead, worst, best)
     else:

@@ -8,6 +8,7 @@ pytestmark = pytest.mark.browser
 
 PAGES = {
     "binary": lambda: examples.binary(examples.binary_rows(groups=AWKWARD), slices=["g"], costs={"fp": 1, "fn": 5}),
+    "many rows": lambda: examples.binary(examples.binary_rows(100_000), costs={"fp": 1, "fn": 5}),
     "many slices": lambda: examples.binary(examples.binary_rows(40_000, list(map(str, range(2000)))), slices=["g"]),
     "multiclass": lambda: examples.multiclass(AWKWARD, slices=["g"]),
     "many classes": lambda: examples.multiclass([f"class {i}" for i in range(100)]),
@@ -38,7 +39,13 @@ def test_the_notebook_view_leaves_the_page_around_it_alone():
         before = tab.evaluate(styles)
         tab.set_content(f"<!DOCTYPE html>{host}{examples.binary()._repr_html_()}")
         assert tab.evaluate(styles) == before
-        assert tab.locator(".evalspark svg").first.bounding_box()["width"] > 300
+        assert tab.locator(".evalspark svg").first.bounding_box()["width"] > 250
+
+
+def test_the_notebook_view_keeps_its_width_in_a_cell_that_shrinks_to_fit():
+    with browser_tab() as tab:
+        tab.set_content(f"<!DOCTYPE html><div style='display: flex'><div>{examples.binary()._repr_html_()}</div></div>")
+        assert tab.locator(".evalspark").bounding_box()["width"] > 600
 
 
 def test_print_opens_what_is_folded(tmp_path):

@@ -94,7 +94,7 @@ def test_the_notebook_view_is_compact_and_its_styles_are_scoped(result, report):
     assert view.values("data-chart") == ["roc", "pr", "lift"]
     [css] = view.texts("style")
     rules = re.findall(r"([^{}]+)\{", re.sub(r"/\*.*?\*/", "", css))
-    selectors = [each.strip() for rule in rules if not rule.strip().startswith("@") for each in rule.split(",")]
+    selectors = [each.strip() for rule in rules if "@" not in rule for each in re.split(r",(?![^(]*\))", rule)]
     assert len(selectors) > 50
     assert all(selector.startswith(".evalspark") for selector in selectors)
 
