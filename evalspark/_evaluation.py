@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from pyspark.errors import ArithmeticException, NumberFormatException
+from pyspark import errors
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
@@ -28,6 +28,15 @@ from evalspark._summaries.summaries import Summaries
 R = TypeVar("R")
 
 SIZES = Sizes()
+
+# What ANSI mode raises for a value that an expression cannot take.
+_ROW_ERRORS = (
+    errors.ArithmeticException,
+    errors.ArrayIndexOutOfBoundsException,
+    errors.DateTimeException,
+    errors.NumberFormatException,
+    errors.SparkRuntimeException,
+)
 
 
 @dataclass(frozen=True)
@@ -73,7 +82,7 @@ def run(data: object, options: Options, finish: Callable[[Assembly], R], *, over
     job, projected = prepare(data, options, overall=overall)
     try:
         return job.run(SparkRunner(projected), finish)
-    except (ArithmeticException, NumberFormatException) as error:
+    except _ROW_ERRORS as error:
         if not options.custom:
             raise
         raise InputError(

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from evalspark._inference.unseen import unseen_shifts
 from evalspark._inference.variance import Spread
 from evalspark._kernels.spec import Array
+from evalspark._metrics.counts import Quantity
 from evalspark._metrics.evidence import Estimate, fill
 from evalspark._metrics.metric import Metric
 
@@ -21,6 +23,7 @@ _METHODS = {
     "log": "delta method, log scale",
     "log complement": "delta method, log scale",
     "calibration": "delta method, widened for bias",
+    "widest gap": "delta method, widened for bias",
 }
 _NO_MAXIMUM = "a maximum says nothing about rows that were not seen"
 
@@ -67,8 +70,21 @@ def interval(metric: Metric, estimate: Estimate, spread: Spread, confidence: flo
         # Noise in a bin adds to its absolute gap. Over B bins that adds at most sqrt(2B / pi) standard errors.
         bins = np.count_nonzero(spread.found.first["sums"][spread.evidence.model, "calibration", "weight"], axis=1)
         lower, upper = value - margin - np.sqrt(2 * bins / np.pi) * error, value + margin
+    elif metric.interval == "widest gap":
+        # The widest of many gaps is inflated by their noise, which Kolmogorov's distribution bounds.
+        noise = np.sqrt(sum(spread.variance(rows) / np.square(rows.value) for rows in estimate.support))
+        lower, upper = value - np.maximum(margin, special.kolmogi(1 - confidence) * noise), value + margin
     else:
         lower, upper = value - margin, value + margin
+    shifts = unseen_shifts(metric, estimate, spread.unseen)
+    falls, rises = np.maximum(-shifts, 0), np.maximum(shifts, 0)
+    # Wilson's interval already allows for unseen rows that weigh as much as the seen ones.
+    allowed_for = at_end | (metric.interval == "wilson")
+    below, above = (
+        np.where(allowed_for, np.maximum(reach, moves.max(axis=0)), np.hypot(reach, np.linalg.norm(moves, axis=0)))
+        for reach, moves in ((value - lower, falls), (upper - value, rises))
+    )
+    lower, upper = value - below, value + above
     bounds = Bounds(np.clip(lower, low, value), np.clip(upper, value, high), _method(metric.interval, spread), missing)
     return _finished(bounds, value)
 
@@ -88,12 +104,20 @@ def paired(
     size = np.abs(estimate.value) + np.abs(theirs.value)
     flat = variance * units <= 1e-24 * np.square(size)
     same = flat & (np.abs(difference) <= 1e-12 * size)
-    fill(missing, flat & ~same, "these rows show no variation to measure")
+    # Models that agree on rows which do vary are alike. Two that are both perfect may only have had easy rows.
+    perfect = spread.variance(estimate.influence) * units <= 1e-24 * np.square(size)
+    fill(missing, flat & (perfect | ~same), "these rows show no variation to measure")
     if not spread.groups and metric.interval == "delong":
         error = np.sqrt(variance)
         margin, tail = special.ndtri((1 + confidence) / 2) * error, special.ndtr(-np.abs(difference) / error)
     else:
-        error = np.sqrt(variance * units / (units - 1))
+        if isinstance(estimate.influence, Quantity):
+            # The variance about zero rather than about the difference, as in McNemar's test.
+            moves = np.concatenate([unseen_shifts(metric, each, own.unseen) for each, own in (mine, champion)])
+            unseen = np.abs(moves).max(axis=0) / special.ndtri((1 + confidence) / 2)
+            error = np.sqrt(variance + np.square(difference) / units + np.square(unseen))
+        else:
+            error = np.sqrt(variance * units / (units - 1))
         margin, tail = _t_quantile(units, confidence) * error, special.stdtr(units - 1, -np.abs(difference) / error)
     low, high = estimate.bounds or (metric.low, metric.high)
     lower, upper = (np.clip(difference + sign * margin, low - high, high - low) for sign in (-1, 1))

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from evalspark._inference.unseen import with_unseen_rows
 from evalspark._kernels.spec import Array
 from evalspark._kernels.totals import tally
 from evalspark._metrics.counts import Quantity
@@ -15,10 +16,11 @@ Influence = Quantity | Summed
 class Spread:
     """One model's second-scan sums. A unit is a row, or a hashed group of clusters."""
 
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: Evidence, confidence: float) -> None:
         assert evidence.found.plan is not None
         self.evidence, self.found = evidence, evidence.found
         self.groups = evidence.found.plan.groups
+        self.unseen = with_unseen_rows(evidence, confidence)
         self._sums = self.found.second["sums"]
 
     def variance(self, influence: Influence) -> Array:

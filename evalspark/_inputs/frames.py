@@ -36,15 +36,26 @@ def from_pandas(data: pd.DataFrame, spark: SparkSession) -> DataFrame:
     arrays = []
     for name, values in data.items():
         try:
-            array = pa.array(values, from_pandas=True)
-        except (pa.ArrowException, OverflowError) as error:
-            raise InputError(f"Column {name!r} cannot go to Spark: {error}. Give it one type, or drop it.") from None
-        arrays.append(_spark_typed(array))
+            array = _spark_typed(pa.array(_labelled(values), from_pandas=True))
+            from_arrow_schema(pa.schema([("column", array.type)]))
+        except (pa.ArrowException, OverflowError, TypeError) as error:
+            raise InputError(
+                f"Column {name!r} cannot go to Spark: {error}. Make it text or numbers, or drop it."
+            ) from None
+        arrays.append(array)
     table = pa.table(arrays, names=[str(name) for name in data.columns])
     schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
     if hasattr(DataFrame, "toArrow"):
         return spark.createDataFrame(table, schema)
     return spark.createDataFrame(list(zip(*(array.to_pylist() for array in arrays), strict=True)), schema)
+
+
+def _labelled(values: pd.Series) -> pd.Series:
+    """The buckets that `pd.cut` and `to_period` make, as text."""
+    kind = values.cat.categories.dtype if isinstance(values.dtype, pd.CategoricalDtype) else values.dtype
+    if isinstance(kind, pd.IntervalDtype | pd.PeriodDtype):
+        return values.astype(object).map(str, na_action="ignore")
+    return values
 
 
 def _spark_typed(array: pa.Array) -> pa.Array:
@@ -55,6 +66,8 @@ def _spark_typed(array: pa.Array) -> pa.Array:
         return array.cast(pa.decimal128(20) if array.type == pa.uint64() else pa.int64())
     if pa.types.is_float16(array.type):
         return pa.array(array.to_numpy(zero_copy_only=False).astype("float64"), from_pandas=True)
+    if pa.types.is_list(array.type) and pa.types.is_float16(array.type.value_type):
+        return pa.array([None if row is None else [float(x) for x in row] for row in array.to_pylist()])
     if pa.types.is_timestamp(array.type):
         return array.cast(pa.timestamp("us", array.type.tz), safe=False)
     if pa.types.is_large_string(array.type) or pa.types.is_null(array.type):

@@ -155,6 +155,11 @@ def _names(option: str, value: Any) -> tuple[str, ...]:
     return tuple(_name(option, each) for each in _items(value))
 
 
+def _require_order(option: str, value: object) -> None:
+    if isinstance(value, set | frozenset | Mapping):
+        raise InputError(f"The order of {option} matters, so it cannot be a {type(value).__name__}. Give a list.")
+
+
 def _slicing(columns: Any) -> tuple[str, ...]:
     if not (names := _names("slices", columns)):
         raise InputError("Each entry of slices must be a column name, or a list of names to cross. One is empty.")
@@ -162,6 +167,7 @@ def _slicing(columns: Any) -> tuple[str, ...]:
 
 
 def _model(name: str | None, task: str, score: Any, prediction: Any, threshold: Any) -> ModelColumns:
+    _require_order("score", score)
     scores = _names("score", score)
     owner = "" if name is None else f" for model {name!r}"
     if task == "regression" and (scores or prediction is None):
@@ -203,9 +209,10 @@ def _models(models: Any, champion: str | None, task: str, threshold: float) -> t
 def _classes(classes: Any, task: str) -> tuple[Any, ...] | None:
     if classes is None:
         return None
+    _require_order("classes", classes)
     values = tuple(plain_value(value) for value in _items(classes))
     fit = all(isinstance(value, str | bool) or _is_number(value) for value in values)
-    if isinstance(classes, set | frozenset) or not fit or len(set(values)) != len(values) or len(values) < 2:
+    if not fit or len(set(values)) != len(values) or len(values) < 2:
         raise InputError(f"classes must be a list of two or more different class values, not {listing(values)}.")
     if task == "binary" and len(values) != 2:
         raise InputError(f"A binary task has 2 classes, but classes lists {len(values)}. Use task='multiclass'.")

@@ -1,6 +1,8 @@
 """Check the columns' types, and project the data onto the few columns that the executors read."""
 
+import operator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Literal
 
 from pyspark.sql import Column, DataFrame
@@ -208,8 +210,9 @@ def _group(cluster: list[T.StructField], seed: int) -> Column:
     parts = [
         column(f.name).cast("bigint") if isinstance(f.dataType, T.IntegralType) else column(f.name) for f in cluster
     ]
+    known = reduce(operator.or_, [part.isNotNull() for part in parts])
     if len(parts) > 1:
         # The hash skips nulls, so (null, 1) and (1, null) need these to differ.
         parts += [part.isNull() for part in parts]
     group = F.xxhash64(F.lit(seed).cast("bigint"), *parts).bitwiseAND(_GROUP_MASK).cast("smallint")
-    return group if len(parts) > 1 else F.when(parts[0].isNotNull(), group)
+    return F.when(known, group)

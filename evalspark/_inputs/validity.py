@@ -113,6 +113,16 @@ def _check_multiclass(totals: Totals, spec: Spec, options: Options) -> list[Any]
             "Add them to classes, or filter those rows." if spec.classes else "Give the score's order with classes."
         )
         raise InputError(f"Some class values are unknown: {expected}, but {_described(totals, spec)}. {remedy}")
+    fractions = [value for value in classes if isinstance(value, float) and not value.is_integer()]
+    if (
+        fractions
+        and not spec.classes
+        and not {classes[i] for i in np.unique(totals["cells"][0][0][1])} & set(fractions)
+    ):
+        raise InputError(
+            f"The labels are whole numbers, but the predictions include {listing(fractions, 3)}. "
+            "Round them to classes, or use task='regression'."
+        )
     if len(classes) * len(totals["slices"]) > MAX_CLASS_ROWS:
         raise InputError(
             f"{len(totals['slices']):,} slices of {len(classes):,} classes pass the limit of {MAX_CLASS_ROWS:,} pairs "

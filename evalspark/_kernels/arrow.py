@@ -70,6 +70,9 @@ def plain_values(values: pa.Array) -> list[Any]:
     if pa.types.is_float32(values.type):
         # The shortest decimal, so that a float column's 0.1 is not 0.10000000149.
         return [None if value is None else float(str(np.float32(value))) + 0.0 for value in values.to_pylist()]
+    if pa.types.is_timestamp(values.type) and values.type.tz:
+        # The zone is the Spark session's, which Python may not know by that name.
+        values = values.cast(pa.timestamp(values.type.unit, "UTC"))
     return [plain_value(value) for value in values.to_pylist()]
 
 

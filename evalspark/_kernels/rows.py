@@ -38,7 +38,7 @@ class Rows:
     dropped: Array
     facts: Counter[Any]
     """Counts that the driver checks: ("invalid", column, cause), ("invalid model", model), ("value", column, value),
-    ("width", width), ("checksum", column) and ("null cluster",)."""
+    ("width", width), ("not probabilities", model), ("checksum", column) and ("null cluster",)."""
 
     def weighted(self, values: Array) -> Array:
         return values if self.weight is None else values * self.weight
@@ -98,9 +98,10 @@ class _Decoder:
             for name, (codes, values) in self.coded.items()
         }
         marks = {name: (values, 1.0) for name, values in tags.items()}
-        for name, values in self.numbers.items():
+        custom = {name: self.table[name].to_numpy() for model in self.spec.models for name in model.custom.values()}
+        for name, values in {**self.numbers, **custom}.items():
             bits = values.view(np.int64).astype(np.float64)
-            marks[name] = bits if bits.ndim == 1 else bits @ np.linspace(1, 2, bits.shape[1]) / bits.shape[1], 2.0**62
+            marks[name] = bits if bits.ndim == 1 else _mixed(bits), 2.0**62
         for name, (values, unit) in marks.items():
             # `sum` adds in pairs. A dot product's rounding would depend too much on how rows fall into chunks.
             total = (values * tags["label"] if "label" in tags else values).sum()
@@ -109,6 +110,12 @@ class _Decoder:
     def invalid(self, names: list[str]) -> Array | None:
         masks = [self.faults[name] for name in names if name in self.faults]
         return np.logical_or.reduce(masks) if masks else None
+
+
+def _mixed(bits: Array) -> Array:
+    """A mean that weights each column differently. Being a mean, it is the same for a null array of any width."""
+    shares = np.linspace(1, 2, bits.shape[1])
+    return np.asarray(bits @ (shares / shares.sum()))
 
 
 def decode(table: pa.Table, spec: Spec, ids: dict[SliceKey, int], *, checksums: bool) -> Rows:
@@ -143,6 +150,10 @@ def decode(table: pa.Table, spec: Spec, ids: dict[SliceKey, int], *, checksums: 
     size = slicings[0].rows
     numbers = {name: values[keep] for name, values in decoder.numbers.items()}
     scores = [_score(model, numbers, spec, facts) if model.scores and size else None for model in spec.models]
+
+    for position, score in enumerate(scores):
+        if score is not None and score.ndim == 1 and (score.min() < 0 or score.max() > 1):
+            facts["not probabilities", position] = int(np.count_nonzero((score < 0) | (score > 1)))
 
     classes: list[Any] = []
     outcomes = numbers

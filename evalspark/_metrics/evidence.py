@@ -25,11 +25,17 @@ class Evidence:
     positions: Array
     """Where each class lies on the scale that weighted kappa measures distance on."""
     costs: Array | None
+    added: tuple[list[Array], Array] | None = None
+    """The keys and weights of imagined rows, in cells that have no others."""
 
     @cached_property
     def counts(self) -> Counts:
         keys, (weight, rows) = self.found.first["cells"][self.model]
-        return Counts(keys, weight * self.found.weight_scale, rows, (len(self.found.rows), len(self.classes)))
+        weight = weight * self.found.weight_scale
+        if self.added:
+            keys = [np.append(*pair) for pair in zip(keys, self.added[0], strict=True)]
+            weight, rows = np.append(weight, self.added[1]), np.append(rows, np.zeros(len(self.added[1])))
+        return Counts(keys, weight, rows, (len(self.found.rows), len(self.classes)))
 
     def mean(self, name: str, undefined: str = "") -> Estimate:
         """The weighted mean of a per-row quantity. `undefined` says what is wrong with rows outside its domain."""

@@ -9,7 +9,7 @@ from evalspark._kernels.spec import Needs
 from evalspark._metrics.baselines import Baseline
 from evalspark._metrics.evidence import Estimate, Evidence
 
-Interval = Literal["wilson", "score", "delong", "normal", "log", "log complement", "calibration"]
+Interval = Literal["wilson", "score", "delong", "normal", "log", "log complement", "calibration", "widest gap"]
 
 
 @dataclass(frozen=True)

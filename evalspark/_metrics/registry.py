@@ -144,6 +144,7 @@ METRICS: tuple[Metric, ...] = (
         BINARY,
         "The widest gap between the true and false positive rates at any threshold.",
         "ks",
+        interval="widest gap",
         baseline=best.of_ranking(0),
     ),
     _proportion("accuracy", BOTH, "Share of rows given the right class.", hard.accuracy, baseline=_COMMONEST),

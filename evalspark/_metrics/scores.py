@@ -63,8 +63,10 @@ def averaged_auc(name: str, e: Evidence) -> Estimate:
 
 def probability_loss(name: str, e: Evidence) -> Estimate:
     estimate = e.mean(name, NOT_PROBABILITIES)
+    if name == "brier":
+        # Scores that do not sum to 1 can pass the usual range.
+        estimate.bounds = 0.0, float(np.nanmax([1 if len(e.classes) == 2 else 2, *estimate.value]))
     if e.found.spec.task == "binary":
-        estimate.bounds = (0.0, 1.0) if name == "brier" else None
         return estimate
     return estimate.noting(
         e.found.mean(e.model, "unnormalised") > 0, "some rows' scores do not sum to 1; used as given"

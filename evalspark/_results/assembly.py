@@ -122,7 +122,7 @@ class Assembly:
             costs = [[costs["tn"], costs["fp"]], [costs["fn"], costs["tp"]]]
         evidence = Evidence(self.found, model, classes, positions, None if costs is None else np.array(costs))
         estimates = [self._estimate(metric, evidence) for metric in self.metrics]
-        return _Scored(evidence, estimates, Spread(evidence) if options.confidence else None)
+        return _Scored(evidence, estimates, Spread(evidence, options.confidence) if options.confidence else None)
 
     def _estimate(self, metric: Metric, evidence: Evidence) -> Estimate:
         estimate = metric.formula(evidence)

@@ -348,7 +348,8 @@ class Evaluation(Reportable):
     def _no_such_slice(self, wanted: str | dict[str, Any]) -> str:
         if isinstance(wanted, str):
             return f"There is no slice {wanted!r}. {suggestion(wanted, self.slices)}"
-        alike = [each.name for each in self._slices if each.values.keys() == wanted.keys()]
+        names = dict(lookup_key(wanted)).keys()
+        alike = [each.name for each in self._slices if dict(lookup_key(each.values)).keys() == names]
         if alike:
             return f"No valid row has {wanted}. Values must be of the column's type. There are {listing(alike)}."
         columns = list(wanted) if len(wanted) != 1 else next(iter(wanted))

@@ -4,7 +4,7 @@ import numpy as np
 
 from evalspark._errors import counted, listing
 from evalspark._inputs.options import Options
-from evalspark._inputs.validity import class_values, lookalikes
+from evalspark._inputs.validity import lookalikes
 from evalspark._metrics.evidence import Evidence
 
 
@@ -18,9 +18,9 @@ def remarks(e: Evidence, options: Options) -> list[str]:
     if options.task == "multiclass" and not options.classes and (twins := lookalikes(e.classes)):
         notes.append(f"{listing(twins)} differ only in case or padding, and count as different classes.")
     if options.task == "binary":
-        if found.spec.positive not in class_values(found.first):
+        if not found.first["facts"]["value", "label", found.spec.positive]:
             notes.append(f"No label is the positive class, {found.spec.positive!r}.")
-        outside = any(found.undefined_rows(e.model, name).any() for name in ("log_loss", "brier", "ece"))
+        outside = found.first["facts"]["not probabilities", e.model]
         if outside and model.prediction is None and model.threshold == 0.5:
             notes.append(
                 f"The scores in {model.scores[0]!r} are not probabilities, but hard classes use the default "
@@ -30,10 +30,10 @@ def remarks(e: Evidence, options: Options) -> list[str]:
         fixed = [
             name
             for name, text in options.custom.items()
-            if not any(f"{{{key}}}" in text for key in ("score", "prediction"))
+            if not any(f"{{{key}}}" in text for key in ("score", "prediction", "threshold"))
         ]
         if fixed:
             notes.append(
-                f"The same for every model, as it uses neither {{score}} nor {{prediction}}: {listing(fixed)}."
+                f"The same for every model, as it has no {{score}}, {{prediction}} or {{threshold}}: {listing(fixed)}."
             )
     return notes

@@ -36,4 +36,5 @@ def _written(value: Any) -> str:
 
 
 def lookup_key(values: Mapping[str, Any]) -> frozenset[tuple[str, Any]]:
-    return frozenset((name, slice_value(plain_value(value))) for name, value in values.items())
+    """Names ignore case and padding, as they do in `slices`."""
+    return frozenset((str(name).strip().lower(), slice_value(plain_value(value))) for name, value in values.items())

@@ -104,7 +104,7 @@ def _require_same_rows(found: Summaries, plan: Plan) -> None:
     same = all(np.array_equal(first["sums"][name], second["sums"].get(name, [])) for name in ("rows", "dropped"))
     scanned = (first["sums"]["rows"] + first["sums"]["dropped"]).sum() / len(plan.spec.slicings)
     for key in first["facts"].keys() | second["facts"].keys():
-        if key[0] not in ("null cluster", "paired rows"):
+        if key[0] not in ("null cluster", "paired rows", "not probabilities"):
             slack = 1e-12 * scanned if key[0] == "checksum" else 0
             same = same and abs(first["facts"][key] - second["facts"][key]) <= slack
     if plan.homes:

@@ -47,6 +47,9 @@ HARD = {"task": "multiclass", "label": "k", "prediction": "c"}
         ({**MULTICLASS, "costs": [[0, 1], [1, 0]]}, "2 rows, but there are 4 classes"),
         ({**HARD, "classes": [0, 1, 2, 3]}, "unknown: classes lists"),
         ({**HARD, "label": "g", "prediction": "g", "metrics": ["kappa_linear"]}, "needs classes"),
+        ({**MULTICLASS, "score": {"s", "s2"}}, "order of score matters"),
+        ({**MULTICLASS, "classes": {3: 0, 2: 1, 1: 2, 0: 3}}, "order of classes matters"),
+        ({**HARD, "prediction": "p"}, "Round them to classes"),
         ({**REGRESSION, "score": "s"}, "has no score"),
         ({**REGRESSION, "positive": 1}, "does not apply"),
     ],
@@ -153,3 +156,8 @@ def test_a_slice_with_no_weight_or_no_valid_row_is_explained():
     assert set(result.slice(g="weightless").metrics["note"]) == {"every row has a weight of zero"}
     assert result.notes == ["Left out for having no valid row: 1 slice."]
     assert result.slice(g="fine")["roc_auc"] == pytest.approx(result["roc_auc"])
+
+
+def test_a_chunk_of_null_vectors_is_dropped_and_not_taken_for_changed_data():
+    data = {"y": [0, 1] * 20, "s": [[0.3, 0.7]] * 37 + [None] * 3}
+    assert local.evaluate(data, partitions=1, on_invalid="drop", **BINARY).dropped == 3

@@ -185,3 +185,44 @@ def test_models_are_compared_on_the_rows_valid_for_all():
     comparison = compared("binary", data, on_invalid="drop")
     assert (comparison.rows, comparison.dropped, comparison.dropped_by_model) == (190, 10, {"s": 5, "s2": 7})
     assert comparison["s"]["roc_auc"] == pytest.approx(sk.roc_auc_score(data["y"][10:], data["s"][10:]))
+
+
+def from_counts(tp, fn, fp, tn):
+    return pd.DataFrame(
+        {"y": np.repeat([1, 1, 0, 0], [tp, fn, fp, tn]), "p": np.repeat([1, 0, 1, 0], [tp, fn, fp, tn])}
+    )
+
+
+def test_an_empty_cell_is_not_taken_for_certainty():
+    options = {"task": "binary", "label": "y", "prediction": "p", "confidence": 0.95, "sizes": Sizes()}
+    lucky = local.evaluate(from_counts(10, 0, 200, 1800), costs={"fp": 1, "fn": 100}, **options)
+    recall = lucky.interval("recall")[0]
+    assert lucky.interval("balanced_accuracy")[0] == pytest.approx((recall + 0.9) / 2, abs=1e-3)
+    assert lucky.interval("cost")[1] > (200 + 100 * 10 * (1 - recall)) / 2010
+    sampled = from_counts(500, 500, 0, 2000).assign(w=lambda d: 100.0 - 99 * d["y"])
+    assert local.evaluate(sampled, weight="w", **options).interval("precision") == pytest.approx(
+        (500 / (500 + 100 * Z**2), 1)
+    )
+
+
+def test_the_ks_interval_of_a_random_score_reaches_zero():
+    options = {"metrics": ["ks"], "confidence": 0.95, "sizes": Sizes(), **TASKS["binary"]}
+    lowers = [local.evaluate(table(seed).assign(s=lambda d: d["w"]), **options).interval("ks")[0] for seed in range(20)]
+    assert lowers.count(0) >= 18
+
+
+def test_a_few_disagreements_or_two_perfect_models_prove_nothing():
+    data = from_counts(5, 0, 3, 20).assign(q=lambda d: d["p"].where(d.index > 3, 0))
+    models = {name: {"prediction": name} for name in "pq"}
+    assert (
+        local.compare(data, task="binary", label="y", models=models, metrics=["recall"]).differences["p_value"][0] > 0.1
+    )
+    perfect = compared(
+        "binary", table(0).assign(s=lambda d: d["y"] * 1.0, s2=lambda d: d["y"] * 2.0), metrics=["roc_auc"]
+    )
+    assert "no variation" in perfect.differences["note"][0]
+
+
+def test_the_multiclass_brier_interval_stops_at_two():
+    data = {"k": [0] * 12, "v": [[0.0, 1.0, 0.0]] * 10 + [[1.0, 0.0, 0.0]] * 2}
+    assert local.evaluate(data, task="multiclass", label="k", score="v", confidence=0.95).interval("brier")[1] == 2

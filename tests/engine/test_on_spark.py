@@ -214,3 +214,22 @@ class _Strict(pickle.Unpickler):
     def find_class(self, module, name):
         assert not module.startswith(("evalspark", "scipy")), module
         return super().find_class(module, name)
+
+
+def test_timestamp_slices_are_in_utc_whatever_the_sessions_zone(spark, set_conf):
+    set_conf("spark.sql.session.timeZone", "GMT+08:00")
+    data = spark.sql("SELECT 1 AS y, 0.5 AS s, TIMESTAMP'2026-01-01 08:00:00' AS at")
+    assert es.evaluate(data, slices=["at"], metrics=["brier"], **BINARY).slices[1] == "at=2026-01-01T00:00:00+00:00"
+
+
+def test_pandas_buckets_become_text_and_other_odd_columns_are_named(spark):
+    frame = pd.DataFrame({"cut": pd.cut([1, 5], [0, 2]), "month": pd.period_range("2026-01", periods=2, freq="M")})
+    assert [tuple(row) for row in from_pandas(frame, spark).collect()] == [("(0, 2]", "2026-01"), (None, "2026-02")]
+    with pytest.raises(es.InputError, match="Column 'z' cannot go to Spark"):
+        from_pandas(pd.DataFrame({"z": [1j]}), spark)
+
+
+def test_a_custom_expression_that_fails_on_a_row_is_explained(data, set_conf):
+    set_conf("spark.sql.ansi.enabled", "true")
+    with pytest.raises(es.InputError, match="failed on some row"):
+        es.evaluate(data, metrics=[], custom={"ratio": "s / k"}, **BINARY)

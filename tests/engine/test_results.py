@@ -124,3 +124,12 @@ def test_notes_flag_inverted_scores_margins_and_classes_counted_as_zero():
     hard = local.evaluate({"y": list("aAb"), "p": list("aab")}, task="multiclass", label="y", prediction="p")
     assert hard.metrics.set_index("metric")["note"]["precision_macro"] == "counted as 0 where undefined: class 'A'"
     assert "differ only in case" in hard.notes[0]
+    f1_alone = local.evaluate({"y": [0, 1], "s": [-2, 0.3]}, task="binary", label="y", score="s", metrics=["f1"])
+    assert "Set threshold" in f1_alone.notes[0]
+    negatives = local.evaluate({"y": [0, 0], "p": [0, 1]}, task="binary", label="y", prediction="p")
+    assert negatives.notes == ["No label is the positive class, 1."]
+
+
+def test_a_slice_is_found_by_the_name_that_it_was_asked_for_by():
+    result = local.evaluate(table(0).rename(columns={"g": "Country "}), slices=["country"], **TASKS["binary"])
+    assert result.slice(country="a").rows == (table(0)["g"] == "a").sum()
