@@ -12,9 +12,9 @@ def probability(logit: Column) -> Column:
     return 1 / (1 + F.exp(-logit))
 
 
-def generated(spark: SparkSession, rows: int) -> DataFrame:
+def generated(spark: SparkSession, rows: int, files: int | None = None) -> DataFrame:
     """20% positives, two models with distinct scores, 100 text slices, 20 rows a user, and a positive amount."""
-    base = spark.range(rows, numPartitions=max(2, rows // ROWS_PER_FILE)).select(
+    base = spark.range(rows, numPartitions=files or max(2, rows // ROWS_PER_FILE)).select(
         (F.rand(1) < 0.2).cast("int").alias("y"), F.randn(2).alias("noise"), F.exp(F.randn(3) / 2 + 3).alias("amount")
     )
     return base.select(

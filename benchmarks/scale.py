@@ -1,0 +1,151 @@
+"""Ten times the rows, skewed data and the stated limits, all in a 2 GB heap. Reads /proc, so it needs Linux.
+
+Name sections to run only those: python -m benchmarks.scale growth skew limits
+"""
+
+import json
+import math
+import sys
+import time
+import urllib.request
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+import evalspark as es
+from benchmarks.data import generated, predictions, probability
+from benchmarks.harness import DATA, ROWS, report_ratio, start_spark, stored, timed
+
+binary = partial(es.evaluate, task="binary", label="y", score="score")
+
+
+def once(name: str, work: Callable[[], es.Evaluation]) -> tuple[float, es.Evaluation]:
+    """For work whose code is already warm."""
+    return timed(name, work, runs=1, warm_up=lambda: None)
+
+
+def peak_mb(process: Path) -> float:
+    line = next(line for line in (process / "status").read_text().splitlines() if line.startswith("VmHWM"))
+    return int(line.split()[1]) / 1024
+
+
+def descendants(process: Path) -> list[Path]:
+    children = []
+    for task in process.glob("task/*/children"):
+        with suppress(OSError):
+            children += [Path("/proc", child) for child in task.read_text().split()]
+    return children + [each for child in children for each in descendants(child)]
+
+
+def report_memory() -> None:
+    me = Path("/proc/self")
+    workers = [peak_mb(each) for each in descendants(me) if (each / "comm").read_text().startswith("python")]
+    print(f"  peak memory so far: driver's Python {peak_mb(me):.0f} MB, largest Python worker {max(workers):.0f} MB")
+
+
+def totals(spark: SparkSession) -> tuple[int, int]:
+    """Bytes shuffled, and bytes returned to the driver, since Spark started."""
+    context = spark.sparkContext
+    with urllib.request.urlopen(f"{context.uiWebUrl}/api/v1/applications/{context.applicationId}/stages") as reply:
+        stages = json.load(reply)
+    return sum(stage["shuffleWriteBytes"] for stage in stages), sum(stage["resultSize"] for stage in stages)
+
+
+def auc_in_memory(folder: Path) -> float:
+    """An independent exact AUC in integers, by counting the negatives below and equal to each positive."""
+    sides: list[list[np.ndarray]] = [[], []]
+    for file in folder.glob("*.parquet"):
+        rows = pq.read_table(file, columns=["y", "score"])
+        for label, side in enumerate(sides):
+            side.append(rows["score"].to_numpy()[rows["y"].to_numpy() == label])
+    negatives, positives = (np.sort(np.concatenate(side)) for side in sides)
+    doubled = int(
+        np.searchsorted(negatives, positives, "left").sum() + np.searchsorted(negatives, positives, "right").sum()
+    )
+    return doubled / (2 * len(negatives) * len(positives))
+
+
+def growth(spark: SparkSession) -> None:
+    def narrow(rows: int) -> DataFrame:
+        return stored(spark, f"narrow-{rows}", lambda: generated(spark, rows).select("y", "score"))
+
+    small, large = narrow(ROWS), narrow(10 * ROWS)
+    base, _ = timed(f"All binary metrics and curves, {ROWS:,} rows", partial(binary, small), runs=2)
+    report_memory()
+    before = totals(spark)
+    seconds, result = once(f"The same, {10 * ROWS:,} rows", partial(binary, large))
+    report_memory()
+    shuffled, returned = (after - start for after, start in zip(totals(spark), before, strict=True))
+    print(f"  shuffled {shuffled / result.rows:.1f} bytes a row; returned {returned / 1e6:.1f} MB to the driver")
+    report_ratio("ten times the rows", seconds / base, at_most=12)
+    expected = auc_in_memory(DATA / f"narrow-{10 * ROWS}")
+    if not math.isclose(result["roc_auc"], expected, rel_tol=1e-12):
+        raise SystemExit(f"The AUC is {result['roc_auc']}, but counting pairs gives {expected}")
+
+
+def skew(spark: SparkSession) -> None:
+    data, score = predictions(spark), F.col("score")
+    plain, _ = timed("All binary metrics and curves: plain", partial(binary, data), runs=1)
+    cases = {
+        "one constant score": data.withColumn("score", F.when(score >= 0, 0.3)),
+        "99% of scores tied": data.withColumn("score", F.when(F.col("user") % 100 == 0, score).otherwise(0.3)),
+        "one positive in a million": data.withColumn("y", (F.pmod(F.xxhash64(score), F.lit(10**6)) == 0).cast("int")),
+        "sorted by score": stored(
+            spark,
+            f"sorted-{ROWS}",
+            lambda: spark.range(ROWS, numPartitions=8).select(
+                (F.rand(1) < 0.4 * F.col("id") / ROWS).cast("int").alias("y"), (F.col("id") / ROWS).alias("score")
+            ),
+        ),
+        "2,000 small files": stored(spark, f"files-{ROWS}", lambda: generated(spark, ROWS, 2000).select("y", "score")),
+    }
+    for name, rows in cases.items():
+        report_ratio(name, once(name, partial(binary, rows))[0] / plain, at_most=3)
+    lopsided = data.withColumn("segment", F.when(F.col("user") % 20 == 0, F.col("segment")).otherwise("main"))
+    seconds, _ = once("one slice of 101 holding 95% of the rows", partial(binary, lopsided, slices=["segment"]))
+    report_ratio("one slice holding 95%, against no slices", seconds / plain, at_most=3)
+    report_memory()
+
+
+def limits(spark: SparkSession) -> None:
+    data, tiny = predictions(spark), predictions(spark, 1000)
+    timed("1,000 rows, all binary metrics and curves", partial(binary, tiny), runs=5)
+    once("10,000 slices", partial(binary, data.withColumn("part", F.col("user") % 10_000), slices=["part"]))
+    label = F.col("user") % 1000
+    hard = data.select(
+        label.alias("k"), F.when(F.col("y") == 0, label).otherwise(F.pmod(F.hash("score"), F.lit(1000))).alias("p")
+    )
+    once("1,000 classes, hard predictions", partial(es.evaluate, hard, task="multiclass", label="k", prediction="p"))
+
+    def vectors() -> DataFrame:
+        labelled = spark.range(ROWS // 20, numPartitions=4).withColumn("k", F.col("id") % 100)
+        scores = [probability(F.randn(k) + 3 * (F.col("k") == k).cast("int") - 5).cast("float") for k in range(100)]
+        return labelled.select("k", F.array(*scores).alias("score"))
+
+    scored = partial(
+        es.evaluate, stored(spark, f"vectors-{ROWS // 20}", vectors), task="multiclass", label="k", score="score"
+    )
+    once(f"100 classes with scores, {ROWS // 20:,} rows", scored)
+    start = time.perf_counter()
+    try:
+        binary(data, slices=["user"])
+    except es.InputError as error:
+        print(f"Refused in {time.perf_counter() - start:.1f} s: {error}")
+    report_memory()
+
+
+def main() -> None:
+    spark = start_spark("2g")
+    for section in (growth, skew, limits):
+        if section.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            section(spark)
+
+
+if __name__ == "__main__":
+    main()
