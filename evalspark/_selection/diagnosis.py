@@ -127,7 +127,7 @@ def diagnose(evidence: Evidence) -> Diagnosis:
         findings.append(Finding("unstable", message))
     if not findings and gain <= 0:
         message = (
-            f"Too noisy to judge: {name} is {train:.4g} on training rows, but {test:.4g} on test rows is no better than "
+            f"Too noisy to judge: {name} is {train:.4g} on training rows, but {test:.4g} on test rows does not beat "
             f"the best constant's {evidence.test_constant:.4g}. The gap could be chance, so test on more rows."
         )
         findings.append(Finding("unstable", message))

@@ -183,7 +183,9 @@ class MllibTrainer:
         predictor, order, positive = stages.predictor_of(fitted.estimator), fitted.order, self._problem.target.positive
         estimate = column(stages.setting(predictor, "predictionCol")).cast("double")
         if order != list(range(len(order))):
-            estimate = (F.array_position(F.array(*map(F.lit, order)), estimate.cast("int")) - 1).cast("double")
+            estimate = (F.call_function("array_position", F.array(*map(F.lit, order)), estimate.cast("int")) - 1).cast(
+                "double"
+            )
         answers = [estimate.alias(ESTIMATE)]
         for kind, parameter in (("probability", "probabilityCol"), ("margin", "rawPredictionCol")):
             name = stages.setting(predictor, parameter)

@@ -154,7 +154,7 @@ class Problem:
         return position.cast("int")
 
     def _position(self) -> Column:
-        return F.array_position(self._class_values(), column(self.label)) - 1
+        return F.call_function("array_position", self._class_values(), column(self.label)) - 1
 
     @property
     def hidden_names(self) -> list[str]:
