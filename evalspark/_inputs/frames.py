@@ -36,7 +36,7 @@ def from_pandas(data: pd.DataFrame, spark: SparkSession) -> DataFrame:
     arrays = []
     for name, values in data.items():
         try:
-            array = _spark_typed(pa.array(_labelled(values), from_pandas=True))
+            array = spark_typed(pa.array(_labelled(values), from_pandas=True))
             from_arrow_schema(pa.schema([("column", array.type)]))
         except (pa.ArrowException, OverflowError, TypeError) as error:
             raise InputError(
@@ -58,7 +58,7 @@ def _labelled(values: pd.Series) -> pd.Series:
     return values
 
 
-def _spark_typed(array: pa.Array) -> pa.Array:
+def spark_typed(array: pa.Array) -> pa.Array:
     """Widen the Arrow types that Spark lacks."""
     if pa.types.is_dictionary(array.type):
         array = array.cast(array.type.value_type)

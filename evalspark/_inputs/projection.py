@@ -79,7 +79,7 @@ def plan_projection(schema: T.StructType, options: Options, sizes: Sizes, *, ove
     names_of = {alias: field.name for alias, (field, _) in sources.items()}
     if cluster and options.confidence:
         names_of["cluster"] = ", ".join(field.name for field in cluster)
-    classes = options.classes and tuple(_like_label(value, label, "classes") for value in options.classes)
+    classes = options.classes and tuple(like_label(value, label, "classes") for value in options.classes)
     positive, positive_index = _positive(options, label, classes) if options.task == "binary" else (None, 0)
     spec = Spec(
         options.task, tuple(models), tuple(slicings.values()), names_of, positive, positive_index, classes, sizes
@@ -147,7 +147,7 @@ def _require_comparable(label: T.StructField, prediction: T.StructField) -> None
         )
 
 
-def _like_label(value: Any, label: T.StructField, option: str) -> Any:
+def like_label(value: Any, label: T.StructField, option: str) -> Any:
     """A class value from the options in the label's own type, since flags and configs cannot always say which."""
     kind = _python_type(label.dataType)
     if kind is str:
@@ -177,7 +177,7 @@ def _positive(options: Options, label: T.StructField, classes: tuple[Any, ...] |
             f"The label column {label.name!r} holds text, so the positive class cannot be inferred. Name it with "
             "positive, as in positive='churn'."
         )
-    positive = _like_label(1 if options.positive is None else options.positive, label, "positive")
+    positive = like_label(1 if options.positive is None else options.positive, label, "positive")
     if classes is None:
         return positive, int(positive == 1)
     if positive not in classes:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import zlib
+
 import numpy as np
 
 from evalspark._kernels.losses import CALIBRATION_BINS, calibration, loss
@@ -50,8 +52,8 @@ def survey(rows: Rows, slices: list[SliceKey], spec: Spec, needs: Needs) -> Tota
 
 
 def add_sample(totals: Totals, rows: Rows, rate: float) -> None:
-    """The sample only balances the ranges of the sort, so it needs no seed."""
-    random = np.random.default_rng()
+    """The sample only balances the ranges of the sort. Seeding it by the chunk makes even the rounding repeat."""
+    random = np.random.default_rng(zlib.crc32(rows.label[:1024].tobytes()))
     picked = random.integers(0, rows.size, random.binomial(rows.size, rate)) if rows.size else np.empty(0, int)
     if len(picked):
         where = np.column_stack([slicing.dense_codes()[picked] for slicing in rows.slicings])

@@ -9,7 +9,8 @@ import pandas as pd
 
 from evalspark._errors import InputError, counted
 from evalspark._metrics.registry import lookup
-from evalspark._pipeline.terminal import number, print_table, say, width
+from evalspark._numbers import number
+from evalspark._pipeline.terminal import print_table, say, width
 
 if TYPE_CHECKING:
     from evalspark._results.comparison import Comparison

@@ -1,7 +1,6 @@
 """Results go to standard output; progress, notes and errors go to standard error. Nothing is read as markup."""
 
 import json
-import math
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,6 +13,7 @@ from rich.progress import Progress, ProgressColumn, SpinnerColumn, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
+from evalspark._numbers import number
 from evalspark._pipeline import spark_log
 
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -58,15 +58,6 @@ def error(words: str) -> None:
 def print_json(value: object) -> None:
     """Print JSON. NaN is refused, as it is not JSON: pass None."""
     print(json.dumps(value, allow_nan=False))
-
-
-def number(value: float) -> str:
-    """Four decimals where they say enough, else four significant digits. NaN is a dash."""
-    if math.isnan(value):
-        return "-"
-    if value == 0 or 0.001 <= abs(value) < 1000:
-        return f"{value:.4f}"
-    return f"{value:,.1f}" if 1000 <= abs(value) < 1e12 else f"{value:.3e}"
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:

@@ -14,7 +14,7 @@ from evalspark._kernels.spec import Array
 from evalspark._report import drawing, wording
 from evalspark._report.drawing import BLUE, GREY, RED, REFERENCE
 from evalspark._report.page import Block, Cell, Chart, Table
-from evalspark._results.slices import _written as written
+from evalspark._results.slices import written
 
 FEWEST_ROWS = 30
 OPEN_ROWS = 12

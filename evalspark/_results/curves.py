@@ -75,7 +75,8 @@ def cost_curve(hull: Columns) -> pd.DataFrame:
         return pd.DataFrame({name: np.empty(0) for name in ("probability_cost", "normalized_cost", "threshold")})
     tpr, fpr = hull["tp"] / hull["tp"][-1], hull["fp"] / hull["fp"][-1]
     starts = np.concatenate([[0], np.diff(fpr) / (np.diff(fpr) + np.diff(tpr)), [1]])
-    useful = np.flatnonzero(np.diff(starts) > 0)
+    # Rounding in sums of weights can tilt a flat edge, whose far vertex is then best only on a sliver.
+    useful = np.flatnonzero(np.diff(starts) > 1e-11)
     vertex, x = np.append(useful, useful[-1]), np.append(starts[useful], 1)
     cost = (1 - tpr[vertex]) * x + fpr[vertex] * (1 - x)
     return pd.DataFrame({"probability_cost": x, "normalized_cost": cost, "threshold": hull["threshold"][vertex]})

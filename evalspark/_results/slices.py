@@ -20,14 +20,14 @@ class Slice:
 
     @property
     def name(self) -> str:
-        return " & ".join(f"{_written(name)}={_written(value)}" for name, value in self.values.items()) or OVERALL
+        return " & ".join(f"{written(name)}={written(value)}" for name, value in self.values.items()) or OVERALL
 
     @property
     def values_json(self) -> str:
         return json.dumps(self.values, ensure_ascii=False)
 
 
-def _written(value: Any) -> str:
+def written(value: Any) -> str:
     """Text stands bare unless it could be taken for null, or for the punctuation between a slice's parts."""
     if isinstance(value, str) and value and value == value.strip() and value.isprintable():
         plain = value != "null" and not any(mark in value for mark in '&="')

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from evalspark._errors import counted
+from evalspark._numbers import number
 
 if TYPE_CHECKING:
     from evalspark._results.comparison import Comparison
@@ -18,7 +19,13 @@ def evaluation_text(result: "Evaluation", own: pd.DataFrame) -> str:
     scope = [f"model {result.model}"] * (result.model is not None) + [name] * (name != "overall")
     title = ", ".join([f"{result.task.capitalize()} evaluation", *scope, _rows(result.rows, result.dropped)])
     rows = [
-        [row.metric, _number(row.value), _span(row.lower, row.upper), _number(row.baseline, ""), row.note or ""]
+        [
+            row.metric,
+            number(row.value, "undefined"),
+            _span(row.lower, row.upper),
+            number(row.baseline, ""),
+            row.note or "",
+        ]
         for row in own[own["class"].isna()].itertuples()
     ]
     header = ["metric", "value", f"{100 * (result.confidence or 0):g}% interval", "best constant", "note"]
@@ -36,8 +43,8 @@ def comparison_text(comparison: "Comparison") -> str:
     for model, overall in differences[differences["slice"] == "overall"].groupby("model", sort=False):
         rows = [
             [
-                *(row.metric, _number(champion[row.metric]), _number(comparison[model][row.metric])),
-                *(_number(row.difference), _span(row.lower, row.upper), _number(row.p_adjusted, "")),
+                *(row.metric, number(champion[row.metric]), number(comparison[model][row.metric])),
+                *(number(row.difference), _span(row.lower, row.upper), number(row.p_adjusted, "")),
             ]
             for row in overall.itertuples()
         ]
@@ -52,20 +59,8 @@ def _rows(rows: int, dropped: int) -> str:
     return counted(rows, "row") + (f" ({dropped:,} invalid dropped)" if dropped else "")
 
 
-def _number(value: float, missing: str = "undefined") -> str:
-    if math.isnan(value):
-        return missing
-    return (
-        f"{value:.4f}"
-        if value == 0 or 0.01 <= abs(value) < 100
-        else f"{value:,.1f}"
-        if 100 <= abs(value) < 1e12
-        else f"{value:.3g}"
-    )
-
-
 def _span(lower: float, upper: float) -> str:
-    return "" if math.isnan(lower) else f"{_number(lower)} to {_number(upper)}"
+    return "" if math.isnan(lower) else f"{number(lower)} to {number(upper)}"
 
 
 def _table(header: list[str], rows: list[list[str]]) -> list[str]:

@@ -13,7 +13,7 @@ from pyspark.sql import types as T
 
 from evalspark._errors import InputError, counted, listing
 from evalspark._inputs.columns import column, find_field
-from evalspark._inputs.projection import _like_label
+from evalspark._inputs.projection import like_label
 from evalspark._kernels.arrow import plain_value
 from evalspark._kernels.fitting import Target
 from evalspark._selection.candidates import Candidate
@@ -129,7 +129,7 @@ def _target(problem: Problem, seen: list[Any]) -> Target:
     has = f"The label {problem.label!r} has"
     if len(seen) < 2:
         raise InputError(f"{has} only the class {seen[0]!r}, so there is nothing to learn. Check the data's filters.")
-    listed = [_like_label(value, label, "classes") for value in options.classes or seen]
+    listed = [like_label(value, label, "classes") for value in options.classes or seen]
     if unlisted := [value for value in seen if value not in listed]:
         raise InputError(f"{has} {listing(unlisted)}, which classes= lacks. List every class.")
     if problem.task == "multiclass":
@@ -138,7 +138,7 @@ def _target(problem: Problem, seen: list[Any]) -> Target:
         raise InputError(f"{has} {len(seen):,} classes ({listing(seen)}), not two. Use task='multiclass'.")
     if options.positive is None and seen not in ([0, 1], [-1, 1]):
         raise InputError(f"{has} the classes {listing(seen)}. Say which is positive, as in positive={seen[1]!r}.")
-    positive = seen[1] if options.positive is None else _like_label(options.positive, label, "positive")
+    positive = seen[1] if options.positive is None else like_label(options.positive, label, "positive")
     if positive not in seen:
         raise InputError(f"positive is {positive!r}, but the classes of {problem.label!r} are {listing(seen)}.")
     # MLlib's class 1 is the positive one, unless the label already says otherwise.

@@ -27,4 +27,4 @@ class SparkRunner:
         return [pickle.loads(row.body) for row in frame.collect()]
 
     def sample(self, columns: Sequence[str], rate: float) -> list[Sequence[Any]]:
-        return list(self._projected.select(*columns).sample(fraction=rate).collect())
+        return list(self._projected.select(*columns).sample(fraction=rate, seed=0).collect())

@@ -15,7 +15,7 @@ from evalspark._inputs.options import parse_options
 from evalspark._kernels.messages import unpack
 from evalspark._kernels.spec import Sizes
 
-TINY = Sizes(survey_rows=37, chunk_rows=61, range_rows=23, samples_per_range=8)
+TINY = Sizes(survey_rows=37, chunk_rows=120, range_rows=46, samples_per_range=8)
 """Many chunks and many ranges from a few hundred rows."""
 
 

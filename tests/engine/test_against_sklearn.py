@@ -180,6 +180,16 @@ def test_best_thresholds_and_the_cost_curve_match_a_search_of_every_score(seed, 
     assert result.cost_curve_area() == pytest.approx(envelope.sum() / 2000, abs=1e-5)
 
 
+def test_the_cost_curve_has_the_same_corners_wherever_the_ranges_are_cut():
+    data = table(0, 400, levels=8)
+    curves = [
+        local.evaluate(data.sample(frac=1, random_state=seed), weight="w", **TASKS["binary"]).curve("cost")
+        for seed in range(12)
+    ]
+    for curve in curves[1:]:
+        pd.testing.assert_frame_equal(curve, curves[0], atol=1e-11)
+
+
 def test_the_least_cost_never_cuts_inside_a_tie():
     data = {"y": [1, 0, 1, 0, 0], "s": [0.9, 0.6, 0.6, 0.6, 0.1]}
     best = local.evaluate(data, task="binary", label="y", score="s", costs={"fp": 1, "fn": 3}).best_threshold()

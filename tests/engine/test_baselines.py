@@ -45,7 +45,7 @@ def test_each_constant_reaches_its_value_and_no_other_constant_beats_it(task, we
         assert sign * value >= max(sign * rival[metric.name] for rival in rivals) - 1e-9, metric.name
 
 
-@pytest.mark.parametrize("rows", [1, 2, 45, 46, 300])
+@pytest.mark.parametrize("rows", [1, 2, 91, 92, 300])
 def test_the_median_is_numpys_across_many_ranges(rows):
     data = table(rows, rows).assign(t=lambda d: d["t"] - 9)
     constant, value = local.evaluate(data, baseline=True, **TASKS["regression"]).baseline("mae")

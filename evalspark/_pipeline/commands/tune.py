@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 from pydantic import Field, model_validator
 
 from evalspark._errors import InputError, counted
+from evalspark._numbers import number
 from evalspark._pipeline import terminal
 from evalspark._pipeline.config import OneOrMore, Replace, Section, load_config, parse_yaml
 from evalspark._pipeline.evaluation_job import OutputConfig, OutputFlags, require_apart
@@ -230,9 +231,9 @@ def _show(result: "Search") -> None:
     for trial in trials[trials["status"] != "ok"].head(_MOST_ROWS).itertuples():
         terminal.say(f"No score for {trial.name} {describe(trial.params)}: {trial.reason}")
     terminal.say()
-    terminal.say(f"Best: {result.best.name}, with {result.metric} {terminal.number(result.best_score)}", "bold")
+    terminal.say(f"Best: {result.best.name}, with {result.metric} {number(result.best_score)}", "bold")
     if result.holdout is not None:
-        terminal.say(f"On the holdout: {terminal.number(result.holdout[result.metric])}")
+        terminal.say(f"On the holdout: {number(result.holdout[result.metric])}")
     for line in (str(result.diagnosis), *result.notes):
         terminal.say(line)
 

@@ -11,7 +11,7 @@ from pyspark.sql.types import TimestampType
 
 from evalspark._errors import InputError
 from evalspark._files import locate
-from evalspark._inputs.frames import _spark_typed
+from evalspark._inputs.frames import spark_typed
 from evalspark._pipeline.readers.opened import Input
 from evalspark._pipeline.sections import InputConfig, Uses, name_key
 
@@ -41,7 +41,7 @@ def _read_with_arrow(spark: SparkSession, files: list[str], uses: Uses) -> DataF
     # With a name missing, all columns stay, so that the job's error can suggest one.
     fields = used if uses.only and used and len(used) >= len(wanted) else list(stored)
     try:
-        widened = pa.schema([(field.name, _spark_typed(pa.array([], field.type)).type) for field in fields])
+        widened = pa.schema([(field.name, spark_typed(pa.array([], field.type)).type) for field in fields])
         schema = from_arrow_schema(widened, prefer_timestamp_ntz=True)
     except TypeError as error:
         raise InputError(f"{files[0]} has a column that Spark cannot hold: {error} Save it without.") from None
