@@ -7,12 +7,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from pyspark import errors
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
 from evalspark._errors import InputError
-from evalspark._inputs.custom import first_line
+from evalspark._inputs.custom import row_failure
 from evalspark._inputs.frames import as_spark
 from evalspark._inputs.options import Options
 from evalspark._inputs.projection import Projection, as_type, plan_projection, project
@@ -28,15 +27,6 @@ from evalspark._summaries.summaries import Summaries
 R = TypeVar("R")
 
 SIZES = Sizes()
-
-# What ANSI mode raises for a value that an expression cannot take.
-_ROW_ERRORS = (
-    errors.ArithmeticException,
-    errors.ArrayIndexOutOfBoundsException,
-    errors.DateTimeException,
-    errors.NumberFormatException,
-    errors.SparkRuntimeException,
-)
 
 
 @dataclass(frozen=True)
@@ -82,9 +72,7 @@ def run(data: object, options: Options, finish: Callable[[Assembly], R], *, over
     job, projected = prepare(data, options, overall=overall)
     try:
         return job.run(SparkRunner(projected), finish)
-    except _ROW_ERRORS as error:
-        if not options.custom:
+    except Exception as error:
+        if not options.custom or not (cause := row_failure(error)):
             raise
-        raise InputError(
-            f"A custom metric, or the query behind the data, failed on some row: {first_line(error)}"
-        ) from None
+        raise InputError(f"A custom metric, or the query behind the data, failed on some row: {cause}") from None

@@ -12,6 +12,7 @@ from evalspark._inputs.columns import column, quoted
 
 # Quoted text is matched first, so that braces inside it are left alone.
 _PLACEHOLDER = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|\{(\w+)\}""")
+_ROW_FAILURE = re.compile(r"(?:Arithmetic|ArrayIndexOutOfBounds|DateTime|NumberFormat|SparkRuntime)Exception: (.+)")
 
 
 def custom_column(data: DataFrame, name: str, text: str, placeholders: dict[str, str | float]) -> Column:
@@ -32,12 +33,19 @@ def custom_column(data: DataFrame, name: str, text: str, placeholders: dict[str,
         kind = data.select(expression, column(str(placeholders["label"]))).schema[0].dataType
     except AnalysisException as error:
         raise InputError(
-            f"The custom metric {name!r} is not a SQL expression with one value for each row: {first_line(error)}"
+            f"The custom metric {name!r} is not a SQL expression with one value for each row: {_first_line(error)}"
         ) from None
     if not isinstance(kind, NumericType | BooleanType):
         raise InputError(f"The custom metric {name!r} gives {kind.simpleString()}, not a number. Cast it to double.")
     return expression.cast("double")
 
 
-def first_line(error: Exception) -> str:
+def row_failure(error: Exception) -> str | None:
+    """Spark's words, if the error is ANSI mode's for a value that an expression cannot take."""
+    # Spark 4 raises these kinds as Python classes, and Spark 3.5 names them inside a Java error.
+    found = _ROW_FAILURE.search(f"{type(error).__name__}: {error}")
+    return found[1] if found else None
+
+
+def _first_line(error: Exception) -> str:
     return str(error).strip().splitlines()[0]
