@@ -18,7 +18,7 @@ def test_the_wheel_holds_the_package_alone(wheel):
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_the_command_works_once_installed(origin, wheel, source, python_without_evalspark, tmp_path):
     python = python_without_evalspark()
-    requirement = wheel if origin == "wheel" else f"evalspark @ git+{source.as_uri()}"
+    requirement = wheel if origin == "wheel" else f"git+{source.as_uri()}"
     subprocess.run([python, "-m", "pip", "install", "--quiet", requirement], check=True, capture_output=True)
     (tmp_path / "scores.csv").write_text("y,p\n1,0.9\n0,0.6\n1,0.4\n0,0.1\n")
     arguments = "evaluate scores.csv --task binary --label y --score p --json --report report.html".split()  # noqa: SIM905
