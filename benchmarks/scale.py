@@ -43,10 +43,11 @@ def descendants(process: Path) -> list[Path]:
     return children + [each for child in children for each in descendants(child)]
 
 
-def report_memory() -> None:
+def report_memory(*, driver: bool = False) -> None:
+    """The driver's figure means nothing once `auc_in_memory` has loaded the rows into it."""
     me = Path("/proc/self")
     workers = [peak_mb(each) for each in descendants(me) if (each / "comm").read_text().startswith("python")]
-    print(f"  peak memory so far: driver's Python {peak_mb(me):.0f} MB, largest Python worker {max(workers):.0f} MB")
+    print(f"  largest live Python worker's peak: {max(workers):.0f} MB" + f"; driver's: {peak_mb(me):.0f} MB" * driver)
 
 
 def totals(spark: SparkSession) -> tuple[int, int]:
@@ -77,10 +78,10 @@ def growth(spark: SparkSession) -> None:
 
     small, large = narrow(ROWS), narrow(10 * ROWS)
     base, _ = timed(f"All binary metrics and curves, {ROWS:,} rows", partial(binary, small), runs=2)
-    report_memory()
+    report_memory(driver=True)
     before = totals(spark)
     seconds, result = once(f"The same, {10 * ROWS:,} rows", partial(binary, large))
-    report_memory()
+    report_memory(driver=True)
     shuffled, returned = (after - start for after, start in zip(totals(spark), before, strict=True))
     print(f"  shuffled {shuffled / result.rows:.1f} bytes a row; returned {returned / 1e6:.1f} MB to the driver")
     report_ratio("ten times the rows", seconds / base, at_most=12)
@@ -132,12 +133,12 @@ def limits(spark: SparkSession) -> None:
         es.evaluate, stored(spark, f"vectors-{ROWS // 20}", vectors), task="multiclass", label="k", score="score"
     )
     once(f"100 classes with scores, {ROWS // 20:,} rows", scored)
+    report_memory()
     start = time.perf_counter()
     try:
         binary(data, slices=["user"])
     except es.InputError as error:
         print(f"Refused in {time.perf_counter() - start:.1f} s: {error}")
-    report_memory()
 
 
 def main() -> None:
