@@ -204,13 +204,16 @@ def test_losing_an_executor_in_the_middle_of_a_shuffle_changes_no_result(cluster
         "sql.files.maxPartitionBytes=12m",
     ]
     arguments = [*deployments[deployment], *(word for setting in settings for word in ("--conf", f"spark.{setting}"))]
+    # The worker clears an earlier job's files in its own time.
+    earlier = {folder.name for folder in (cluster.folder / "worker0").glob("*/executor-*")}
     process = submit(
         cluster, arguments, tmp_path, "compare", {"input": {"path": str(tmp_path / "rows")}, "evaluate": options}
     )
 
     def has_written_sorted_pieces():
         with suppress(FileNotFoundError):
-            return any(file.stat().st_size > 1 << 20 for file in (cluster.folder / "worker0").glob("**/shuffle_*.data"))
+            files = (cluster.folder / "worker0").glob("**/shuffle_*.data")
+            return any(earlier.isdisjoint(file.parts) and file.stat().st_size > 1 << 20 for file in files)
 
     try:
         wait_for(lambda: process.poll() is not None or has_written_sorted_pieces(), "the shuffle")
