@@ -71,8 +71,7 @@ def interval(metric: Metric, estimate: Estimate, spread: Spread, confidence: flo
         bins = np.count_nonzero(spread.found.first["sums"][spread.evidence.model, "calibration", "weight"], axis=1)
         lower, upper = value - margin - np.sqrt(2 * bins / np.pi) * error, value + margin
     elif metric.interval == "widest gap":
-        # The widest of many gaps is inflated by their noise, which Kolmogorov's distribution bounds.
-        noise = np.sqrt(sum(spread.variance(rows) / np.square(rows.value) for rows in estimate.support))
+        noise = _gap_noise(estimate, spread, error)
         lower, upper = value - np.maximum(margin, special.kolmogi(1 - confidence) * noise), value + margin
     else:
         lower, upper = value - margin, value + margin
@@ -111,14 +110,17 @@ def paired(
         error = np.sqrt(variance)
         margin, tail = special.ndtri((1 + confidence) / 2) * error, special.ndtr(-np.abs(difference) / error)
     else:
+        quantile = _t_quantile(units, confidence)
         if isinstance(estimate.influence, Quantity):
-            # The variance about zero rather than about the difference, as in McNemar's test.
             moves = np.concatenate([unseen_shifts(metric, each, own.unseen) for each, own in (mine, champion)])
-            unseen = np.abs(moves).max(axis=0) / special.ndtri((1 + confidence) / 2)
-            error = np.sqrt(variance + np.square(difference) / units + np.square(unseen))
+            variance = variance + np.square(np.abs(moves).max(axis=0) / special.ndtri((1 + confidence) / 2))
+            # The test takes the variance about zero, as McNemar's does. The interval is all that it would accept.
+            error, room = np.sqrt(variance + np.square(difference) / units), 1 - np.square(quantile) / units
+            margin = np.where(room > 0, quantile * np.sqrt(variance / room), np.inf)
         else:
             error = np.sqrt(variance * units / (units - 1))
-        margin, tail = _t_quantile(units, confidence) * error, special.stdtr(units - 1, -np.abs(difference) / error)
+            margin = quantile * error
+        tail = special.stdtr(units - 1, -np.abs(difference) / error)
     low, high = estimate.bounds or (metric.low, metric.high)
     lower, upper = (np.clip(difference + sign * margin, low - high, high - low) for sign in (-1, 1))
     method = "paired " + _method("delong" if metric.interval == "delong" else "normal", spread)
@@ -131,6 +133,19 @@ def holm(p_values: Array) -> Array:
     adjusted = np.full(len(p_values), np.nan)
     adjusted[order] = np.minimum(np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)), 1)
     return adjusted
+
+
+def _gap_noise(estimate: Estimate, spread: Spread, error: Array) -> Array:
+    """The scale of Kolmogorov's distribution, which bounds how far noise inflates the widest of many gaps.
+
+    It is sqrt(1 / positives + 1 / negatives) if each unit moves as one. The rows of a cluster seldom do, and the
+    standard error at the widest gap shows by how much less.
+    """
+    inverses = [spread.variance(rows) / np.square(rows.value) for rows in estimate.support]
+    _, *counts = spread.evidence.of_lanes(spread.found.settled["ks"].cut).T
+    rates = [count / rows.value for count, rows in zip(counts, estimate.support, strict=True)]
+    as_one = sum(rate * (1 - rate) * inverse for rate, inverse in zip(rates, inverses, strict=True))
+    return np.asarray(np.sqrt(sum(inverses) * np.fmin(np.square(error) / as_one, 1)))
 
 
 def _method(kind: str, spread: Spread) -> str:

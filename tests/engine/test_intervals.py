@@ -226,3 +226,12 @@ def test_a_few_disagreements_or_two_perfect_models_prove_nothing():
 def test_the_multiclass_brier_interval_stops_at_two():
     data = {"k": [0] * 12, "v": [[0.0, 1.0, 0.0]] * 10 + [[1.0, 0.0, 0.0]] * 2}
     assert local.evaluate(data, task="multiclass", label="k", score="v", confidence=0.95).interval("brier")[1] == 2
+
+
+def test_clusters_of_unrelated_rows_widen_no_interval_much():
+    data = table(12, 6000).assign(c=np.arange(6000) % 300, s2=lambda d: d["w"] / 4)
+    plain, clustered = (
+        compared("binary", data, metrics=["ks", "f1"], cluster=cluster, sizes=Sizes()) for cluster in (None, "c")
+    )
+    for tables in ((plain.metrics, clustered.metrics), (plain.differences, clustered.differences)):
+        np.testing.assert_allclose(*(each["upper"] - each["lower"] for each in tables), rtol=0.25)
