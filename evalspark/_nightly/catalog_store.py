@@ -106,6 +106,12 @@ class CatalogStore:
             this_run = f"name = '{name}' AND run_date = DATE '{date}'"
             frame.write.format("delta").mode("overwrite").option("replaceWhere", this_run).saveAsTable(self._table)
         elif "partitionoverwritemode=dynamic" in facts.get("Storage Properties", "").lower():
+            partitions = [each.name for each in self._spark.catalog.listColumns(self._table) if each.isPartition]
+            if set(partitions) != set(records.KEY_COLUMNS):
+                raise InputError(
+                    f"The history table {self} is partitioned by {', '.join(partitions) or 'nothing'}, so a run cannot "
+                    "be replaced on its own. Create it with PARTITIONED BY (name, run_date), or name a new table."
+                )
             # Each such write is staged in a folder of its own, so a killed or a concurrent one cannot mix with it.
             frame.select([column(each) for each in columns]).write.insertInto(self._table, overwrite=True)
         else:

@@ -12,11 +12,12 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from evalspark._errors import InputError, suggestion
 from evalspark._inputs.times import parse_duration, parse_zone, shift, start_of_day
 from evalspark._metrics.registry import lookup
-from evalspark._nightly.gate_config import COUNT_METRICS, Gate
+from evalspark._nightly.gate_config import COUNT_METRICS, Gate, slice_parts, slicing_of
 from evalspark._nightly.records import OVERALL, checked_name
 from evalspark._pipeline.config import OneOrMore, Section
 from evalspark._pipeline.evaluation_job import require_apart
 from evalspark._pipeline.sections import ClassValue, EvaluateOptions, InputConfig
+from evalspark._results.slices import written
 
 
 class Fill(Section):
@@ -151,22 +152,16 @@ def _check_subject(gate: Gate, options: EvaluateOptions) -> None:
         raise InputError("model picks one of evaluate.models, and this job has a single model. Leave model out.")
     if gate.model is not None and options.models and gate.model not in options.models:
         raise InputError(f"There is no model {gate.model!r}. {suggestion(gate.model, options.models)}")
-    slicings = [[entry] if isinstance(entry, str) else entry for entry in options.slices or []]
+    slicings = [slicing_of(entry) for entry in options.slices or []]
     for entry in gate.slices or []:
         if entry == OVERALL or (entry == "all" and gate.slices == ["all"]):
             continue
-        columns = {name.lower() for name in ([entry] if isinstance(entry, str) else entry)}
-        if not any(
-            columns == {name.lower() for name in slicing} or _could_name_a_slice(entry, slicing) for slicing in slicings
-        ):
+        named = sorted(column for column, _ in slice_parts(entry))
+        if not any(slicing_of(entry) == slicing or named == sorted(map(written, slicing)) for slicing in slicings):
             raise InputError(
                 f"{entry!r} is not one of evaluate.slices ({options.slices or 'there are none'}). Add it there, or "
                 "give all, a column, a list of crossed columns or one slice's name, such as country=DE."
             )
-
-
-def _could_name_a_slice(entry: str | list[str], slicing: list[str]) -> bool:
-    return isinstance(entry, str) and all(f"{name}=" in entry for name in slicing)
 
 
 def _check_rule(gate: Gate, options: EvaluateOptions) -> None:
@@ -186,6 +181,11 @@ def _check_rule(gate: Gate, options: EvaluateOptions) -> None:
     for limit in (gate.min, gate.max):
         if limit is not None and not low <= limit <= high:
             raise InputError(f"{gate.metric} lies between {low:g} and {high:g}, so {limit:g} cannot be its limit.")
+    if abs(gate.max_regression or 0) >= high - low:
+        raise InputError(
+            f"{gate.metric} lies between {low:g} and {high:g}, so it cannot move by more than {gate.max_regression:g}. "
+            "Give max_regression in the metric's own units, not in percent."
+        )
     if gate.better and not custom:
         raise InputError(f"{gate.metric} has a direction of its own. Give better only for a custom metric.")
     if custom and gate.relative and not gate.better:

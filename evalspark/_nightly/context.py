@@ -40,7 +40,8 @@ def read_earlier(
     runs = runs_of(store.read(records.Query(name, last=date - dt.timedelta(days=1), overall_only=True)))
     dates = [day.date() for day in runs["run_date"]]
     sound = [day for day, stored in zip(dates, runs["gates"], strict=True) if is_sound(json.loads(stored))]
-    wanted = {*dates[-TREND_RUNS:], *(day for gate in gates for day in reference_dates(gate, date, sound))}
+    references = [day for gate in gates for day in reference_dates(gate, date, sound)]
+    wanted = {*dates[-TREND_RUNS:], *sound[-1:], *references}
     metrics = sorted({headline(tonight), *(gate.metric for gate in gates)})
     earlier = store.read(records.Query(name, dates=sorted(wanted), metrics=metrics))
     models = tonight["model"].dropna().unique()

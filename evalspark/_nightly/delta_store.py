@@ -30,6 +30,11 @@ class DeltaStore:
                 f"History cannot be kept at {self.path}: Delta commits are reported to fail on Databricks' /Volumes "
                 "and DBFS paths. Keep it in a catalog table, with `history: {table: catalog.schema.name}`."
             )
+        if self._local and (odd := re.search(r"%[0-9A-Fa-f]{2}|[\[\]|]", self._uri)):
+            raise InputError(
+                f"History cannot be kept at {self._uri}: the deltalake package misreads {odd[0]!r} in a path. "
+                "Choose a folder without it."
+            )
         try:
             import deltalake  # noqa: F401
         except ModuleNotFoundError:

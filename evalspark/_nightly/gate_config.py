@@ -1,6 +1,7 @@
 """One entry of a config's `gates:` list."""
 
 import datetime as dt
+import re
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
@@ -10,6 +11,21 @@ from evalspark._pipeline.config import OneOrMore, Section
 
 COUNT_METRICS = {"rows": "higher", "label_coverage": "higher", "dropped_fraction": "lower"}
 """What a gate can watch besides a model's metrics, and which way is better."""
+
+_WORD = r'("(?:[^"\\]|\\.)*"|[^&="]+)'
+_PART = rf"\s*{_WORD}=\s*{_WORD}\s*"
+
+
+def slice_parts(name: str | list[str]) -> frozenset[tuple[str, str]]:
+    """The columns and values in a slice's name, whatever their order and the columns' case. Other text has none."""
+    if not isinstance(name, str) or not re.fullmatch(f"{_PART}(&{_PART})*", name):
+        return frozenset()
+    return frozenset((column.strip().lower(), value.strip()) for column, value in re.findall(_PART, name))
+
+
+def slicing_of(entry: str | list[str]) -> frozenset[str]:
+    """The columns of an entry of `slices`."""
+    return frozenset(name.strip().lower() for name in ([entry] if isinstance(entry, str) else entry))
 
 
 def _reference(value: object) -> object:

@@ -12,7 +12,7 @@ import pandas as pd
 from evalspark._errors import counted
 from evalspark._metrics.registry import lookup
 from evalspark._nightly import noise
-from evalspark._nightly.gate_config import COUNT_METRICS, Gate
+from evalspark._nightly.gate_config import COUNT_METRICS, Gate, slice_parts, slicing_of
 from evalspark._nightly.noise import Estimate, Floats
 from evalspark._nightly.records import OVERALL
 from evalspark._nightly.verdicts import FAIL, INCONCLUSIVE, PASS, Check, GateOutcome
@@ -40,6 +40,8 @@ class Scale:
     better: str | None
     low: float = -math.inf
     high: float = math.inf
+    perfect: float | None = None
+    """For a metric whose intervals are on a log scale, the value that they never reach."""
 
 
 def scale_of(metric: str, custom: Sequence[str], better: str | None = None) -> Scale:
@@ -48,7 +50,8 @@ def scale_of(metric: str, custom: Sequence[str], better: str | None = None) -> S
     if metric in custom:
         return Scale(better)
     known = lookup(metric)
-    return Scale(known.better, known.low, known.high)
+    perfect = {"log": known.low, "log complement": known.high}.get(str(known.interval))
+    return Scale(known.better, known.low, known.high, perfect)
 
 
 def reference_dates(gate: Gate, date: dt.date, sound_dates: Sequence[dt.date]) -> list[dt.date]:
@@ -67,10 +70,10 @@ def judge(gate: Gate, evidence: Evidence, scale: Scale) -> GateOutcome:
     dates = reference_dates(gate, evidence.date, evidence.sound_dates)
     tonight = noise.from_intervals(rows, scale.low, scale.high)
     if gate.relative:
-        reference, tested, gaps = _regression(gate, evidence, scale, rows, tonight, dates)
+        reference, doubt, tested, gaps = _regression(gate, evidence, scale, rows, tonight, dates)
         floor, ceiling = -math.inf, gate.max_regression or 0.0
     else:
-        reference, tested, gaps = np.full(len(rows), np.nan), tonight, [""] * len(rows)
+        reference, doubt, tested, gaps = np.full(len(rows), np.nan), np.zeros(len(rows)), tonight, [""] * len(rows)
         floor, ceiling = -math.inf if gate.min is None else gate.min, math.inf if gate.max is None else gate.max
 
     on_point = np.full(len(rows), gate.judge == "point")
@@ -82,11 +85,18 @@ def judge(gate: Gate, evidence: Evidence, scale: Scale) -> GateOutcome:
     chances = max(int((~on_point & np.isfinite(tested.value + tested.error)).sum()), 1)
     tail = (1 - gate.confidence) / 2 / chances
     if gate.relative:
-        bounds = tuple(np.clip(end, scale.low - scale.high, scale.high - scale.low) for end in tested.bounds(tail))
+        lower, upper = (np.clip(end, scale.low - scale.high, scale.high - scale.low) for end in tested.bounds(tail))
     else:
-        bounds = noise.bounds_in_range(tested, rows, tail, scale.low, scale.high)
-    lower, upper = (np.where(on_point, tested.value, end) for end in bounds)
-    slack = _ROUNDING * np.fmax(np.abs(tonight.value), 1)
+        lower, upper = noise.bounds_in_range(tested, rows, tail, scale.low, scale.high)
+    if scale.perfect is not None:
+        reach = tested.reach(tail)
+        luck = noise.most_bad_luck(tonight, rows, scale.perfect, reach) + reach * doubt
+        if gate.relative or scale.better == "lower":
+            lower = np.where(tested.value - luck > lower, tested.value - luck, lower)
+        else:
+            upper = np.where(tested.value + luck < upper, tested.value + luck, upper)
+    lower, upper = (np.where(on_point, tested.value, end) for end in (lower, upper))
+    slack = _ROUNDING * np.fmax(np.abs(tonight.value), np.abs(reference))
     outside = (lower > ceiling + slack) | (upper < floor - slack)
     inside = (lower >= floor - slack) & (upper <= ceiling + slack)
 
@@ -122,12 +132,17 @@ def judge(gate: Gate, evidence: Evidence, scale: Scale) -> GateOutcome:
     order = sorted(
         range(len(checks)), key=lambda at: ([FAIL, INCONCLUSIVE, PASS].index(checks[at].status), -excess[at])
     )
-    return GateOutcome.of(gate, [checks[at] for at in order], skipped=int(small.sum()), reference_dates=dates)
+    outcome = GateOutcome.of(gate, [checks[at] for at in order], skipped=int(small.sum()), reference_dates=dates)
+    if isinstance(gate.reference, dt.date) and dates and _earlier(gate, evidence, dates).empty:
+        # Waiting will not bring that run, so the gate would be inconclusive for ever.
+        lost = f"history has no {gate.metric} for the pinned date, {gate.reference}: run that date, or pin another"
+        return replace(outcome, status=FAIL, message=lost)
+    return outcome
 
 
 def _watched(gate: Gate, evidence: Evidence) -> pd.DataFrame:
     """Tonight's rows for the gate, with one added for each slice that should be there and is not."""
-    rows = of_metric(evidence.tonight, gate.metric, gate.class_)
+    rows = _of_metric(evidence.tonight, gate.metric, gate.class_)
     models = evidence.tonight["model"].dropna().unique().tolist() or [None]
     if gate.metric in COUNT_METRICS:
         models = [None]
@@ -139,15 +154,8 @@ def _watched(gate: Gate, evidence: Evidence) -> pd.DataFrame:
             rows[rows["model"] != evidence.champion],
         )
 
-    entries = gate.slices or [OVERALL]
-    named = [entry for entry in entries if entry == OVERALL or (isinstance(entry, str) and "=" in entry)]
-    expected = [OVERALL] if entries == ["all"] else named
-    if gate.metric == "rows" and gate.relative:
-        # A slice that has vanished is the largest fall in rows that there can be.
-        dates = reference_dates(gate, evidence.date, evidence.sound_dates)
-        expected += _in_slices(_earlier(gate, evidence, dates), entries)["slice"].tolist()
-    rows = _in_slices(rows, entries)
-    absent = sorted(set(expected) - set(rows["slice"]))
+    rows = _in_slices(rows, gate)
+    absent = _absent(gate, evidence, set(rows["slice"]))
     if not absent:
         return rows
     zero = 0.0 if gate.metric == "rows" else math.nan
@@ -161,49 +169,75 @@ def _watched(gate: Gate, evidence: Evidence) -> pd.DataFrame:
     return pd.DataFrame(rows.to_dict("records") + filled, columns=rows.columns)
 
 
-def of_metric(rows: pd.DataFrame, metric: str, of_class: str | None = None) -> pd.DataFrame:
+def _absent(gate: Gate, evidence: Evidence, present: set[str]) -> list[str]:
+    """The slices that the gate names, or that it watched in the last run that did not fail, and that have no rows."""
+    names = [OVERALL] if gate.slices in (None, ["all"]) else [entry for entry in gate.slices or [] if entry == OVERALL]
+    if gate.slices:
+        dates = list(evidence.sound_dates[-1:])
+        if gate.metric == "rows":
+            dates += reference_dates(gate, evidence.date, evidence.sound_dates)
+        before = _earlier(gate, evidence, dates)
+        gone = _in_slices(before[~before["slice"].isin(present)], gate)
+        if not gone.empty:
+            # A slicing that was taken out of the config is not missed.
+            slicings = {tuple(json.loads(values)) for values in evidence.tonight["slice_values"].unique()}
+            names += [row.slice for row in gone.itertuples() if tuple(json.loads(row.slice_values)) in slicings]
+    if named := {slice_parts(entry): str(entry) for entry in gate.slices or [] if slice_parts(entry)}:
+        seen = {slice_parts(name) for name in (*present, *names)}
+        names += [entry for parts, entry in named.items() if parts not in seen]
+    return sorted({*map(str, names)} - present)
+
+
+def _of_metric(rows: pd.DataFrame, metric: str, of_class: str | None = None) -> pd.DataFrame:
     rows = rows[rows["metric"] == metric]
     return rows[rows["class"].isna() if of_class is None else rows["class"] == of_class]
 
 
-def _in_slices(rows: pd.DataFrame, entries: Sequence[str | list[str]]) -> pd.DataFrame:
+def _in_slices(rows: pd.DataFrame, gate: Gate) -> pd.DataFrame:
+    entries = gate.slices or [OVERALL]
     if entries == ["all"] or rows.empty:
         return rows
-    slicings = [{name.lower() for name in ([entry] if isinstance(entry, str) else entry)} for entry in entries]
-    by_columns = rows["slice_values"].map(lambda values: {name.lower() for name in json.loads(values)} in slicings)
-    return rows[by_columns | rows["slice"].isin([entry for entry in entries if isinstance(entry, str)])]
+    slicings = {slicing_of([] if entry == OVERALL else entry) for entry in entries}
+    named = {slice_parts(entry) for entry in entries} - {frozenset()}
+    by_columns = rows["slice_values"].map(lambda values: slicing_of(list(json.loads(values))) in slicings)
+    return rows[by_columns | rows["slice"].map(lambda name: slice_parts(name) in named)]
 
 
 def _earlier(gate: Gate, evidence: Evidence, dates: Sequence[dt.date]) -> pd.DataFrame:
-    rows = of_metric(evidence.earlier, gate.metric, gate.class_)
+    rows = _of_metric(evidence.earlier, gate.metric, gate.class_)
     return rows[rows["run_date"].isin([pd.Timestamp(day) for day in dates])]
 
 
 def _regression(
     gate: Gate, evidence: Evidence, scale: Scale, rows: pd.DataFrame, tonight: Estimate, dates: Sequence[dt.date]
-) -> tuple[Floats, Estimate, list[str]]:
-    """The reference, how much worse than it tonight is, and for each row that has no reference, why."""
+) -> tuple[Floats, Floats, Estimate, list[str]]:
+    """The reference, the error that is not tonight's own, how much worse tonight is, and why a row has no reference."""
     assert scale.better is not None
     if gate.reference == "champion":
-        reference, worse = _against_champion(gate, evidence, scale, rows, tonight)
+        champion, worse = _against_champion(gate, evidence, scale, rows, tonight)
+        reference, doubt = champion.value, champion.error
         gap = f"the champion's {gate.metric} is undefined"
     elif gate.reference == "baseline":
         # The constant's score is as noisy as the model's, at most, and comes with no interval of its own.
         constant = replace(tonight, value=rows["baseline"].to_numpy(float), below=tonight.above, above=tonight.below)
         reference, worse = constant.value, tonight.loss(scale.better).minus(constant.loss(scale.better))
+        # Against a model that is far worse, that is too much: it is as noisy for its size.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            doubt = tonight.error * (reference - (scale.perfect or 0)) / (tonight.value - (scale.perfect or 0))
         gap = f"the best constant has no {gate.metric}"
     else:
         before = _earlier(gate, evidence, dates)
         before = before[before["rows"] >= gate.min_rows]
         widened, median = _against_runs(gate, before, scale, rows, tonight)
         reference, worse = median.value, widened.loss(scale.better).minus(median.loss(scale.better))
+        doubt = np.sqrt(np.maximum(worse.below**2 - tonight.loss(scale.better).below ** 2, 0))
         if gate.reference == "history":
             gap = f"no earlier run has a {gate.metric} here" if dates else "there are no earlier runs that did not fail"
         elif not dates:
             gap = f"the pinned run, {gate.reference}, is not earlier than this one"
         else:
             gap = f"history has no {gate.metric} here for the pinned date, {gate.reference}"
-    return reference, worse, [gap if math.isnan(value) else "" for value in reference]
+    return reference, doubt, worse, [gap if math.isnan(value) else "" for value in reference]
 
 
 def _against_runs(
@@ -224,10 +258,10 @@ def _against_runs(
 
 def _against_champion(
     gate: Gate, evidence: Evidence, scale: Scale, rows: pd.DataFrame, tonight: Estimate
-) -> tuple[Floats, Estimate]:
+) -> tuple[Estimate, Estimate]:
     assert evidence.differences is not None
     assert scale.better is not None
-    theirs = of_metric(evidence.tonight, gate.metric, gate.class_)
+    theirs = _of_metric(evidence.tonight, gate.metric, gate.class_)
     theirs = theirs[theirs["model"] == evidence.champion].set_index("slice").reindex(rows["slice"])
     champion = noise.from_intervals(theirs, scale.low, scale.high)
     pairs = evidence.differences[evidence.differences["metric"] == gate.metric]
@@ -235,11 +269,11 @@ def _against_champion(
     columns = {name: pairs[name].to_numpy() for name in ("lower", "upper", "note")}
     paired = noise.from_intervals(rows.assign(value=tonight.value - champion.value, **columns))
     if scale.better != "zero":
-        return champion.value, paired.loss(scale.better)
+        return champion, paired.loss(scale.better)
     # Distances from zero differ by no more than the values do, so this holds even where a sign is in doubt.
     same_side = tonight.value * champion.value >= 0
     error = np.where(same_side, paired.error, tonight.error + champion.error)
-    return champion.value, Estimate(np.abs(tonight.value) - np.abs(champion.value), error, error, paired.degrees)
+    return champion, Estimate(np.abs(tonight.value) - np.abs(champion.value), error, error, paired.degrees)
 
 
 def _keys(rows: pd.DataFrame) -> pd.Index:

@@ -17,6 +17,8 @@ _ROWS_PER_DEGREE = 10
 _FEWEST_DEGREES = 4
 _MANY_SLICES = 10
 _MEDIAN_EFFICIENCY = 0.5
+# A night whose rows have this many times the median night's variance had a few wild ones.
+_WILD = 4
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,13 @@ class Estimate:
     def error(self) -> Floats:
         return (self.below + self.above) / 2
 
+    def reach(self, tail: Floats | float) -> Floats:
+        """How many standard errors leave a chance of `tail` beyond them."""
+        return np.asarray(stats.t.isf(tail, np.maximum(self.degrees, _FEWEST_DEGREES)), float)
+
     def bounds(self, tail: float) -> tuple[Floats, Floats]:
         """The interval that leaves a chance of `tail` beyond each end."""
-        reach = stats.t.isf(tail, np.maximum(self.degrees, _FEWEST_DEGREES))
+        reach = self.reach(tail)
         return self.value - reach * self.below, self.value + reach * self.above
 
     def minus(self, other: "Estimate") -> "Estimate":
@@ -98,6 +104,19 @@ def bounds_in_range(
     return np.clip(lower, low, high), np.clip(upper, low, high)
 
 
+def most_bad_luck(tonight: Estimate, rows: pd.DataFrame, perfect: float, reach: Floats) -> Floats:
+    """How much nearer to `perfect` the true value can be, for a loss whose stored interval is on a log scale.
+
+    A few wild predictions give a loss an error as large as itself. Widened in a straight line, its interval would
+    take in a perfect score, however bad the value.
+    """
+    distance = np.abs(tonight.value - perfect)
+    nearest = np.abs(rows[["lower", "upper"]].to_numpy(float) - perfect).min(axis=1)
+    stored_reach = tonight.reach((1 - rows["confidence"].to_numpy(float)) / 2)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(distance * (1 - (nearest / distance) ** (reach / stored_reach)), float)
+
+
 def against_earlier(
     tonight: Estimate, size: Floats, values: Floats, errors: Floats, sizes: Floats
 ) -> tuple[Estimate, Estimate]:
@@ -110,8 +129,12 @@ def against_earlier(
     known = ~np.isnan(values)
     runs = known.sum(axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
-        # Several nights tell the variance of one row better than one night does.
-        per_row = _row_means(np.where(known, errors**2 * sizes, np.nan))
+        # Several nights tell the variance of one row better than one night does. A wild night keeps its variance to
+        # itself, or it would blind the gate for as long as it is in the reference.
+        each = np.where(known, errors**2 * sizes, np.nan)
+        middle = _row_medians(each)[:, None]
+        wild = (each > _WILD * middle) & (middle > 0)
+        per_row = _row_means(np.where(wild, np.nan, each))
         per_row = np.where(np.isnan(per_row), tonight.error**2 * size, per_row)
         sampling = np.where(known, per_row[:, None] / sizes, np.nan)
         usual = np.sqrt(per_row / size)
@@ -120,9 +143,9 @@ def against_earlier(
         # The median of one or two values is their mean. Of more, it has up to pi/2 times the mean's variance.
         share = np.where(runs > 2, np.pi / 2, 1.0) / runs
         of_one = _row_means(sampling)
-        median = pd.DataFrame(values).median(axis=1).to_numpy(float)
+        median = _row_medians(values)
 
-        own = _variance_between_nights(values, sampling)
+        own = _variance_between_nights(values, np.where(wild, errors**2, sampling))
         own_degrees = np.maximum(runs - 1.0, 1)
         # Among many slices, some have had a few quiet nights by luck. None is taken to be steadier than is typical.
         typical = _typical(own, of_one)
@@ -136,7 +159,7 @@ def against_earlier(
             (of_tonight, tonight.degrees), (common, np.maximum(own_degrees, informed)), (special, own_degrees)
         )
         # That the nights hardly differ is an estimate too, and with few slices it rests on few values.
-        degrees = np.where(runs > 1, np.minimum(degrees, np.maximum(runs - 1, 0).sum() + _FEWEST_DEGREES), degrees)
+        degrees = np.where(runs > 1, np.minimum(degrees, np.maximum(runs - 1, 0).sum()), degrees)
         extra, error = common + special, np.sqrt(share * of_one)
     widened = Estimate(tonight.value, np.sqrt(below**2 + extra), np.sqrt(above**2 + extra), degrees)
     return widened, Estimate(median, error, error, tonight.degrees * np.maximum(runs, 1))
@@ -182,6 +205,10 @@ def _combined(*parts: tuple[Floats, Floats]) -> Floats:
     total = np.sum([variance for variance, _ in parts], axis=0)
     spread = np.sum([variance**2 / degrees for variance, degrees in parts], axis=0)
     return np.asarray(np.divide(total**2, spread, out=np.full(len(total), np.inf), where=spread > 0), float)
+
+
+def _row_medians(table: Floats) -> Floats:
+    return np.asarray(np.ma.median(np.ma.masked_invalid(table), axis=1).filled(np.nan), np.float64)
 
 
 def _row_means(table: Floats) -> Floats:

@@ -15,6 +15,7 @@ from evalspark import _api
 from evalspark._errors import InputError, counted
 from evalspark._files import locate, write_file
 from evalspark._inputs.frames import active_session
+from evalspark._metrics.registry import lookup
 from evalspark._nightly import records
 from evalspark._nightly.config import NightlyConfig
 from evalspark._nightly.context import context_of, headline, read_earlier
@@ -105,11 +106,15 @@ class Job:
     @cached_property
     def _keywords(self) -> dict[str, Any]:
         options, data = self.config.evaluate, self._source.unfiltered
-        keywords = options.keywords(data)
+        keywords = options.keywords()
         keywords.setdefault("charts", bool(self.config.output.reports))
         custom = options.custom or {}
         computed = [name for name in _api.check_options(data, **keywords) if name not in custom]
-        if more := [gate.metric for gate in self._gates if gate.metric not in (*computed, *custom, *COUNT_METRICS)]:
+        more = [gate.metric for gate in self._gates if gate.metric not in (*computed, *custom, *COUNT_METRICS)]
+        if not custom and all(lookup(name, options.task).per_class for name in computed + more):
+            # History finds a run, and its gates, by a row that is about all the classes.
+            more.append("accuracy")
+        if more:
             keywords["metrics"] = computed + more
             _api.check_options(data, **keywords)
         return keywords

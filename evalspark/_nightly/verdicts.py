@@ -2,23 +2,17 @@
 
 import datetime as dt
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from evalspark._errors import counted
 from evalspark._nightly.gate_config import Gate
 from evalspark._nightly.records import OVERALL
+from evalspark._numbers import number
 
 PASS, FAIL, INCONCLUSIVE = "pass", "fail", "inconclusive"
 GATE_COLUMNS = ["gate", "metric", "status", "passed", "failed", "inconclusive", "skipped", "message"]
-
-
-def figure(value: float, whole: bool = False) -> str:
-    """A number for a sentence."""
-    if whole or abs(value) >= 1000:
-        return f"{value:,.0f}"
-    return f"{value:.4f}" if value == 0 or abs(value) >= 0.001 else f"{value:.3g}"
 
 
 @dataclass(frozen=True)
@@ -46,15 +40,15 @@ class Check:
     def describe(self, gate: Gate) -> str:
         if self.reason:
             return self.reason
-        whole = gate.metric == "rows"
-        words, lower, upper = figure(self.value, whole), self.lower, self.upper
+        figure: Callable[[float], str] = "{:,.0f}".format if gate.metric == "rows" else number
+        words, lower, upper = figure(self.value), self.lower, self.upper
         if not math.isnan(self.regression):
             way = "worse" if self.regression >= 0 else "better"
-            words += f" against {figure(self.reference, whole)}, {way} by {figure(abs(self.regression), whole)}"
+            words += f" against {figure(self.reference)}, {way} by {figure(abs(self.regression))}"
             lower, upper = (lower, upper) if self.regression >= 0 else (-upper, -lower)
         if math.isnan(lower):
             return words
-        return f"{words} ({100 * gate.confidence:g}% interval {figure(lower, whole)} to {figure(upper, whole)})"
+        return f"{words} ({100 * gate.confidence:g}% interval {figure(lower)} to {figure(upper)})"
 
     def to_dict(self) -> dict[str, Any]:
         return {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in asdict(self).items()}

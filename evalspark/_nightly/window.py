@@ -11,9 +11,9 @@ from pyspark.sql import types as T
 
 from evalspark._errors import InputError, counted
 from evalspark._inputs.columns import column, find_field
+from evalspark._inputs.projection import like_label
 from evalspark._inputs.times import TimeColumn, parse_zone
 from evalspark._nightly.config import Labels, NightlyConfig
-from evalspark._pipeline.class_values import typed_like_label
 from evalspark._pipeline.readers import read_input
 from evalspark._pipeline.sections import Uses
 
@@ -108,7 +108,7 @@ class Source:
         frame = frame.withColumn(LABELLED, present)
         if settings is None or settings.missing is None:
             return frame
-        [fill] = typed_like_label([settings.missing.fill], frame, name, "labels.missing.fill")
+        fill = like_label(settings.missing.fill, label, "labels.missing.fill")
         return frame.withColumn(label.name, F.when(F.col(LABELLED), column(label.name)).otherwise(F.lit(fill)))
 
 

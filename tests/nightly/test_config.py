@@ -30,6 +30,9 @@ def config(**overrides):
         ({"metric": "roc_auc", "against": "champion"}, "needs evaluate.models"),
         ({"metric": "roc_auc", "min": 0.5, "runs": 3}, "against: history"),
         ({"metric": "roc_auc", "min": 0.5, "slices": "contry"}, "not one of evaluate.slices"),
+        ({"metric": "roc_auc", "min": 0.5, "slices": "home_country=DE"}, "not one of evaluate.slices"),
+        ({"metric": "roc_auc", "min": 0.5, "slices": "country=DE & device=ios"}, "not one of evaluate.slices"),
+        ({"metric": "roc_auc", "max_regression": 2}, "not in percent"),
         ({"metric": "roc_auc", "min": 0.5, "model": "new"}, "single model"),
         ({"metric": "recall", "min": 0.5, "class": 1}, "Only a multiclass task"),
         ({"metric": "recall", "against": "baseline"}, "no best constant"),
@@ -66,6 +69,12 @@ def test_a_gate_with_a_limit_and_a_reference_checks_both():
         "f1 at least 0.5, for country",
         "f1 at most 0.02 worse than the last 7 runs, for country",
     ]
+
+
+@pytest.mark.parametrize("name", ["Country=DE", 'country="R&D = \\"x\\""', "device=ios & country=null"])
+def test_a_gate_can_name_one_slice(name):
+    settings = {"gates": [{"metric": "f1", "min": 0.5, "slices": name}]}
+    assert config(**settings, evaluate={"slices": ["country", ["country", "device"]]}).gates[0].slices == [name]
 
 
 def test_the_hash_follows_what_can_change_a_verdict():

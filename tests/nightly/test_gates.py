@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from evalspark._kernels.spec import Sizes
 from evalspark._nightly.gate_config import Gate
 from evalspark._nightly.gates import Evidence, judge, scale_of
 from evalspark._nightly.verdicts import is_sound
@@ -62,7 +63,7 @@ def test_at_the_same_confidence_one_check_uses_the_stored_interval():
 
 
 def test_many_slices_widen_each_interval_by_bonferroni():
-    rows = [figure(2.0, 0.196, metric="rmse", rows=10**9, slice=f"g={index}") for index in range(50)]
+    rows = [figure(2.0, 0.196, metric="own", rows=10**9, slice=f"g={index}") for index in range(50)]
     assert judged({"max": 1.7, "slices": "g=0"}, rows).status == "fail"
     outcome = judged({"max": 1.7, "slices": "g"}, rows)
     assert outcome.status == "inconclusive"
@@ -130,6 +131,7 @@ def test_slices_are_picked_by_column_or_name_and_small_ones_skipped():
     assert picked(slices="all") == sorted(names)
     assert picked(slices=["g", "overall"]) == ["g=a", "g=b", "overall"]
     assert picked(slices=[["h", "g"], "h=a"]) == ["g=a & h=a", "h=a"]
+    assert picked(slices=["H=a & g = a"]) == ["g=a & h=a"]
     assert picked(slices="g", min_rows=100) == ["g=a"]
     assert judged({"min": 0.5, "slices": "g", "min_rows": 1000}, rows).status == "inconclusive"
     assert (
@@ -193,7 +195,10 @@ def test_a_pinned_run_is_the_reference_only_if_it_is_earlier_and_stored():
 
     assert (against(2).status, against(2).checks[0].reference) == ("fail", 0.9)
     assert "is not earlier" in against(0).message
-    assert "history has no roc_auc here for the pinned date" in against(9).message
+    assert against(0).status == "inconclusive"
+    missing = against(9)
+    assert (missing.status, is_sound([missing.to_dict()])) == ("fail", True)
+    assert "run that date, or pin another" in missing.message
 
 
 def test_the_champion_is_compared_by_the_paired_interval():
@@ -213,15 +218,90 @@ def test_a_negative_allowance_demands_a_lead_over_the_best_constant():
     assert judged({"against": "baseline", "max_regression": -0.1}, [row]).status == "fail"
 
 
-def test_a_slice_that_vanishes_fails_a_gate_on_rows():
-    def counts(**sizes):
-        return [figure(n, 2 * n**0.5, metric="rows", slice=f"g={name}", rows=n) for name, n in sizes.items()]
+def counts(column="g", **sizes):
+    return [figure(n, 2 * n**0.5, metric="rows", slice=f"{column}={name}", rows=n) for name, n in sizes.items()]
 
-    outcome = judged({"max_regression": 500, "slices": "g"}, counts(a=1000), [counts(a=1000, b=2000)] * 3)
+
+@pytest.mark.parametrize("rule", [{"max_regression": 500}, {"min": 500}])
+def test_a_slice_that_vanishes_fails_a_gate_on_rows(rule):
+    outcome = judged({**rule, "slices": "g"}, counts(a=1000), [counts(a=1000, b=2000)] * 3)
     assert [(check.slice, check.value, check.status) for check in outcome.checks] == [
         ("g=b", 0, "fail"),
         ("g=a", 1000, "pass"),
     ]
+
+
+@pytest.mark.parametrize("rule", [{"max_regression": 0.1}, {"min": 0.5}])
+def test_a_slice_that_vanishes_does_not_pass_a_gate_on_a_metric(rule):
+    before = [figure(0.8), figure(0.8, slice="g=a"), figure(0.8, slice="g=b")]
+    outcome = judged({**rule, "slices": "all"}, before[:2], [before] * 3)
+    assert (outcome.status, outcome.checks[0].slice) == ("inconclusive", "g=b")
+    assert judged({**rule, "slices": "all", "min_rows": 1}, before[:2], [before] * 3).status == "pass"
+
+
+def test_a_slicing_that_was_taken_out_of_the_config_has_not_vanished():
+    tonight = [figure(1000, 60, metric="rows", rows=1000), *counts(a=1000)]
+    assert judged({"max_regression": 500, "slices": "all"}, tonight, [tonight + counts("h", a=1000)]).status == "pass"
+
+
+def amounts(seed, error=1.0, wild=None):
+    random = np.random.default_rng(seed)
+    y = random.normal(10, 3, 600)
+    rows = {
+        "y": y,
+        "old": y + random.normal(size=600),
+        "new": y + random.normal(0, error, 600),
+        "g": np.arange(600) % 5,
+    }
+    rows["new"][0] = wild or rows["new"][0]
+    return rows
+
+
+def regression(rows, metric, confidence=0.95):
+    options = {"task": "regression", "label": "y", "slices": ["g"], "metrics": [metric], "baseline": True}
+    return local.compare(rows, 1, models=["old", "new"], sizes=Sizes(), confidence=confidence, **options)
+
+
+@pytest.mark.parametrize(("metric", "limit"), [("mse", {"max": 2}), ("mae", {"max": 2}), ("r2", {"min": 0.5})])
+def test_one_wild_prediction_fails_every_kind_of_gate(metric, limit):
+    usual, wild = (regression(amounts(0, wild=each), metric) for each in (None, 1e6))
+    for rule in (limit, {"against": "history"}, {"against": "baseline"}, {"against": "champion"}):
+        statuses = [
+            judged(
+                {**rule, "slices": "all", "model": "new"},
+                night.metrics.to_dict("records"),
+                [usual.metrics.to_dict("records")] * 7,
+                differences=night.differences,
+                champion="old",
+            ).status
+            for night in (usual, wild)
+        ]
+        assert statuses[0] != statuses[1] == "fail", rule
+
+
+def test_a_loss_is_widened_as_the_engine_would_at_that_confidence():
+    stored, wider = (regression(amounts(0, wild=100), "mse", level)["new"] for level in (0.95, 0.999))
+    [check] = judged({"max": 2, "confidence": 0.999}, stored.metrics.to_dict("records")).checks
+    assert check.lower == pytest.approx(wider.interval("mse")[0], rel=0.1)
+
+
+def test_a_wild_night_in_the_reference_does_not_hide_a_later_fall():
+    *before, tonight = (
+        regression(rows, "mse")["new"].metrics.to_dict("records")
+        for rows in (*map(amounts, range(4)), amounts(4, wild=100), amounts(5, error=1.5))
+    )
+    assert judged({"against": "history"}, tonight, before).status == "fail"
+
+
+def test_seven_runs_that_happen_to_agree_do_not_prove_that_nights_are_alike():
+    before = nights(*[0.8] * 7, half=0.001 * stats.norm.isf(0.025), rows=10**9)
+    [check] = judged({"against": "history"}, before[0], before).checks
+    errors = check.upper / (0.001 * math.sqrt(1 + math.pi / 14))
+    assert stats.t.isf(0.005, 10) < errors < stats.t.isf(0.005, 6)
+
+
+def test_the_allowance_for_rounding_does_not_swallow_a_tiny_metric():
+    assert judged({"max": 1e-15, "judge": "point"}, [figure(1e-13, 1e-15, metric="mse")]).status == "fail"
 
 
 def test_slices_that_differ_from_night_to_night_do_not_fail_a_job_that_has_one_earlier_run():

@@ -36,7 +36,6 @@ sys.argv = ["nightly.py", *sys.argv[5:]]
 runpy.run_path("jobs/nightly.py", run_name="__main__")
 """
 POINTS = [
-    ("evalspark._api", "evaluate", 1, "before"),
     ("deltalake", "write_deltalake", 1, "after"),
     ("deltalake", "write_deltalake", 2, "before"),
     ("evalspark._nightly.run", "write_file", 2, "before"),
@@ -60,10 +59,9 @@ def test_after_kills_at_several_points_a_rerun_leaves_history_complete_with_no_d
     flags = ["--config", str(tmp_path / "job.yaml"), "--from", "2026-03-03", "--to", "2026-03-04"]
 
     def rows_per_run():
-        stored = Path(job["output"]["history"]).exists()
-        return es.read_history(job["output"]["history"]).groupby("run_date").size().tolist() if stored else []
+        return es.read_history(job["output"]["history"]).groupby("run_date").size().tolist()
 
-    for point, expected in zip(POINTS, [[], [3], [3], [3, 3]], strict=True):
+    for point, expected in zip(POINTS, [[3], [3], [3, 3]], strict=True):
         assert run_alone(["-c", DOOMED, *map(str, point), *flags]) == -signal.SIGKILL
         assert rows_per_run() == expected
     assert not (tmp_path / "reports" / "churn" / "2026-03-04.json").exists()

@@ -9,9 +9,11 @@ from sklearn import metrics as sk
 
 import evalspark as es
 from evalspark._nightly.config import NightlyConfig
+from evalspark._nightly.delta_store import DeltaStore
 from evalspark._nightly.window import Source
 from evalspark._pipeline import cli
 from evalspark._pipeline.config import load_config
+from tests.nightly.made_up import store_run
 from tests.report.browsing import check_page
 from tests.report.reading import plotted, read
 
@@ -76,8 +78,8 @@ def test_the_reports_of_a_failed_run_and_of_history_fit_every_screen(job, nightl
 def test_history_gates_see_only_earlier_runs_of_their_own_job_that_did_not_fail(job, predictions, save):
     job["gates"] = [{"metric": "accuracy", "max_regression": 0.1, "judge": "point"}]
     es.run_nightly(job | {"gates": [{"metric": "accuracy", "min": 0.99}]}, "2026-03-02")
-    es.run_nightly(job | {"name": "other"}, "2026-03-02")
-    es.run_nightly(job, "2026-03-04")
+    store_run(DeltaStore(job["output"]["history"]), "other", dt.date(2026, 3, 2))
+    store_run(DeltaStore(job["output"]["history"]), "churn", dt.date(2026, 3, 4))
     first = es.run_nightly(job, FIRST)
     job["input"] = save(predictions.rename(columns={"p": "renamed"}), "renamed")
     job["evaluate"]["score"] = "renamed"
@@ -113,8 +115,9 @@ def test_a_gate_can_watch_one_class_and_a_metric_that_is_computed_only_on_reques
         "input": save(rows, "classes"),
         "gates": [{"metric": "recall", "class": each, "min": 0.9} for each in (1, 2)],
     }
-    job["evaluate"] = {"task": "multiclass", "label": "y", "prediction": "guess", "metrics": ["accuracy"]}
+    job["evaluate"] = {"task": "multiclass", "label": "y", "prediction": "guess", "metrics": ["recall"]}
     assert es.run_nightly(job, FIRST).checks[["value", "status"]].to_numpy().tolist() == [[1, "pass"], [0, "fail"]]
+    assert es.read_history(job["output"]["history"], view="gates")["status"].tolist() == ["pass", "fail"]
 
     job |= {"input": save(predictions, "binary"), "gates": [{"metric": "f3", "min": 0.5}]}
     job["evaluate"] = {"task": "binary", "label": "y", "prediction": "y"}

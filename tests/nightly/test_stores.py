@@ -120,6 +120,14 @@ def test_a_table_that_is_not_a_history_is_left_alone(spark, table):
         open_store(None, "runs; DROP TABLE runs")
 
 
+def test_a_table_whose_partitions_hold_several_runs_is_not_overwritten(spark, table):
+    store = open_store(None, table)
+    writer = store._to_spark(stored_run("other")).write.option("partitionOverwriteMode", "dynamic")
+    writer.partitionBy("run_date").saveAsTable(table)
+    with pytest.raises(es.InputError, match=r"PARTITIONED BY \(name, run_date\)"):
+        store_run(store)
+
+
 def test_the_files_of_a_table_that_the_catalog_has_forgotten_are_kept(spark, table):
     left = Path(spark.conf.get("spark.sql.warehouse.dir").removeprefix("file:")) / table / "name=churn"
     left.mkdir(parents=True)
@@ -184,6 +192,12 @@ def test_history_at_a_path_is_a_delta_table_that_any_reader_can_open(tmp_path):
 def test_a_volume_is_refused_with_the_remedy(path):
     with pytest.raises(es.InputError, match=r"\{table: "):
         es.read_history(path)
+
+
+@pytest.mark.parametrize("folder", ["my%20history", "runs [old]"])
+def test_a_path_that_deltalake_misreads_is_refused(tmp_path, folder):
+    with pytest.raises(es.InputError, match="Choose a folder without it"):
+        DeltaStore(tmp_path / folder)
 
 
 def test_a_place_that_holds_something_else_is_refused(tmp_path):
