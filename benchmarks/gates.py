@@ -131,6 +131,7 @@ def report(steady: Sequence[pd.DataFrame], restless: Sequence[pd.DataFrame], deg
     at_the_truth = Gate.model_validate({"metric": "roc_auc", "min": AUC, "slices": "all"})
     rates.append(alarms("roc_auc with min set at its true value", at_the_truth, steady))
     rates.append(alarms("roc_auc against history, true AUC wobbling by 0.01", history_gate("roc_auc"), restless))
+    rates.append(alarms("the same, for the largest slice alone", history_gate("roc_auc", slices="segment=0"), restless))
     print("For contrast")
     alarms("roc_auc against history, judge: point", history_gate("roc_auc", judge="point"), steady)
     print(f"Caught: a fall of {DROP} in the AUC of one slice of {SIZES[0]:,} rows (target: at least 95% when steady)")
