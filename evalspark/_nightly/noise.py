@@ -208,7 +208,7 @@ def _combined(*parts: tuple[Floats, Floats]) -> Floats:
 
 
 def _row_medians(table: Floats) -> Floats:
-    return np.asarray(np.ma.median(np.ma.masked_invalid(table), axis=1).filled(np.nan), np.float64)
+    return np.asarray(pd.DataFrame(table).median(axis=1), float)
 
 
 def _row_means(table: Floats) -> Floats:
