@@ -14,6 +14,7 @@ from evalspark._metrics.metric import Metric
 
 FEWEST_UNITS = 10
 FEWEST_IN_SUPPORT = 5
+NO_VARIATION = "these rows show no variation to measure"
 
 _METHODS = {
     "wilson": "wilson",
@@ -55,7 +56,7 @@ def interval(metric: Metric, estimate: Estimate, spread: Spread, confidence: flo
     # A share of 0 or 1 shows no variation, but its number of rows still bounds it.
     counted = metric.interval == "wilson" or (metric.interval == "score" and metric.requires == "classes")
     at_end = (value <= low + 1e-14) | (value >= high - 1e-14)
-    fill(missing, flat & ~(at_end & counted), "these rows show no variation to measure")
+    fill(missing, flat & ~(at_end & counted), NO_VARIATION)
 
     margin = quantile * error
     if metric.interval in ("wilson", "score"):
@@ -105,7 +106,7 @@ def paired(
     same = flat & (np.abs(difference) <= 1e-12 * size)
     # Models that agree on rows which do vary are alike. Two that are both perfect may only have had easy rows.
     perfect = spread.variance(estimate.influence) * units <= 1e-24 * np.square(size)
-    fill(missing, flat & (perfect | ~same), "these rows show no variation to measure")
+    fill(missing, flat & (perfect | ~same), NO_VARIATION)
     if not spread.groups and metric.interval == "delong":
         error = np.sqrt(variance)
         margin, tail = special.ndtri((1 + confidence) / 2) * error, special.ndtr(-np.abs(difference) / error)
