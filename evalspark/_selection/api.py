@@ -25,6 +25,7 @@ from evalspark._selection.results import CrossValidation, LearningCurve, Search
 from evalspark._selection.scoring import Scorer, objective_of
 from evalspark._selection.sklearn_trainer import SklearnTrainer
 from evalspark._selection.survey import shared_keys, survey, survey_holdout
+from evalspark.splits._folds import require_seed
 
 if TYPE_CHECKING:
     from evalspark._results.evaluation import Evaluation
@@ -93,7 +94,8 @@ def tune(
     if holdout is not None and not refit:
         raise InputError("The holdout is scored by the refitted model. Leave out holdout, or refit=False.")
     objective = objective_of(metric, better, task, options.get("custom"))
-    candidates = candidates_of(estimator, grid, trials, options.get("seed", 0))
+    require_seed(seed := options.get("seed") or 0)
+    candidates = candidates_of(estimator, grid, trials, int(seed))
     problem, rows = _pose(candidates, data, splitter, task, label, features, fit_weight, parallelism, options)
     scorer = Scorer(problem, rows, objective.metric)
     folds = Folds(rows, splitter, validate=True)
@@ -233,10 +235,13 @@ def _score_holdout(
     """A model that cannot predict the holdout is reported, and the search that found it is not thrown away."""
     try:
         predicted = trainer.apply(fit, rows.select("*", *problem.hidden()), problem.hidden_names)
-        return scorer.in_full(problem.restored(predicted), fit.score_kind, None, with_interval=True)
+        final = scorer.in_full(problem.restored(predicted), fit.score_kind, None, with_interval=True)
     except Exception as error:
         notes.append(_warn(f"The holdout could not be scored: {reason_of(error)}"))
         return None
+    if fit.candidate.distributed and (missing := rows.count() - final.rows):
+        notes.append(f"The model gave no prediction for {counted(missing, 'row')} of the holdout, which were left out.")
+    return final
 
 
 def _warn(message: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import pyspark
 from pyspark.ml import PipelineModel
+from pyspark.ml.classification import NaiveBayesModel
 from pyspark.ml.feature import IndexToString
 from pyspark.ml.functions import vector_to_array
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -131,11 +132,15 @@ class MllibTrainer:
         predictor = stages.predictor_of(estimator)
         if (label := stages.setting(predictor, "labelCol")) and not stages.makes_own_label(estimator):
             rows = rows.withColumn(label, F.col(LABEL))
+        # A formula's dot takes every column as a feature, and ours hold copies of the label.
+        ours = {name for name in rows.columns if name.startswith("_es_")} - set(self._problem.columns)
         if self._problem.fit_weight:
-            estimator = estimator.copy({predictor.weightCol: WEIGHT})
+            weight = self._problem.fit_weight if stages.has_formula(estimator) else WEIGHT
+            estimator = estimator.copy({predictor.weightCol: weight})
+            ours.discard(weight)
 
         started = time.perf_counter()
-        model = estimator.fit(rows.where(F.col(ROLE) > 0))
+        model = estimator.fit(rows.where(F.col(ROLE) > 0).drop(*ours))
         fit.fit_seconds = time.perf_counter() - started
         fit.model_bytes = stages.estimated_bytes(stages.predictor_of(model))
         formulas = linear.answers(model, self._plain, self._problem.target.positive) if self._plain else None
@@ -147,7 +152,7 @@ class MllibTrainer:
             transformed = rows
         else:
             transformed = model.transform(rows)
-            fit.model = _Fitted(estimator, model, self._class_order(estimator, transformed))
+            fit.model = _Fitted(estimator, model, self._class_order(estimator, model, transformed))
             fit.score_kind, answers = self._answers(fit.model, transformed)
         if fit.predict:
             part = F.when(F.col(ROLE) == TESTED, TEST).otherwise(TRAIN).alias(PART)
@@ -163,21 +168,24 @@ class MllibTrainer:
             rows = rows.withColumn(vector, F.col(FEATURES))
         return rows.drop(*stages.written_by(stages.predictor_of(estimator)))
 
-    def _class_order(self, estimator: Any, transformed: DataFrame) -> list[int]:
+    def _class_order(self, estimator: Any, model: Any, transformed: DataFrame) -> list[int]:
         """The model's index for each class, or -1 for a class that it does not know."""
-        texts = self._problem.class_texts
-        if not texts or not stages.makes_own_label(estimator):
-            return list(range(len(texts)))
-        label = stages.setting(stages.predictor_of(estimator), "labelCol")
-        indexed = transformed.schema[label].metadata.get("ml_attr", {}).get("vals")
-        if indexed is None and self._problem.labels_are_indices:
-            return list(range(len(texts)))
-        if indexed is None or not set(indexed) & set(texts):
-            raise ValueError(
-                f"the pipeline makes its own label {label!r}, and its classes cannot be matched with those of "
-                f"{self._problem.label!r}. Index that column with a StringIndexer, or leave the stage out"
-            )
-        return [indexed.index(text) if text in indexed else -1 for text in texts]
+        texts, predictor = self._problem.class_texts, stages.predictor_of(model)
+        label, order = stages.setting(stages.predictor_of(estimator), "labelCol"), list(range(len(texts)))
+        if stages.makes_own_label(estimator):
+            indexed = transformed.schema[label].metadata.get("ml_attr", {}).get("vals", [])
+            if set(indexed) & set(texts):
+                order = _positions(texts, indexed)
+            elif not transformed.where(~column(label).eqNullSafe(F.col(LABEL))).isEmpty():
+                raise ValueError(
+                    f"the pipeline learns its own column {label!r}, so its predictions cannot be compared with "
+                    f"{self._problem.label!r}. Make that column beforehand and pass it as label"
+                )
+        # Naive Bayes numbers only the classes that it trained on, where the others leave a gap for a missing one.
+        if order and isinstance(predictor, NaiveBayesModel) and predictor.numClasses <= max(order):
+            trained = transformed.where(F.col(ROLE) > 0).select(column(label)).distinct()
+            order = _positions(order, sorted(row[0] for row in trained.collect()))
+        return order
 
     def _answers(self, fitted: _Fitted, transformed: DataFrame) -> tuple[str, list[Column]]:
         predictor, order, positive = stages.predictor_of(fitted.estimator), fitted.order, self._problem.target.positive
@@ -229,9 +237,11 @@ class MllibTrainer:
         vector = self._problem.vector_input(fitted.estimator)
         before = self._assembler.stages(vector) if self._assembler and vector else []
         after = []
-        if fitted.order and not self._problem.labels_are_indices and not stages.makes_own_label(fitted.estimator):
+        predicts_labels = self._problem.labels_are_indices and fitted.order == list(range(len(fitted.order)))
+        if not predicts_labels and not stages.makes_own_label(fitted.estimator):
+            known = [text for index, text in zip(fitted.order, self._problem.class_texts, strict=True) if index >= 0]
             prediction = stages.setting(stages.predictor_of(fitted.estimator), "predictionCol")
-            after = [IndexToString(inputCol=prediction, outputCol="predicted_label", labels=self._problem.class_texts)]
+            after = [IndexToString(inputCol=prediction, outputCol="predicted_label", labels=known)]
         if not before and not after:
             return fitted.model
         inner = fitted.model.stages if isinstance(fitted.model, PipelineModel) else [fitted.model]
@@ -243,6 +253,10 @@ class MllibTrainer:
                 self._cached.remove(frame)
                 frame.unpersist()
             fit.predictions = None
+
+
+def _positions(values: Sequence[Any], among: list[Any]) -> list[int]:
+    return [among.index(value) if value in among else -1 for value in values]
 
 
 def _aligned(vector: Column, order: list[int], positive: int | None) -> Column:

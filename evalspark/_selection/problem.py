@@ -77,9 +77,8 @@ class Problem:
         schema, given = data.schema, {name: value for name, value in given.items() if value is not None}
         if "threshold" in given and task != "binary":
             raise InputError(f"threshold does not apply to a {task} task. Remove it, or check task.")
-        options = parse_options(
-            task=task, label=label, score=None if task == "regression" else SCORE, prediction=ESTIMATE, **given
-        )
+        score, prediction = None if task == "regression" else SCORE, None if "threshold" in given else ESTIMATE
+        options = parse_options(task=task, label=label, score=score, prediction=prediction, **given)
         for name, count in Counter(name.lower() for name in schema.names).items():
             if count > 1:
                 find_field(schema, name, "data")
@@ -117,11 +116,13 @@ class Problem:
         label = stages.setting(predictor, "labelCol")
         if self.task != "regression" and (label is None or isinstance(predictor, Regressor)):
             raise InputError(f"{type(predictor).__name__} is not a classifier. Use one, or task='regression'.")
-        learns_another = label and predictor.isSet("labelCol") and label.lower() != self.label.lower()
-        if learns_another and label in self.columns and not stages.makes_own_label(estimator):
+        # The label is written to labelCol, where an earlier stage could take it for the feature that it replaced.
+        replaces = label and label.lower() in (name.lower() for name in self.columns if name != self.label)
+        matters = replaces and (predictor.isSet("labelCol") or predictor is not estimator)
+        if matters and not stages.makes_own_label(estimator):
             raise InputError(
-                f"{candidate.name} has labelCol={label!r}, but label is {self.label!r}. Make them the same, or leave "
-                "labelCol unset: classes of any type are indexed for it."
+                f"{candidate.name} has labelCol={label!r}, which is a column of the data, but label is {self.label!r}. "
+                "Make them the same: classes of any type are indexed for it."
             )
         if self.fit_weight and not predictor.hasParam("weightCol"):
             raise InputError(f"{type(predictor).__name__} cannot train with weights. Leave out fit_weight.")

@@ -14,9 +14,10 @@ class Objective:
     """"higher", "lower" or "zero"."""
 
     def loss(self, score: float) -> float:
-        """Lower is better, and NaN is worst."""
+        """Lower is better, and NaN is worst. Scores that differ only by the order of their sums are equal."""
         if math.isnan(score):
             return math.inf
+        score = float(f"{score:.12g}")
         return -score if self.better == "higher" else abs(score) if self.better == "zero" else score
 
 

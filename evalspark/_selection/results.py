@@ -38,7 +38,9 @@ def _jsonable(value: Any) -> Any:
         return _jsonable(value.tolist())
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    if value is None or isinstance(value, str | int):
+    if value is None or value is pd.NA:
+        return None
+    if isinstance(value, str | int):
         return value
     return value.to_dict() if isinstance(value, Reportable | Diagnosis) else repr(value)  # type: ignore[union-attr]
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -36,7 +36,7 @@ class Score(NamedTuple):
 
 
 def objective_of(metric: str, better: str | None, task: str, custom: object) -> Objective:
-    if isinstance(custom, dict) and isinstance(metric, str) and metric in custom:
+    if isinstance(custom, Mapping) and isinstance(metric, str) and metric in custom:
         if better not in DIRECTIONS:
             raise InputError(f"Say which way {metric!r} improves: better='higher', 'lower' or 'zero'.")
         return Objective(metric, better)
@@ -55,15 +55,16 @@ def _whole_metric(name: str, task: str) -> Metric:
 
 def scores_of(result: Evaluation) -> dict[str, Score]:
     """The overall metrics."""
-    table = result.metrics
+    # A DataFrame for each of thousands of fits would take longer than scoring them does.
+    table = result._own("metrics")
     widths = 2 * float(ndtri((1 + (result.confidence or CONFIDENCE)) / 2))
-    names = ("slice", "class", "metric", "value", "baseline", "lower", "upper", "rows", "note")
+    names = ("class", "metric", "value", "baseline", "lower", "upper", "rows", "note")
     return {
-        metric: Score(value, baseline, (upper - lower) / widths, rows, note if isinstance(note, str) else None)
-        for where, of_class, metric, value, baseline, lower, upper, rows, note in zip(
+        metric: Score(value, baseline, (upper - lower) / widths, rows, note)
+        for of_class, metric, value, baseline, lower, upper, rows, note in zip(
             *(table[name].tolist() for name in names), strict=True
         )
-        if where == "overall" and not isinstance(of_class, str)
+        if of_class is None
     }
 
 
@@ -112,6 +113,8 @@ class Scorer:
 
     def objection(self, kind: str) -> str | None:
         """Why a model with this kind of score cannot be judged."""
+        if kind == "none" and self._problem.has_threshold:
+            return "threshold needs scores, which this model does not give"
         for metric in filter(None, [self._lead, *(self._asked if self._every_metric else [])]):
             if metric.requires in _BEYOND[kind]:
                 return f"{metric.name} needs {metric.requires}, which this model does not give"

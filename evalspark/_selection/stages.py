@@ -70,6 +70,10 @@ def vector_input(estimator: Any, columns: list[str]) -> str | None:
     return None
 
 
+def has_formula(estimator: Any) -> bool:
+    return any(stage.hasParam("formula") for stage in stages_of(estimator))
+
+
 def makes_own_label(estimator: Any) -> bool:
     """Whether an earlier stage, such as a StringIndexer, writes the column that the predictor learns."""
     predictor = predictor_of(estimator)

@@ -1,3 +1,5 @@
+from functools import cache, reduce
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,10 +48,12 @@ def data(stored, table):
 def indices():
     """A splitter's folds as scikit-learn's `cv`, read through its public frames. Ids are row numbers."""
 
-    def read(splitter, frame, tested="test"):
-        def ids(part):
-            return np.array(sorted(row.id for row in part.select("id").collect()))
-
-        return [(ids(fold.train), ids(getattr(fold, tested))) for fold in splitter.split(frame)]
+    @cache
+    def read(splitter, frame, parts=("train", "test")):
+        frames = [getattr(fold, part) for fold in splitter.split(frame) for part in parts]
+        numbered = (each.selectExpr(str(number), "id") for number, each in enumerate(frames))
+        numbers, ids = np.array(sorted(reduce(lambda one, other: one.union(other), numbered).collect())).T
+        found = [ids[numbers == number] for number in range(len(frames))]
+        return [tuple(found[start : start + len(parts)]) for start in range(0, len(found), len(parts))]
 
     return read

@@ -6,12 +6,13 @@ import pandas as pd
 import pytest
 from pyspark.sql import functions as F
 from sklearn import metrics, model_selection
+from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import LinearSVC
 
 import evalspark as es
 from evalspark import splits
+from evalspark._selection import sklearn_trainer
 
 FEATURES = ["a", "b", "c"]
 KFOLD = splits.KFold(3, key="id")
@@ -34,6 +35,7 @@ def test_folds_summary_and_pooled_match_scikit_learn(data, table, indices):
         weight="weight",
         slices=["country"],
         custom={"sure": "{score} > 0.9"},
+        charts=False,
     )
     folds, pooled = indices(KFOLD, data), np.empty(len(table))
     expected = {"train": [], "test": []}
@@ -60,25 +62,10 @@ def test_folds_summary_and_pooled_match_scikit_learn(data, table, indices):
     assert "No problem found" in repr(cv)
 
 
-def test_a_fold_that_lacks_a_class_keeps_its_probabilities_aligned(stored, table, indices):
-    rare = table.assign(size=table["size"].where(table["id"] > 0, "huge"))
-    data = stored(rare)
-    cv = es.cross_validate(
-        GaussianNB(), data, splitter=KFOLD, task="multiclass", label="size", features=FEATURES, metrics=["log_loss"]
-    )
-    expected = []
-    for train, test in indices(KFOLD, data):
-        model = GaussianNB().fit(rare.loc[train, FEATURES], rare["size"][train])
-        chances = pd.DataFrame(model.predict_proba(rare.loc[test, FEATURES]), columns=model.classes_)
-        of_truth = [row.get(size, 0) for size, (_, row) in zip(rare["size"][test], chances.iterrows(), strict=True)]
-        expected.append(-np.log(np.clip(of_truth, 1e-15, 1 - 1e-15)).mean())
-    assert cv.classes == ["huge", "large", "medium", "small"]
-    assert by_fold(cv, "log_loss") == pytest.approx(expected, abs=1e-9)
-
-
 def test_a_margin_ranks_but_is_never_read_as_a_probability(data, table, indices):
     model = LinearSVC(dual=False)
-    cv = es.cross_validate(model, data, splitter=KFOLD, task="binary", label="late", positive=0, features=FEATURES)
+    options = {"task": "binary", "label": "late", "positive": 0, "features": FEATURES, "charts": False}
+    cv = es.cross_validate(model, data, splitter=KFOLD, **options)
     expected = model_selection.cross_validate(
         model, table[FEATURES], table["late"], cv=indices(KFOLD, data), scoring=["roc_auc", "accuracy"]
     )
@@ -88,34 +75,29 @@ def test_a_margin_ranks_but_is_never_read_as_a_probability(data, table, indices)
 
 
 @pytest.mark.classic
-def test_leave_one_out_on_a_thousand_rows_takes_few_jobs(spark):
+def test_leave_one_out_on_a_thousand_rows_takes_few_jobs(spark, monkeypatch):
+    class Line(BaseEstimator):
+        def fit(self, x, y):
+            self.coefficients_ = np.polyfit(x["x"].to_numpy(), y, 1)
+
+        def predict(self, x):
+            return np.polyval(self.coefficients_, x["x"].to_numpy())
+
+    monkeypatch.setattr(sklearn_trainer, "TASKS_FOR_TINY_FITS", 2)
     data = spark.range(1_000).select("id", F.sin("id").alias("x"), (F.sin("id") + F.cos("id")).alias("y"))
     spark.sparkContext.setJobGroup("leave-one-out", "")
     try:
         cv = es.cross_validate(
-            Ridge(), data, splitter=splits.LeaveOneOut("id"), task="regression", label="y", features="x", metrics="rmse"
+            Line(), data, splitter=splits.LeaveOneOut("id"), task="regression", label="y", features="x", metrics="rmse"
         )
     finally:
         spark.sparkContext.setLocalProperty("spark.jobGroup.id", None)
     assert 0 < len(spark.sparkContext.statusTracker().getJobIdsForGroup("leave-one-out")) < 40
     x, y = np.sin(np.arange(1_000)), np.sin(np.arange(1_000)) + np.cos(np.arange(1_000))
     # A linear smoother's leave-one-out residual is its residual over one minus its leverage.
-    leverage = 1 / 1_000 + (x - x.mean()) ** 2 / (((x - x.mean()) ** 2).sum() + 1)
-    residual = (y - Ridge().fit(x[:, None], y).predict(x[:, None])) / (1 - leverage)
+    leverage = 1 / 1_000 + (x - x.mean()) ** 2 / ((x - x.mean()) ** 2).sum()
+    residual = (y - np.polyval(np.polyfit(x, y, 1), x)) / (1 - leverage)
     assert cv["rmse"] == pytest.approx(np.sqrt(np.mean(residual**2)), abs=1e-9)
-
-
-def test_the_bootstrap_gives_out_of_bag_and_632_and_clusters_repeated_rows(data, table, indices):
-    splitter = splits.Bootstrap(3, key="id")
-    cv = es.cross_validate(Ridge(), data, splitter=splitter, metrics=["mse"], confidence=0.95, **REGRESSION)
-    x, y = table[FEATURES], table["amount"]
-    folds = indices(splitter, data)
-    out_of_bag = -model_selection.cross_val_score(Ridge(), x, y, cv=folds, scoring="neg_mean_squared_error").mean()
-    apparent = metrics.mean_squared_error(y, Ridge().fit(x, y).predict(x))
-    found = cv.bootstrap.set_index("metric").loc["mse"]
-    assert list(found) == pytest.approx([apparent, out_of_bag, 0.368 * apparent + 0.632 * out_of_bag], abs=1e-9)
-    assert cv.pooled.rows == sum(len(test) for _, test in folds)
-    assert cv.pooled.options["cluster"] == "id"
 
 
 @pytest.mark.parametrize(
@@ -135,7 +117,7 @@ def test_every_splitter_trains_and_tests_on_its_own_rows(data, table, indices, s
     assert cv.diagnosis.figures["standard_error"] > 0
 
 
-def test_untidy_columns_invalid_rows_and_training_weights(stored, table, indices):
+def test_untidy_columns_invalid_rows_and_training_weights_under_the_bootstrap(stored, table, indices):
     untidy = pd.DataFrame(
         {
             "id": table["id"],
@@ -146,16 +128,18 @@ def test_untidy_columns_invalid_rows_and_training_weights(stored, table, indices
         }
     )
     options = {"task": "regression", "label": "prediction", "features": ["a.`b`", "PAIR"], "fit_weight": "weight"}
-    data = stored(untidy)
+    data, splitter = stored(untidy), splits.Bootstrap(2, key="id")
     with pytest.raises(es.InputError, match=r"2 invalid rows of 240.*'prediction'.*on_invalid='drop'"):
-        es.cross_validate(Ridge(), data, splitter=KFOLD, **options)
-    cv = es.cross_validate(Ridge(), data, splitter=KFOLD, metrics="r2", on_invalid="drop", **options)
+        es.cross_validate(Ridge(), data, splitter=splitter, **options)
+    cv = es.cross_validate(Ridge(), data, splitter=splitter, metrics="r2", on_invalid="drop", **options)
     x, y = table[FEATURES], table["amount"]
     expected = [
         Ridge().fit(x.loc[train], y[train], table["weight"][train]).score(x.loc[test], y[test])
-        for train, test in indices(KFOLD, data.where("id >= 2"))
+        for train, test in indices(splitter, data.where("id >= 2"))
     ]
     assert (cv.rows, cv.dropped) == (238, 2)
+    apparent = Ridge().fit(x[2:], y[2:], table["weight"][2:]).score(x[2:], y[2:])
+    assert cv.bootstrap.set_index("metric")["apparent"]["r2"] == pytest.approx(apparent, abs=1e-9)
     assert by_fold(cv, "r2") == pytest.approx(expected, abs=1e-9)
 
 
@@ -181,7 +165,6 @@ def test_data_too_large_for_a_worker_is_refused_without_reading_it_all(spark):
         ({"task": "binary", "label": "outcome"}, "positive="),
         ({"task": "binary", "label": "size"}, "task='multiclass'"),
         ({"task": "multiclass", "label": "size", "metric": "kappa_linear"}, "classes="),
-        ({"task": "binary", "label": "late"}, "Is it a classifier"),
     ],
 )
 def test_a_bad_call_names_its_cause(data, changes, message):

@@ -19,11 +19,11 @@ def plane(stored):
         "xor": (x > 0) ^ (y > 0),
         "side": (x > 0) ^ (np.arange(600) % 36 == 0),
     }
-    return stored(pd.DataFrame({"id": range(600), "x": x, "y": y, **labels}))
+    return stored(pd.DataFrame({"id": range(600), "x": x, "y": y, "both": np.c_[x, y].tolist(), **labels}))
 
 
-def validate(estimator, plane, label, metric):
-    options = {"task": "binary", "label": label, "features": ["x", "y"], "metrics": [metric]}
+def validate(estimator, plane, label, metric, features="both"):
+    options = {"task": "binary", "label": label, "features": features, "metrics": [metric]}
     return es.cross_validate(estimator, plane, splitter=splits.KFold(4, key="id"), **options)
 
 
@@ -38,7 +38,7 @@ def test_a_linear_model_fitted_to_xor_underfits(plane):
 
 
 def test_a_good_forest_is_left_in_peace_and_its_boundary_is_drawn(plane):
-    cv = validate(RandomForestClassifier(25, random_state=0), plane, "side", "accuracy")
+    cv = validate(RandomForestClassifier(25, random_state=0), plane, "side", "accuracy", ["x", "y"])
     assert cv["accuracy"] == pytest.approx(0.96, abs=0.015)
     assert cv.diagnosis.figures["train"] > 0.995
     assert cv.diagnosis.ok

@@ -2,8 +2,10 @@ import pickle
 import zlib
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
+from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
 
 from evalspark._kernels import fitting
@@ -31,6 +33,12 @@ def test_a_task_repeats_drawn_rows_and_gives_an_unseen_class_no_probability():
     [[ant, cat]] = model.predict_proba(PAIRS[4:])
     score = pytest.approx([ant, 0, cat])
     assert batch.to_pylist() == [{"label": 1, "estimate": 2 * (cat > ant), "score": score, "fit": 7, "part": 1}]
+
+
+def test_a_regressor_is_not_taken_for_a_classifier():
+    features = pd.DataFrame(PAIRS)
+    with pytest.raises(ValueError, match="Is it a classifier"):
+        fitting.answers(Ridge().fit(features, [0, 0, 1, 1, 0]), features, fitting.Target((0, 1), 1))
 
 
 def test_arrays_of_different_lengths_are_a_reason_rather_than_a_crash():

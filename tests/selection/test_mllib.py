@@ -1,15 +1,18 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from pyspark.ml import Pipeline
 from pyspark.ml.classification import LinearSVC, LogisticRegression, NaiveBayes
-from pyspark.ml.feature import StandardScaler, StringIndexer, VectorAssembler
+from pyspark.ml.feature import RFormula, SQLTransformer, StandardScaler, StringIndexer, VectorAssembler
 from pyspark.ml.regression import LinearRegression, RandomForestRegressor
 from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
 from pyspark.sql import functions as F
 from sklearn import metrics
 from sklearn.linear_model import LinearRegression as LeastSquares
+from sklearn.model_selection import cross_val_score
+from sklearn.naive_bayes import GaussianNB
 
 import evalspark as es
 from evalspark import splits
@@ -41,6 +44,7 @@ def test_tuning_agrees_with_mllibs_own_validator_using_our_evaluator(data, table
         data.withColumnRenamed("a", "a.1").withColumn("probability", F.lit("taken")),
         grid=[*grid, {"regParam": [-1]}],
         metric="log_loss",
+        metrics="log_loss",
         splitter=TWO_FOLDS,
         task="binary",
         label="outcome",
@@ -58,13 +62,20 @@ def test_tuning_agrees_with_mllibs_own_validator_using_our_evaluator(data, table
     assert pickle.loads(pickle.dumps(search)).best_score == search.best_score
 
 
-def test_both_kinds_of_estimator_meet_on_the_same_bootstrap_rows(data):
-    families = {"spark": LinearRegression(), "local": LeastSquares()}
-    options = REGRESSION | {"features": ["a", "b"], "splitter": splits.Bootstrap(2, key="id")}
-    search = es.tune(families, data, metric="rmse", refit=False, **options)
+def test_both_kinds_meet_on_the_same_bootstrap_rows_which_give_632_and_are_clustered(data, table, indices):
+    families, splitter = {"spark": LinearRegression(), "local": LeastSquares()}, splits.Bootstrap(2, key="id")
+    options = REGRESSION | {"splitter": splitter, "metrics": "mse", "confidence": 0.95, "refit": False}
+    search = es.tune(families, data, metric="mse", **options)
     by_family = search.folds.pivot(index=["fold", "part"], columns="trial", values="value")
     assert list(by_family[0]) == pytest.approx(list(by_family[1]), abs=1e-9)
-    assert search.best.bootstrap["estimate_632"].notna().all()
+
+    x, y, folds = table[FEATURES], table["amount"], indices(splitter, data)
+    out_of_bag = -cross_val_score(LeastSquares(), x, y, cv=folds, scoring="neg_mean_squared_error").mean()
+    apparent = metrics.mean_squared_error(y, LeastSquares().fit(x, y).predict(x))
+    found = search.best.bootstrap.set_index("metric").loc["mse"]
+    assert list(found) == pytest.approx([apparent, out_of_bag, 0.368 * apparent + 0.632 * out_of_bag], abs=1e-9)
+    assert search.pooled.rows == sum(len(test) for _, test in folds)
+    assert search.pooled.options["cluster"] == "id"
 
 
 def test_both_kinds_take_the_same_weights_and_the_same_share_of_the_rows(data):
@@ -83,27 +94,26 @@ def test_a_model_that_lacks_probabilities_is_ranked_by_its_margin(data):
     assert cv["roc_auc"] == pytest.approx(expected, abs=1e-9)
 
 
-@pytest.mark.parametrize("own_indexer", [False, True])
-def test_probabilities_follow_the_classes_when_training_lacks_one(data, own_indexer):
-    [fold] = HOLDOUT.split(data)
-    lonely = fold.test.agg(F.min("id")).first()[0]
-    rare = data.withColumn("size", F.when(F.col("id") == lonely, "tiny").otherwise(F.col("size")))
+def test_probabilities_follow_the_classes_when_training_lacks_one(stored, table, indices):
+    rare = table.assign(size=table["size"].where(table["id"] > 0, "huge"))
+    data, classes = stored(rare), ["absent", "small", "huge", "medium", "large"]
     indexer = StringIndexer(inputCol="size", outputCol="index", handleInvalid="keep")
     model = NaiveBayes(modelType="gaussian", labelCol="index")
-    cv = es.cross_validate(
-        Pipeline(stages=[indexer, model]) if own_indexer else model,
-        rare,
-        splitter=HOLDOUT,
-        task="multiclass",
-        label="size",
-        features=FEATURES,
-        metrics=["log_loss", "accuracy"],
-    )
-    [fold] = HOLDOUT.split(assembled(rare))
-    rows = Pipeline(stages=[indexer, model]).fit(fold.train).transform(fold.test).collect()
-    of_truth = [0 if row["size"] == "tiny" else row.probability[int(row["index"])] for row in rows]
-    assert cv["log_loss"] == pytest.approx(-np.log(np.clip(of_truth, 1e-15, 1 - 1e-15)).mean(), abs=1e-9)
-    assert cv["accuracy"] == pytest.approx(np.mean([row.prediction == row["index"] for row in rows]))
+    families = {"spark": model, "indexed": Pipeline(stages=[indexer, model]), "local": GaussianNB()}
+    options = {"task": "multiclass", "label": "size", "features": FEATURES, "classes": classes, "metrics": "log_loss"}
+    search = es.tune(families, data, metric="accuracy", splitter=TWO_FOLDS, **options)
+
+    expected = []
+    for train, test in indices(TWO_FOLDS, data):
+        reference = GaussianNB().fit(rare.loc[train, FEATURES], rare["size"][train])
+        chances = pd.DataFrame(reference.predict_proba(rare.loc[test, FEATURES]), columns=reference.classes_)
+        of_truth = [row.get(size, 0) for size, (_, row) in zip(rare["size"][test], chances.iterrows(), strict=True)]
+        log_loss = -np.log(np.clip(of_truth, 1e-15, 1 - 1e-15)).mean()
+        expected += [reference.score(rare.loc[test, FEATURES], rare["size"][test]), log_loss]
+    assert list(search.folds.query("part == 'test'")["value"]) == pytest.approx(expected * 3, abs=1e-7)
+    assert (search.best_name, search.classes) == ("spark", classes)
+    predicted = search.best_model.transform(data).orderBy("id").select("predicted_label").collect()
+    assert [row[0] for row in predicted] == list(GaussianNB().fit(rare[FEATURES], rare["size"]).predict(rare[FEATURES]))
 
 
 def test_a_seeded_forest_scores_the_same_under_any_partitioning(data):
@@ -122,7 +132,7 @@ def test_the_callers_cache_stays_and_ours_goes(spark, data, table):
     own = data.select("id", "a", "b", "amount").cache()
     own.count()
     before = cached()
-    options = REGRESSION | {"features": ["a", "b"]}
+    options = REGRESSION | {"features": ["a", "b"], "metrics": "r2"}
     search = es.tune(LinearRegression(), own, metric="r2", splitter=HOLDOUT, holdout=own.limit(50), **options)
     assert own.is_cached
     assert cached() == before
@@ -133,7 +143,7 @@ def test_the_callers_cache_stays_and_ours_goes(spark, data, table):
     assert search.best.boundary.predicted[0, -1] > search.best.boundary.predicted[-1, 0]
 
 
-def test_a_pipeline_that_fails_only_when_predicting_fails_alone(data):
+def test_a_pipeline_that_fails_only_when_predicting_fails_alone_and_dropped_rows_are_noted(data):
     stages = [
         StringIndexer(inputCol="name", outputCol="code"),
         VectorAssembler(inputCols=["a", "code"], outputCol="features"),
@@ -142,16 +152,39 @@ def test_a_pipeline_that_fails_only_when_predicting_fails_alone(data):
     named = data.withColumn("name", F.expr("CASE WHEN id % 3 = 0 THEN string(id) ELSE 'common' END"))
     search = es.tune(
         Pipeline(stages=stages),
-        named,
+        named.where("id < 210"),
         grid={"StringIndexer.handleInvalid": ["error", "skip"]},
         metric="rmse",
+        metrics="rmse",
         splitter=HOLDOUT,
+        holdout=named.where("id >= 210"),
         task="regression",
         label="amount",
-        refit=False,
     )
     assert "Unseen label" in search.trials["reason"][1]
     assert any("drops some rows" in note for note in search.notes)
+    assert any("no prediction for 10 rows of the holdout" in note for note in search.notes)
+
+
+def test_a_pipeline_learns_the_label_itself_and_from_the_users_columns_alone(data, table, indices):
+    formula = RFormula(formula="amount ~ . - id - weight")
+    logged = [
+        SQLTransformer(statement="SELECT *, log(amount) AS label FROM __THIS__"),
+        VectorAssembler(inputCols=["a"], outputCol="features"),
+    ]
+    families = {
+        "formula": Pipeline(stages=[formula, LinearRegression()]),
+        "logged": Pipeline(stages=[*logged, LinearRegression()]),
+    }
+    options = {"task": "regression", "label": "amount", "fit_weight": "weight", "metrics": "r2", "refit": False}
+    search = es.tune(families, data.select("id", "a", "weight", "amount"), metric="r2", splitter=TWO_FOLDS, **options)
+    x, y = table[["a"]], table["amount"]
+    expected = [
+        LeastSquares().fit(x.loc[train], y[train], table["weight"][train]).score(x.loc[test], y[test])
+        for train, test in indices(TWO_FOLDS, data)
+    ]
+    assert search.best_score == pytest.approx(np.mean(expected), abs=1e-9)
+    assert "learns its own column 'label'" in search.trials["reason"][1]
 
 
 def test_a_grid_names_a_pipelines_parameters_by_stage_where_needed(spark):
@@ -180,6 +213,14 @@ def test_a_bad_call_names_its_cause(data, changes, message):
     gappy = data.withColumn("gappy", F.expr("nullif(id, 3)"))
     with pytest.raises(es.InputError, match=message):
         es.cross_validate(LinearRegression(labelCol="amount"), gappy, **{"splitter": HOLDOUT, **REGRESSION, **changes})
+
+
+def test_a_feature_named_label_is_not_overwritten_with_the_answer(data):
+    pipeline = Pipeline(stages=[VectorAssembler(inputCols=["label"], outputCol="features"), LinearRegression()])
+    with pytest.raises(es.InputError, match="labelCol='label', which is a column of the data"):
+        es.cross_validate(
+            pipeline, data.withColumnRenamed("a", "label"), splitter=HOLDOUT, task="regression", label="amount"
+        )
 
 
 def test_the_evaluator_is_saved_and_loaded_with_its_options(data, table, tmp_path):

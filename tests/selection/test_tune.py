@@ -6,8 +6,9 @@ import pytest
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import Ridge
-from sklearn.metrics import mean_absolute_error, roc_auc_score
+from sklearn.metrics import mean_absolute_error, precision_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict
+from sklearn.multiclass import OutputCodeClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -20,7 +21,7 @@ from evalspark._selection.ranking import Objective, folds_cannot_score, standard
 
 FEATURES = ["a", "b", "c"]
 KFOLD = splits.KFold(3, key="id")
-REGRESSION = {"task": "regression", "label": "amount", "features": FEATURES, "splitter": KFOLD}
+REGRESSION = {"task": "regression", "label": "amount", "features": FEATURES, "splitter": KFOLD, "charts": False}
 
 
 @pytest.mark.parametrize(
@@ -40,9 +41,8 @@ def test_scores_match_grid_search_however_the_rows_are_partitioned(
     data, table, indices, estimator, grid, task, label, metric, scoring
 ):
     shuffled = data.repartition(3, "country")
-    search = es.tune(
-        estimator, shuffled, grid=grid, metric=metric, splitter=KFOLD, task=task, label=label, features=FEATURES
-    )
+    options = REGRESSION | {"task": task, "label": label, "metrics": metric}
+    search = es.tune(estimator, shuffled, grid=grid, metric=metric, **options)
     expected = GridSearchCV(estimator, grid, scoring=scoring, cv=indices(KFOLD, data), return_train_score=True)
     expected.fit(table[FEATURES], table[label])
     trials = search.trials.sort_values("trial")
@@ -92,7 +92,8 @@ def test_families_share_folds_failures_never_win_and_each_fit_happens_once(data,
     assert search.holdout["mae"] == pytest.approx(unseen, abs=1e-9)
     assert not any("untouched" in note for note in search.notes)
     assert list(search.validation_curve("alpha")["value"]) == [1, 1.5, 5_000]
-    assert json.loads(search.to_json())["trials"][-1]["score"] is None
+    last = json.loads(search.to_json())["trials"][-1]
+    assert last["score"] is last["rank"] is None
     assert "On the holdout" in repr(search)
 
 
@@ -101,17 +102,23 @@ def test_a_candidate_that_kills_its_worker_does_not_take_the_others_with_it(data
         def fit(self, x, y):
             os._exit(1)
 
-    options = REGRESSION | {"splitter": splits.Holdout(key="id")}
+    options = REGRESSION | {"splitter": splits.Holdout(key="id"), "metrics": "rmse"}
     search = es.tune({"fatal": Fatal(), "ridge": Ridge()}, data, metric="rmse", refit=False, **options)
     assert list(search.trials["status"]) == ["ok", "failed"]
     with pytest.raises(es.InputError, match="refit=True"):
         _ = search.best_model
 
 
-def test_a_candidate_whose_metric_is_undefined_is_set_aside(data):
+def test_a_threshold_sets_the_classes_and_a_candidate_with_an_undefined_metric_is_set_aside(data, table, indices):
     never = DummyClassifier(strategy="constant", constant=0)
-    options = REGRESSION | {"task": "binary", "label": "late"}
-    search = es.tune({"never": never, "near": KNeighborsClassifier()}, data, metric="precision", refit=False, **options)
+    options = REGRESSION | {"task": "binary", "label": "late", "threshold": 0.7, "costs": {"fp": 1, "fn": 5}}
+    families = {"never": never, "near": KNeighborsClassifier(), "hard": OutputCodeClassifier(GaussianNB(), code_size=9)}
+    search = es.tune(families, data, metric="precision", metrics="cost", refit=False, **options)
+    x, y, folds = table[FEATURES], table["late"], indices(KFOLD, data)
+    flagged = cross_val_predict(KNeighborsClassifier(), x, y, cv=folds, method="predict_proba")[:, 1] >= 0.7
+    assert search.best_score == pytest.approx(np.mean([precision_score(y[test], flagged[test]) for _, test in folds]))
+    assert search.pooled["cost"] == pytest.approx(np.mean((flagged > y) + 5 * (flagged < y)))
+    assert "threshold needs scores" in search.trials["reason"][2]
     assert (search.best_name, search.basis) == ("near", "mean")
     assert search.trials["status"][1] == "undefined"
     assert "precision is undefined in fold_0" in search.trials["reason"][1]
@@ -137,9 +144,9 @@ def test_leave_one_out_chooses_by_the_pooled_score_and_warns_of_biased_auc(data,
 def test_a_validation_part_chooses_and_the_test_part_is_the_holdout(data, table, indices):
     splitter = splits.Holdout(0.2, 0.2, key="id")
     custom = {"miss": "abs(amount - {prediction})"}
-    options = REGRESSION | {"splitter": splitter, "custom": custom, "better": "lower"}
+    options = REGRESSION | {"splitter": splitter, "custom": custom, "better": "lower", "metrics": "miss"}
     search = es.tune(Ridge(), data, grid={"alpha": [1_000, 1]}, metric="miss", **options)
-    [(train, validation)], [(_, test)] = indices(splitter, data, "validation"), indices(splitter, data)
+    [(train, validation, test)] = indices(splitter, data, ("train", "validation", "test"))
 
     def miss(fitted, scored):
         model = Ridge(1).fit(table.loc[fitted, FEATURES], table["amount"][fitted])
@@ -172,6 +179,7 @@ def test_a_learning_curve_trains_on_more_rows_and_tests_on_the_same(data, table,
         ({"metric": "mine", "custom": {"mine": "{prediction}"}}, "better="),
         ({"better": "higher"}, "rmse is better when lower"),
         ({"trials": 0}, "from 1 up"),
+        ({"trials": 1, "seed": 0.5}, "seed must be a whole number"),
     ],
 )
 def test_a_bad_search_is_refused_before_any_fit(data, changes, message):
@@ -188,6 +196,13 @@ def test_the_best_is_chosen_in_the_metrics_direction():
     scores = [np.nan, -3, -0.5, 1]
     best = {better: min(scores, key=Objective("m", better).loss) for better in ("higher", "lower", "zero")}
     assert best == {"higher": 1, "lower": -3, "zero": -0.5}
+
+
+def test_rounding_in_a_mean_does_not_break_a_tie():
+    one, other = np.mean([0.7, 0.8, 0.9]), np.mean([0.9, 0.8, 0.7])
+    loss = Objective("accuracy", "higher").loss
+    assert one != other
+    assert loss(one) == loss(other) > loss(one + 1e-10)
 
 
 def test_only_a_fault_of_the_folds_leads_to_pooling():

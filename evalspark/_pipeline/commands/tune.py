@@ -188,7 +188,7 @@ def _run(job: Config) -> tuple["Search", dict[str, Any]]:
         for note in notes:
             terminal.note(note)
         now("Fitting")
-        keywords: dict[str, Any] = {"charts": bool(job.output.report)} | job.evaluate.keywords(read.data)
+        keywords: dict[str, Any] = {"charts": bool(job.output.report)} | job.evaluate.keywords()
         result = tune(
             families,
             read.data,
