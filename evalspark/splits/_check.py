@@ -167,6 +167,7 @@ class _Names:
 def _stack(train: DataFrame, test: DataFrame, names: _Names) -> DataFrame:
     """Both sides' shared columns in one frame, in which Spark widens numbers to a common type."""
     schemas = train.schema, test.schema
+    firsts, seconds = [], []
     for ours, theirs in names.twins.items():
         kinds = schemas[0][ours].dataType, schemas[1][theirs].dataType
         numbers = all(isinstance(kind, T.NumericType) for kind in kinds)
@@ -176,8 +177,11 @@ def _stack(train: DataFrame, test: DataFrame, names: _Names) -> DataFrame:
                 f"The column {ours!r} is {kinds[0].simpleString()} in train and {kinds[1].simpleString()} in test, "
                 "so its values cannot be matched. Cast one side, or drop the column."
             )
-    first = train.select(*map(column, names.twins), F.lit(False).alias(names.side))
-    return first.union(test.select(*map(column, names.twins.values()), F.lit(True)))
+        # Without ANSI, Spark would round whole numbers to fit a float.
+        widen = numbers and kinds.count(T.FloatType()) == 1
+        firsts.append(column(ours).cast("double").alias(ours) if widen else column(ours))
+        seconds.append(column(theirs))
+    return train.select(*firsts, F.lit(False).alias(names.side)).union(test.select(*seconds, F.lit(True)))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import chdtri, ndtri
+from scipy.special import chdtri, ndtri, pdtrc
 
 from evalspark._errors import counted, listing
 from evalspark._results.split_check import Finding, Shift
@@ -132,8 +132,11 @@ def psi(train: NDArray[np.int64], test: NDArray[np.int64]) -> float:
 def _shift(histogram: Histogram, false_alarms: float) -> Shift:
     train, test = histogram.train, histogram.test
     rows = int(train.sum()), int(test.sum())
-    # A bin with under five rows expected on the smaller side adds only noise, so such bins are judged together.
-    thin = histogram.pooled | ((train + test) / sum(rows) * min(rows) < 5)
+    # A bin with under five rows expected on the smaller side adds only noise, so such bins are judged together,
+    # unless that side has more there than chance explains.
+    expected, seen = (train + test) / sum(rows) * min(rows), train if rows[0] < rows[1] else test
+    crowded = pdtrc(np.maximum(seen - 1, 0), expected) < false_alarms / len(seen)
+    thin = histogram.pooled | ((expected < 5) & ~(crowded & (seen > expected)))
     merged = [np.append(counts[~thin], counts[thin].sum()) if thin.any() else counts for counts in (train, test)]
     value = psi(*merged)
     # With no real shift, PSI is close to a chi-square variable times this factor.

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,7 +60,7 @@ class Axis:
         below = [math.nextafter(edge, math.inf) in self.edges for edge in self.edges]
         marks = [self.edges[at + open_] for at, open_ in enumerate(below)]
         if is_timelike(self.field.dataType):
-            texts = [str(datetime(1970, 1, 1) + timedelta(microseconds=mark)) for mark in marks]
+            texts = [str(np.datetime_as_string(np.datetime64(int(mark), "us"), "auto")) for mark in marks]
         else:
             spellings = ([f"{mark:.{digits}g}" for mark in marks] for digits in (4, 7, 12, 17))
             texts = next(spelling for spelling in spellings if len(set(spelling)) == len(set(marks)))

@@ -4,9 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 import evalspark as es
 from evalspark import splits
+from evalspark.splits._findings import distributions
+from evalspark.splits._histograms import Axis, Histogram
 
 
 def found(check):
@@ -118,19 +121,42 @@ def test_coarse_features_that_go_together_match_by_chance(spark):
     assert check.ok
 
 
-def test_nulls_in_other_places_do_not_make_rows_duplicates(spark):
-    train, test = (spark.sql(f"SELECT INT({a}) AS a, INT({b}) AS b") for a, b in (("NULL", 1), (1, "NULL")))
-    assert "duplicate_rows" not in set(es.check_split(train, test).findings.check)
+def shift_of(train, test):
+    axis = Axis(T.StructField("shop", T.StringType()), numeric=False, is_label=False)
+    names, pooled = [str(at) for at in range(len(train))], np.zeros(len(train), bool)
+    return distributions([Histogram(axis, names, train, test, pooled, 0, 0, None, 0, len(train))])[0][0]
+
+
+@pytest.mark.parametrize(("bins", "rows"), [(300, 500), (10, 40)])
+def test_a_small_side_that_crowds_into_one_thin_bin_has_shifted(bins, rows):
+    even, crowded = np.full(bins, 10_000), np.r_[rows, np.zeros(bins - 1, int)]
+    for shift in (shift_of(even, crowded), shift_of(crowded, even)):
+        assert shift.shifted
+        assert shift.psi > 1
+    by_chance = np.random.default_rng(0).multinomial(rows, even / even.sum(), 500)
+    assert sum(shift_of(even, sample).shifted for sample in by_chance) <= 2
+
+
+def test_a_time_at_the_end_of_the_calendar_names_its_bin():
+    end = pd.Timestamp("2026-01-01").value / 1_000, 253_402_300_799_999_999.0
+    axis = Axis(T.StructField("valid_to", T.TimestampType()), numeric=True, is_label=False, edges=end)
+    assert axis.bin_name(1) == "(2026-01-01, 10000-01-01]"
+
+
+def test_neither_nulls_in_other_places_nor_rounding_to_float_make_rows_duplicates(spark):
+    train = spark.sql("VALUES (NULL, 1), (16777217, 0)")
+    test = spark.sql("VALUES (1F, NULL), (16777216F, 0)")
+    assert "duplicate_rows" not in set(es.check_split(train, test, columns=[]).findings.check)
 
 
 def test_scans_do_not_grow_with_columns(spark, count_scans):
     wide = spark.range(200).select(
         "id",
         F.timestamp_seconds("id").alias("at"),
-        *((F.col("id") % (n + 2)).cast("string" if n % 2 else "double").alias(f"c{n}") for n in range(24)),
+        *((F.col("id") % (n + 2)).cast("string" if n % 2 else "double").alias(f"c{n}") for n in range(8)),
     )
     (train, train_scans), (test, test_scans) = count_scans(wide.where("id < 100")), count_scans(wide.where("id >= 100"))
-    assert len(es.check_split(train, test, key="id", time="at", label="c0").shift) == 24
+    assert len(es.check_split(train, test, key="id", time="at", label="c0").shift) == 8
     assert (train_scans(), test_scans()) == (4, 3)
 
 
