@@ -1,18 +1,19 @@
 """Holdout and k-fold."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import accumulate
 from numbers import Real
 
+import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from evalspark._errors import InputError, counted
 from evalspark._inputs.frames import as_spark
-from evalspark.splits._folds import MOST_FOLDS, Folds, Splitter, require_seed, require_whole
+from evalspark.splits._folds import MOST_FOLDS, Folds, Splitter, for_each, require_seed, require_whole
 from evalspark.splits._keys import SPAN, Key, KeyNames, draw, salt
 from evalspark.splits._lookup import position
 from evalspark.splits._parts import Deal, HoldoutFolds, RotatingFolds, with_repeats
@@ -21,6 +22,7 @@ from evalspark.splits._stratify import stratified_deal
 MOST_PARTS = 1_000
 MOST_REPEATS = 100
 _NEVER_BY_CHANCE = 1e-9
+_GLANCE_ROWS = 5_000
 
 
 class _Hashed(Splitter):
@@ -46,33 +48,34 @@ class _Hashed(Splitter):
             salted = salt(f"stratified {purpose}", self.seed)
             return stratified_deal(data, key, self.stratify, self.stratify_bins, shares, salted, self.repeats)
         salted = salt(purpose, self.seed)
-        cuts = [math.ceil(share * SPAN) for share in accumulate(shares.values())][:-1]
-        self._require_fair(data, key, salted, cuts, list(shares))
-        return lambda frame, repeat: (frame, position(key.draw(salted, repeat), cuts))
+        self._require_fair(data, key, salted, shares)
+        return lambda frame, repeat: (frame, _part(key.draw(salted, repeat), list(shares.values())))
 
-    def _require_fair(self, data: DataFrame, key: Key, salted: int, cuts: list[int], parts: Sequence[str]) -> None:
-        """In one scan: every row has a key, every part has a row, and no like split has picked over the data."""
-        keys = with_repeats(data.select(key.fingerprint.alias("key"), key.missing.alias("missing")), self.repeats)
-        draws = keys.withColumn("draw", draw(F.col("key"), salted, F.col("repeat")))
-        part = position(F.col("draw"), cuts)
+    def _require_fair(self, data: DataFrame, key: Key, salted: int, shares: Mapping[str, Fraction]) -> None:
+        """Every row has a key, every part has a row, and no like split has picked over the data."""
+        keys = data.select(key.fingerprint.alias("key"), key.missing.alias("missing"))
+        sizes = list(shares.values())
+        if self._plainly_fair(keys, salted, sizes):
+            return
+        draws = with_repeats(keys, self.repeats).withColumn("draw", draw(F.col("key"), salted, F.col("repeat")))
         found = (
             draws.groupBy(*(["repeat"] if self.repeats > 1 else []))
             .agg(
                 F.count("*").alias("rows"),
                 F.count_if("missing").alias("missing"),
                 (F.max("draw") - F.min("draw")).alias("reach"),
-                F.array(*_occupancy(part, len(parts))).alias("used"),
+                F.array(*_occupancy(_part(F.col("draw"), sizes), len(sizes))).alias("used"),
             )
             .collect()
         )
         key.require_usable(*((found[0].rows, found[0].missing) if found else (0, 0)))
-        empty = [name for row in found for at, name in enumerate(parts) if not row.used[at // 63] >> at % 63 & 1]
+        empty = [name for row in found for at, name in enumerate(shares) if not row.used[at // 63] >> at % 63 & 1]
         reach = min(row.reach for row in found) / SPAN
-        if not empty and _chance_of_reach(reach, found[0].rows) > _NEVER_BY_CHANCE:
+        if not empty and (_skews_no_part(reach, sizes) or _chance_of_reach(reach, found[0].rows) > _NEVER_BY_CHANCE):
             return
         count = data.select(key.fingerprint).distinct().count()
         again = f"Use another seed, such as seed={self.seed + 1}."
-        unlucky = (1 - min(b - a for a, b in zip([0, *cuts], [*cuts, SPAN], strict=True)) / SPAN) ** count
+        unlucky = float(1 - min(sizes)) ** count
         if _chance_of_reach(reach, count) <= _NEVER_BY_CHANCE or (empty and unlucky <= _NEVER_BY_CHANCE):
             raise InputError(
                 f"This data is one part of an earlier {type(self).__name__} with seed={self.seed} and the same key, "
@@ -85,6 +88,33 @@ class _Hashed(Splitter):
                 f"Or, above all if the data is part of an earlier split with this seed: {again[0].lower()}{again[1:]}"
             )
 
+    def _plainly_fair(self, keys: DataFrame, salted: int, shares: Sequence[Fraction]) -> bool:
+        """Whether the first rows settle it, as they nearly always do. A file's statistics then rule out null keys."""
+        draws = for_each(self.repeats, lambda repeat: draw(F.col("key"), salted, repeat))
+        first = keys.select(draws, "missing").take(_GLANCE_ROWS)
+        if not first or any(missing for _, missing in first):
+            return False
+        drawn = np.array([row[0] for row in first])
+        if any(len(np.unique(parts)) < len(shares) for parts in np.searchsorted(_cuts(shares), drawn.T, side="right")):
+            return False
+        reach = int(np.ptp(drawn, axis=0).min()) / SPAN
+        if len(first) < _GLANCE_ROWS:
+            return _chance_of_reach(reach, len(first)) > _NEVER_BY_CHANCE
+        return _skews_no_part(reach, shares) and keys.where("missing").isEmpty()
+
+
+def _cuts(shares: Sequence[Fraction]) -> list[int]:
+    """The first draw of each part but the first."""
+    return [math.ceil(share * SPAN) for share in accumulate(shares[:-1])]
+
+
+def _part(drawn: Column, shares: Sequence[Fraction]) -> Column:
+    """The part that a draw falls in."""
+    if len(set(shares)) == 1:
+        # The same as below, but Spark would hash the key again for each cut. MOST_PARTS keeps the product in range.
+        return F.shiftright(drawn * len(shares), SPAN.bit_length() - 1).cast("int")
+    return position(drawn, _cuts(shares))
+
 
 def _occupancy(part: Column, parts: int) -> list[Column]:
     """A bit for each part that has a row. Much quicker than grouping by part."""
@@ -92,6 +122,11 @@ def _occupancy(part: Column, parts: int) -> list[Column]:
     if parts <= 63:
         return [F.bit_or(bit)]
     return [F.bit_or(F.when(F.floor(part / 63) == word, bit).otherwise(0)) for word in range(math.ceil(parts / 63))]
+
+
+def _skews_no_part(reach: float, shares: Sequence[Fraction]) -> bool:
+    """Whether draws within `reach` of each other leave out under 1% of any part."""
+    return 1 - reach < min(shares) / 100
 
 
 def _chance_of_reach(reach: float, draws: int) -> float:

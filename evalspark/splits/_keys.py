@@ -19,8 +19,6 @@ SPAN = 2**53
 """Draws are uniform on [0, SPAN)."""
 
 _HASHED_AS_IS = (
-    T.DecimalType,
-    T.StringType,
     T.BinaryType,
     T.BooleanType,
     T.DateType,
@@ -57,6 +55,15 @@ def _canonical(value: Column, kind: T.DataType) -> Column:
         return value.cast("long")
     if isinstance(kind, T.FloatType | T.DoubleType):
         return value.cast("double")
+    if isinstance(kind, T.DecimalType):
+        # Spark hashes a decimal one way up to 18 digits of precision, and another way above.
+        wide = F.xxhash64(value.cast(T.DecimalType(38, kind.scale)))
+        return wide if kind.scale else F.when(value.between(-(2**63), 2**63 - 1), value.cast("long")).otherwise(wide)
+    if isinstance(kind, T.StringType):
+        # Whether Spark's hash heeds a collation depends on its version.
+        text, rules = value.cast("string"), getattr(kind, "collation", "").split("_")
+        text = F.rtrim(text) if "RTRIM" in rules else text
+        return F.lower(text) if "LCASE" in rules or "CI" in rules else text
     if isinstance(kind, T.StructType) and kind.fields:
         return fingerprint([(value.getField(field.name), field.dataType) for field in kind.fields])
     if isinstance(kind, T.ArrayType):
@@ -111,14 +118,28 @@ class Key:
 
     @property
     def missing(self) -> Column:
-        """Whether any part of a named key is null, or NaN, which is how pandas spells a missing number."""
-        fields = self.fields if self.named else ()
-        tests = [column(field.name).isNull() for field in fields]
-        tests += [F.isnan(column(f.name)) for f in fields if isinstance(f.dataType, T.FloatType | T.DoubleType)]
+        """Whether a row has no key that lasts.
+
+        A named key has none if a part is null, or NaN, which is how pandas spells a missing number. A whole row has
+        none if it holds the time of the query, as train and test would each hash another value.
+        """
+
+        def of_type(*kinds: type) -> list[Column]:
+            return [column(field.name) for field in self.fields if isinstance(field.dataType, kinds)]
+
+        if self.named:
+            tests = [*map(F.isnull, of_type(T.DataType)), *map(F.isnan, of_type(T.FloatType, T.DoubleType))]
+        else:
+            tests = [value == F.current_timestamp() for value in of_type(T.TimestampType)]
         return reduce(or_, tests, F.lit(False))
 
     def require_usable(self, rows: int, missing: int) -> None:
         """Raise unless there are rows and all have a key."""
+        if missing and not self.named:
+            raise InputError(
+                "With no key the whole row is hashed, but a column holds current_timestamp(), which changes at every "
+                "read, so train and test would overlap. Pass key, or add that column after the split."
+            )
         if missing:
             raise InputError(
                 f"The key {self} is null in {counted(missing, 'row')} of {rows:,}. "

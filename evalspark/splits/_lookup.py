@@ -52,8 +52,10 @@ def spare_names(count: int) -> list[str]:
 
 def look_up(data: DataFrame, cell: Column, point: Column, ranges: Sequence[Sequence[int]]) -> tuple[DataFrame, Column]:
     """Join each row to the one of `ranges`, given as (cell, low, high, part), that holds it. Also gives the part."""
-    names = spare_names(4)
+    at, *names = spare_names(5)
     home, low, high, part = map(F.col, names)
-    joined = data.join(small_table(data.sparkSession, names, ranges), (cell == home) & point.between(low, high), "left")
+    table = small_table(data.sparkSession, names, ranges)
+    # As a column, or the point would be worked out again for each range of its cell.
+    joined = data.withColumn(at, point).join(table, (cell == home) & F.col(at).between(low, high), "left")
     changed = F.raise_error("The data changed after it was split. Split it again, or split a copy that stays fixed.")
     return joined, F.coalesce(part, changed).cast("int")

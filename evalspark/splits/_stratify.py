@@ -66,6 +66,11 @@ def stratified_deal(
     sizes = _class_sizes(rows, key, name, binned=bins is not None)
     total = sum(sizes.values())
     _require_enough(total, key, shares)
+    if len(sizes) * len(shares) * repeats > MOST_CUTS:
+        raise InputError(
+            f"{len(sizes):,} classes of {name!r} times {len(shares):,} parts times {counted(repeats, 'repeat')} "
+            f"is over the limit of {MOST_CUTS:,}. Lower one of them."
+        )
     # Proving every key unique would take a shuffle of them all. A sample exposes most group keys, and exact cuts
     # suit any others too, so long as the few keys that lie near a cut are unique.
     stride = math.ceil(total / _PROBE_ROWS)
@@ -152,8 +157,6 @@ def _cut_classes(
     rows: DataFrame, sizes: Mapping[int, int], shares: Mapping[str, Fraction], salted: int, repeats: int
 ) -> list[Ranges]:
     """For each repeat, the range of draws that each part takes from each class."""
-    if sum(min(size, len(shares)) for size in sizes.values()) * repeats > MOST_CUTS:
-        raise InputError(f"Classes times parts times repeats is over the limit of {MOST_CUTS:,}. Lower one of them.")
     starts: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
     for repeat in range(repeats):
         # The order decides which classes are rounded up, so it too follows the seed.

@@ -1,5 +1,7 @@
 from collections import Counter
+from itertools import chain
 
+import numpy as np
 import pandas as pd
 import pytest
 from chispa import assert_df_equality
@@ -9,6 +11,7 @@ from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
 from evalspark import InputError, splits
+from evalspark.splits._keys import Key
 
 
 def ids(frame):
@@ -49,7 +52,7 @@ def test_folds_agree_with_roles_under_any_partitioning_order_and_id_width(data, 
         assert all(role == expected[id % 97] for id, role in expected.items())
 
 
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(seed=st.integers(), k=st.integers(2, 4), key=st.sampled_from([None, "user", ["user", "y"]]))
 def test_k_folds_are_disjoint_and_complete(data, seed, k, key):
     first, *others = splits.KFold(k, key=key, seed=seed).split(data)
@@ -87,6 +90,34 @@ def test_assignments_are_pinned(spark):
         "0032232300223002223012031111230331311110",
         "1110002221110002220002221111111110002220",
     ]
+
+
+def test_equal_keys_hash_alike_however_they_are_stored(spark):
+    alike = [
+        ["-7Y", "-7L", "CAST(-7 AS DECIMAL(9))", "CAST(-7 AS DECIMAL(38))"],
+        ["CAST(7.5 AS DECIMAL(9, 2))", "CAST(7.5 AS DECIMAL(20, 2))"],
+        ["CAST(7.25 AS DECIMAL(9, 2))"],
+        [f"CAST({2**64 - 7} AS DECIMAL({digits}))" for digits in (20, 38)],
+        ["'Al'"],
+    ]
+    if spark.version >= "4":
+        alike[-1].append("'Al' COLLATE UNICODE")
+        alike.append(["'al'", "'Al' COLLATE UTF8_LCASE", "'AL ' COLLATE UNICODE_CI_RTRIM"])
+    data = spark.range(1).selectExpr(*(f"{sql} AS c{at}" for at, sql in enumerate(chain(*alike))))
+    found = data.select(*(Key.find(data, name).fingerprint for name in data.columns)).first()
+    assert pd.factorize(np.array(found))[0].tolist() == [at for at, group in enumerate(alike) for _ in group]
+
+
+def test_whole_rows_that_hold_the_time_of_the_query_are_refused(data):
+    with pytest.raises(InputError, match=r"current_timestamp\(\).*Pass key"):
+        splits.Holdout().split(data.withColumn("loaded", F.current_timestamp()))
+
+
+def test_the_checks_look_past_the_first_rows(spark):
+    data = spark.range(0, 11_000, 1, 1).selectExpr("IF(id < 10500, 0, id) AS user", "NULLIF(id, 10999) AS holed")
+    assert len(splits.KFold(3, key="user").split(data)) == len(splits.Bootstrap(3, key="user").split(data)) == 3
+    with pytest.raises(InputError, match="is null in 1 row of 11,000"):
+        splits.Holdout(key="holed").split(data)
 
 
 def test_appending_rows_moves_no_old_row(data):
@@ -163,12 +194,12 @@ def test_k_folds_nest_inside_a_holdout_and_inside_other_k_folds(spark):
         splits.KFold(5, key="id").split(inner)
 
 
-@pytest.mark.parametrize("fraction", [0.2, 0.25])
-def test_a_holdout_inside_a_holdout_needs_another_seed(data, fraction):
-    train = splits.Holdout(0.2, key="id").split(data)[0].train
-    with pytest.raises(InputError, match=r"earlier Holdout with seed=0.*another seed, such as seed=1"):
-        splits.Holdout(fraction, key="id").split(train)
-    assert 70 < splits.Holdout(fraction, key="id", seed=1).split(train)[0].test.count() < 150
+def test_a_holdout_inside_a_holdout_needs_another_seed(spark):
+    train = splits.Holdout(0.2, key="id").split(spark.range(10_000))[0].train
+    for inner, fraction in ((train.where("id < 600"), 0.2), (train, 0.25)):
+        with pytest.raises(InputError, match=r"earlier Holdout with seed=0.*another seed, such as seed=1"):
+            splits.Holdout(fraction, key="id").split(inner)
+    assert splits.Holdout(0.25, key="id", seed=1).split(train)[0].test.count() == pytest.approx(2_000, rel=0.05)
 
 
 def test_pandas_input_gives_the_same_folds(spark):

@@ -12,11 +12,6 @@ def test_bootstrap_counts_are_poisson_and_the_rest_is_out_of_bag(spark):
     assert shares == pytest.approx(poisson(1).pmf(range(5)), abs=0.005)
 
 
-def test_bootstrap_looks_past_a_giant_first_key(spark):
-    data = spark.range(0, 11_000, 1, 1).selectExpr("IF(id < 10500, 0, id) AS user")
-    assert len(splits.Bootstrap(3, key="user").split(data)) == 3
-
-
 def test_leave_one_out_tests_each_key_in_order(spark):
     data = spark.range(2_000).selectExpr("id", "id DIV 2 - 5 AS user")
     folds = splits.LeaveOneOut("user").split(data)

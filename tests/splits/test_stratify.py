@@ -95,6 +95,8 @@ def test_a_continuous_target_needs_bins_and_bins_need_a_number(spark):
         splits.KFold(stratify="id").split(data)
     with pytest.raises(InputError, match="needs a number"):
         splits.KFold(stratify="text", stratify_bins=4).split(data)
+    with pytest.raises(InputError, match=r"60 classes .* 100 parts times 100 repeats is over the limit of 500,000"):
+        splits.KFold(100, stratify="y", repeats=100).split(spark.range(120).selectExpr("id", "id % 60 AS y"))
 
 
 @given(sizes=st.lists(st.integers(1, 10**10), min_size=1, max_size=30), k=st.integers(2, 12))
