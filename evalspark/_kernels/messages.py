@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 SCHEMA = "address int, body binary"
-_BATCH_BYTES = 16 << 20
+# A piece of a sort usually fills a batch alone, and is then not copied again.
+_BATCH_BYTES = 256 << 10
 _SPACING_BYTES = 16 << 10
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from evalspark._kernels.rows import Rows
 from evalspark._kernels.slicing import Slicing
+from evalspark._kernels.sorting import sort_keys, sorted_order
 from evalspark._kernels.spec import Array
 
 Entries = dict[str, Array]
@@ -80,10 +81,10 @@ def _sort(
     entries = {"key": key}
     if weight is None and group is None and not traced:
         for start, end in spans:
-            key[start:end].sort()
+            sort_keys(key[start:end])
     else:
         for start, end in spans:
-            order, key[start:end] = _sorted_order(key[start:end])
+            order, key[start:end] = sorted_order(key[start:end])
             picked[start:end] = picked[start:end][order]
         if weight is not None:
             entries["weight"] = weight[picked]
@@ -91,27 +92,6 @@ def _sort(
             entries["group"] = group[picked].astype(np.int16)
     run = Run(entries, starts, picked if traced else None)
     return _fold(run, squares) if (key[LONG_TIE:] == key[:-LONG_TIE]).any() else run
-
-
-def _sorted_order(keys: Array) -> tuple[Array, Array]:
-    """`argsort`, and the sorted keys.
-
-    Sorting values is several times faster than `argsort`, so each key's position rides in its low bits. Keys that
-    differ only in those bits may then be out of order; a stable sort, quick on nearly sorted input, puts them right.
-    """
-    if len(keys) < 4096:
-        order = keys.argsort()
-        return order, keys[order]
-    mask = (1 << len(keys).bit_length()) - 1
-    tagged = keys.view(np.int64) & ~mask
-    tagged |= np.arange(len(keys))
-    tagged.view(np.float64).sort()
-    order = tagged & mask
-    ordered = keys[order]
-    if (ordered[1:] < ordered[:-1]).any():
-        repair = ordered.argsort(kind="stable")
-        return order[repair], ordered[repair]
-    return order, ordered
 
 
 def _fold(run: Run, squares: bool) -> Run:

@@ -20,7 +20,7 @@ CUSTOM = "custom "
 
 
 class Refusal(Exception):
-    """The data cannot be evaluated. Tasks return this as a value: raising it would only make Spark retry them."""
+    """The data cannot be evaluated. The driver raises the text as an InputError."""
 
 
 @dataclass(frozen=True)

@@ -22,10 +22,10 @@ from evalspark._kernels.spec import Needs, Refusal, SliceKey, Spec
 from evalspark._kernels.spread import add_spread
 from evalspark._kernels.survey import add_sample, census, survey
 from evalspark._kernels.totals import Totals, merge, no_totals
+from evalspark._kernels.worker import Stage, abort_if_long, partition_id
 
 Message = tuple[Any, ...]
 Mail = Iterator[tuple[int, Message]]
-Stage = Callable[[Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 
 TOTALS = 0
 """The partition that totals are sent to."""
@@ -34,16 +34,18 @@ TOTALS = 0
 def stage(work: Callable[..., Mail], argument: object, *, reads_rows: bool, partitions: int) -> Stage:
     """A function for `mapInArrow` whose output is shuffled into `partitions`, or collected if that is zero."""
 
-    def mail(batches: Iterable[pa.RecordBatch]) -> Mail:
+    def mail(batches: Iterator[pa.RecordBatch]) -> Mail:
         try:
             yield from work(batches if reads_rows else unpack(batches), argument)
         except Refusal as refusal:
+            if reads_rows:
+                abort_if_long(refusal, batches)
             yield TOTALS, ("totals", no_totals(str(refusal)))
 
     def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         # A metric outside its domain is NaN by design, and the driver says why.
         with np.errstate(all="ignore"):
-            yield from pack(mail(batches), partitions)
+            yield from pack(mail(iter(batches)), partitions)
 
     return run
 
@@ -117,14 +119,11 @@ def _pieces(rows: Rows, number: int, plan: Plan) -> Mail:
 
 def _chunk_id(rows: Rows, number: int) -> tuple[int, int, int]:
     """The checksum keeps the pieces of a retried task, whose rows came in another order, from being mixed up."""
-    from pyspark import TaskContext
-
-    task = TaskContext.get()
     checksum = 0
     for values in (rows.label, rows.weight, *rows.scores, *(slicing.codes for slicing in rows.slicings)):
         if values is not None:
             checksum = zlib.crc32(np.ascontiguousarray(values).data, checksum)
-    return task.partitionId() if task else 0, number, checksum
+    return partition_id(), number, checksum
 
 
 def _home_of(chunk: tuple[int, int, int], partitions: int) -> int:

@@ -14,7 +14,6 @@ from evalspark._kernels.rank_statistics import settle_all
 from evalspark._kernels.spec import Needs, Refusal, SliceKey, Spec
 from evalspark._kernels.stages import (
     Message,
-    Stage,
     merge_ranges,
     merge_totals,
     pair_rows,
@@ -23,6 +22,7 @@ from evalspark._kernels.stages import (
     survey_rows,
 )
 from evalspark._kernels.totals import Totals, merge, no_totals, reindex
+from evalspark._kernels.worker import Stage, refusal_in
 from evalspark._summaries.planning import plan_from_sample, plan_from_survey
 from evalspark._summaries.summaries import Summaries
 
@@ -47,7 +47,7 @@ def summarise(runner: Runner, spec: Spec, needs: Needs, check: Callable[[Totals]
             (stage(survey_rows, (spec, needs), reads_rows=True, partitions=1), 1),
             (stage(merge_totals, spec, reads_rows=False, partitions=0), 0),
         ]
-        totals = _totals(runner.run(stages, with_cluster=False), spec)
+        totals = _totals(_run(runner, stages, with_cluster=False), spec)
         found = Summaries(spec, needs, reindex(totals, sorted(totals["slices"], key=_slice_order), check(totals)))
         if not needs.second_scan(spec.task):
             return found
@@ -79,8 +79,17 @@ def _sort(runner: Runner, plan: Plan) -> tuple[Totals, list[Message]]:
         (stage(work, argument, reads_rows=work is sort_rows, partitions=partitions), partitions)
         for work, argument, partitions in steps
     ]
-    messages = runner.run(stages, with_cluster=bool(plan.groups))
+    messages = _run(runner, stages, with_cluster=bool(plan.groups))
     return _totals(messages, plan.spec), messages
+
+
+def _run(runner: Runner, stages: Sequence[tuple[Stage, int]], *, with_cluster: bool) -> list[Message]:
+    try:
+        return runner.run(stages, with_cluster=with_cluster)
+    except Exception as error:
+        if refusal := refusal_in(error):
+            raise InputError(refusal) from None
+        raise
 
 
 def _totals(messages: list[Message], spec: Spec) -> Totals:

@@ -7,7 +7,8 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from evalspark._kernels.messages import SCHEMA
-from evalspark._kernels.stages import Message, Stage
+from evalspark._kernels.stages import Message
+from evalspark._kernels.worker import Stage, tuned
 from evalspark._summaries.shipping import ship_kernels
 
 
@@ -21,7 +22,7 @@ class SparkRunner:
         ship_kernels()
         frame = self._projected if with_cluster else self._projected.drop("cluster")
         for function, partitions in stages:
-            frame = frame.mapInArrow(function, SCHEMA)
+            frame = frame.mapInArrow(tuned(function), SCHEMA)
             if partitions:
                 frame = frame.repartition(partitions, "address")
         return [pickle.loads(row.body) for row in frame.collect()]
