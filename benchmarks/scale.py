@@ -1,6 +1,6 @@
 """Ten times the rows, skewed data and the stated limits, all in a 2 GB heap. Reads /proc, so it needs Linux.
 
-Name sections to run only those: python -m benchmarks.scale growth skew limits
+Name sections to run only those: python -m benchmarks.scale growth skew limits intervals classes
 """
 
 import json
@@ -20,12 +20,12 @@ from pyspark.sql import functions as F
 
 import evalspark as es
 from benchmarks.data import generated, predictions, probability
-from benchmarks.harness import DATA, ROWS, report_ratio, start_spark, stored, timed
+from benchmarks.harness import DATA, ROWS, T, report_ratio, start_spark, stored, timed
 
 binary = partial(es.evaluate, task="binary", label="y", score="score")
 
 
-def once(name: str, work: Callable[[], es.Evaluation]) -> tuple[float, es.Evaluation]:
+def once(name: str, work: Callable[[], T]) -> tuple[float, T]:
     """For work whose code is already warm."""
     return timed(name, work, runs=1, warm_up=lambda: None)
 
@@ -123,16 +123,6 @@ def limits(spark: SparkSession) -> None:
         label.alias("k"), F.when(F.col("y") == 0, label).otherwise(F.pmod(F.hash("score"), F.lit(1000))).alias("p")
     )
     once("1,000 classes, hard predictions", partial(es.evaluate, hard, task="multiclass", label="k", prediction="p"))
-
-    def vectors() -> DataFrame:
-        labelled = spark.range(ROWS // 20, numPartitions=4).withColumn("k", F.col("id") % 100)
-        scores = [probability(F.randn(k) + 3 * (F.col("k") == k).cast("int") - 5).cast("float") for k in range(100)]
-        return labelled.select("k", F.array(*scores).alias("score"))
-
-    scored = partial(
-        es.evaluate, stored(spark, f"vectors-{ROWS // 20}", vectors), task="multiclass", label="k", score="score"
-    )
-    once(f"100 classes with scores, {ROWS // 20:,} rows", scored)
     report_memory()
     start = time.perf_counter()
     try:
@@ -141,9 +131,40 @@ def limits(spark: SparkSession) -> None:
         print(f"Refused in {time.perf_counter() - start:.1f} s: {error}")
 
 
+def scored_classes(spark: SparkSession, rows: int) -> Callable[..., es.Evaluation]:
+    def vectors() -> DataFrame:
+        labelled = spark.range(rows, numPartitions=max(2, rows // 250_000)).withColumn("k", F.col("id") % 100)
+        scores = [probability(F.randn(k) + 3 * (F.col("k") == k).cast("int") - 5).cast("float") for k in range(100)]
+        return labelled.select("k", F.array(*scores).alias("score"))
+
+    return partial(es.evaluate, stored(spark, f"vectors-{rows}", vectors), task="multiclass", label="k", score="score")
+
+
+def intervals(spark: SparkSession) -> None:
+    """The calls that ask most of a Python worker's memory."""
+    models = {"old": "score", "new": "challenger"}
+    compare = partial(es.compare, predictions(spark), task="binary", label="y", models=models, champion="old")
+    cases: dict[str, Callable[[], object]] = {
+        "Two models compared, weighted, 100 slices": partial(compare, weight="amount", slices=["segment"]),
+        "The same, clustered": partial(compare, weight="amount", slices=["segment"], cluster="user"),
+        f"100 classes with scores and intervals, {ROWS // 20:,} rows": partial(
+            scored_classes(spark, ROWS // 20), confidence=0.95
+        ),
+    }
+    for name, work in cases.items():
+        once(name, work)
+        report_memory()
+
+
+def classes(spark: SparkSession) -> None:
+    """Two billion scores, which need 25 GB of disk for the table and the shuffle."""
+    once(f"100 classes with scores, {ROWS:,} rows", scored_classes(spark, ROWS))
+    report_memory()
+
+
 def main() -> None:
     spark = start_spark("2g")
-    for section in (growth, skew, limits):
+    for section in (growth, skew, limits, intervals, classes):
         if section.__name__ in sys.argv[1:] or not sys.argv[1:]:
             section(spark)
 
