@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator
 
 from evalspark._errors import counted
+from evalspark._headlines import headlines
 from evalspark._report import wording
-from evalspark._report.estimates import Rows, beats, headlines
+from evalspark._report.estimates import Rows, beats
 from evalspark._report.page import Notice
 from evalspark._report.wording import joined, number, percent, title
 from evalspark._results.evaluation import Evaluation

@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from evalspark._errors import counted
+from evalspark._headlines import headlines
 from evalspark._report import drawing, estimates, slices, wording
 from evalspark._report.drawing import BLUE, GREY, RED, REFERENCE
 from evalspark._report.page import Cell, Chart, Notice, Section, Table, Tile, Tone
@@ -25,7 +26,7 @@ class Differences:
     def __init__(self, comparison: Comparison) -> None:
         self.comparison, self.champion, self.confidence = comparison, comparison.champion, comparison.confidence
         self.own = {name: estimates.own_rows(comparison[name]) for name in comparison.models}
-        self.headlines = estimates.headlines(comparison[self.champion], self.own[self.champion])
+        self.headlines = headlines(comparison[self.champion], self.own[self.champion])
         self.challengers = comparison.models[1:]
         values = comparison.metrics
         values = values.loc[values["class"].isna(), ["model", "slice", "metric", "value", "rows"]]
@@ -155,9 +156,9 @@ class Differences:
         heading = "Slices" if len(self.challengers) == 1 else f"Slices: {model}"
         if self.sliced.empty:
             return Section(heading, [])
-        order = slices.order_explained(
-            self._direction(), self.confidence, f"the difference in {title(self.headlines[0])}"
-        )
+        lead = self.headlines[0]
+        confidence = slices.level_of(lead, self.confidence)
+        order = slices.order_explained(self._direction(), confidence, f"the difference in {title(lead)}")
         return Section(heading, [order, *self._view(model).blocks(self._ranked(model))])
 
     def slice_charts(self) -> list[Chart]:
@@ -187,7 +188,8 @@ class Differences:
         if own.empty:
             return own
         overall = self.overall[model, self.headlines[0]].difference
-        order = slices.ranked(own.assign(value=own["difference"]), self._direction(), overall, self.confidence)
+        confidence = slices.level_of(self.headlines[0], self.confidence)
+        order = slices.ranked(own.assign(value=own["difference"]), self._direction(), overall, confidence)
         # Here a slice is worse where the champion wins it, not where the gain is smaller than overall.
         return order.assign(worse=[self.verdict(row) == "worse" for row in order.itertuples()])
 

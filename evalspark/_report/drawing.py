@@ -14,7 +14,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from evalspark._report.page import Chart
-from evalspark._report.wording import shortened
+from evalspark._report.wording import PERCENT_METRICS, shortened
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 COLOURS = BLUE, RED, GREEN, PINK, ORANGE, SKY = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"
@@ -73,6 +73,12 @@ def unit_square(ax: Axes, x: str, y: str) -> None:
 
 def percent_ticks(axis: Axis) -> None:
     axis.set_major_formatter(lambda value, _: f"{100 * value + 0.0:.4g}%".replace("-", "\N{MINUS SIGN}"))
+
+
+def metric_ticks(axis: Axis, metric: str) -> None:
+    """An axis reads as the page's numbers do."""
+    if metric in PERCENT_METRICS:
+        percent_ticks(axis)
 
 
 def forest_height(rows: int) -> float:

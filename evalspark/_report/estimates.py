@@ -3,9 +3,8 @@
 import math
 from typing import Any
 
-import pandas as pd
-
 from evalspark._errors import counted
+from evalspark._headlines import headlines
 from evalspark._report import wording
 from evalspark._report.page import Cell, Table, Tile, Tone
 from evalspark._report.wording import number, span
@@ -14,28 +13,10 @@ from evalspark._results.evaluation import Evaluation
 Rows = dict[str, Any]
 """Rows of `Evaluation.metrics` by their metric's name."""
 
-# The first that is defined leads: slices are ranked by it and models are judged on it.
-_HEADLINES = {
-    "binary": ("roc_auc", "average_precision", "log_loss", "cost", "f1", "accuracy", "precision", "recall", "mcc"),
-    "multiclass": ("accuracy", "f1_macro", "roc_auc_macro", "log_loss", "cost", "balanced_accuracy", "mcc"),
-    "regression": ("rmse", "mae", "r2", "mape", "bias"),
-}
-_MOST_HEADLINES = 6
-
 
 def own_rows(result: Evaluation) -> Rows:
-    return by_metric(result.slice(result.slices[0]).metrics)
-
-
-def by_metric(frame: pd.DataFrame) -> Rows:
+    frame = result.slice(result.slices[0]).metrics
     return {row.metric: row for row in frame[frame["class"].isna()].itertuples()}
-
-
-def headlines(result: Evaluation, own: Rows) -> list[str]:
-    """The metrics that the user named, or else the usual ones for the task. Those that are undefined give way."""
-    usual = [name for name in result.options["metrics"] or _HEADLINES[result.task] if name in own] or list(own)
-    defined = [name for name in usual if not math.isnan(own[name].value)]
-    return (defined or usual)[:_MOST_HEADLINES]
 
 
 def gain(metric: str, value: Any, reference: Any) -> Any:

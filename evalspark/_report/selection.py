@@ -13,7 +13,7 @@ from evalspark._errors import counted
 from evalspark._report import drawing
 from evalspark._report.page import Chart, Notice, Section, Table, Tile
 from evalspark._report.pages import evaluation
-from evalspark._report.wording import describe, number
+from evalspark._report.wording import explanation, number
 from evalspark._results.evaluation import Evaluation
 from evalspark._selection.diagnosis import Diagnosis
 from evalspark._selection.results import Boundary, CrossValidation, LearningCurve, Search
@@ -34,7 +34,7 @@ def notices(diagnosis: Diagnosis, notes: Sequence[str]) -> list[Notice]:
     for message in [finding.message for finding in diagnosis.findings] or [diagnosis.message]:
         title, _, text = message.partition(": ")
         found.append(Notice(f"{title}.", text, "warning" if diagnosis.findings else "good" if diagnosis.ok else "info"))
-    return found + [Notice("Note.", note, "info") for note in notes]
+    return found + [Notice("Note.", note) for note in notes]
 
 
 def seconds(value: float) -> str:
@@ -70,6 +70,7 @@ def train_and_test(ax: Axes, at: Any, table: Any, metric: str, joined: bool = Tr
         error = table["standard_error"] if column == "score" else None
         ax.errorbar(at, table[column], error, capsize=2, label=label, **style)
     ax.set_ylabel(drawing.plain(metric))
+    drawing.metric_ticks(ax.yaxis, metric)
     drawing.legend(ax)
 
 
@@ -101,6 +102,7 @@ def _folds_chart(cv: CrossValidation) -> Chart | None:
             )
         ax.locator_params(axis="x", integer=True, min_n_ticks=1)
         ax.set(xlabel="fold", ylabel=drawing.plain(cv.metric))
+        drawing.metric_ticks(ax.yaxis, cv.metric)
         drawing.legend(ax, 3)
 
     low, high = (number(value, cv.metric) for value in (test["value"].min(), test["value"].max()))
@@ -146,13 +148,14 @@ def _metrics_table(cv: CrossValidation) -> Table:
             row.metric,
             *(number(value, row.metric) for value in (row.test, row.train)),
             *(number(value, row.metric, missing="") for value in (row.std, row.pooled, row.baseline)),
-            describe(row.metric, cv.task).explanation,
+            explanation(row.metric, cv.task),
         ]
         for row in cv.overview().itertuples()
     ]
     header = ["Metric", "Test", "Train", "Test spread", "Pooled", "Best constant", "Meaning"]
     note = (
-        "Test and train are means over folds, and spread is a standard deviation. Pooled takes all test rows at once."
+        "Test and train are means over folds, and spread is a standard deviation. Pooled takes all test rows at once, "
+        "as does Test where single folds cannot give the metric."
     )
     return Table(header, rows, note=note, text_columns=(0, 6))
 

@@ -23,13 +23,21 @@ _MOST_SLICINGS = 12
 _DISCOUNT_ROWS = 1000
 
 
+def level_of(metric: str, confidence: float | None) -> float | None:
+    """The confidence to rank by: none for a metric that never has an interval."""
+    return confidence if wording.describe(metric).interval else None
+
+
 def ranked(slices: pd.DataFrame, better: str | None, overall: float, confidence: float | None) -> pd.DataFrame:
-    """Slices (value, lower, upper, rows) with the worst first, and whether each is `judged` and clearly `worse`.
+    """Slices (value, lower, upper, rows, note) with the worst first, and whether each is `judged` and clearly `worse`.
 
     The order is by the best value that a slice's interval allows, except that those clearly better than `overall`
     follow the rest. Of many slices some are unlucky, so the intervals are first widened by Bonferroni's rule.
     """
     value, lower, upper, rows = (slices[name].to_numpy(float) for name in ("value", "lower", "upper", "rows"))
+    # Enough rows with no variation, as when a broken feature gives a slice one score, leave no doubt of its value.
+    certain = np.array(["no variation" in (note or "") for note in slices["note"]], bool)
+    lower, upper = np.where(certain, value, lower), np.where(certain, value, upper)
     sign = -np.where(value < 0, -1, 1) if better == "zero" else -1 if better == "lower" else 1
     merit = sign * value
     standard = -abs(overall) if better == "zero" else sign * overall
@@ -59,7 +67,7 @@ def order_explained(better: str | None, confidence: float | None, subject: str) 
         if confidence
         else "There are no intervals, so a slice is ranked by its gap from overall, discounted if it is small."
     )
-    last = f"under {FEWEST_ROWS} rows or no {'interval' if confidence else 'value'}"
+    last = f"under {FEWEST_ROWS} rows or {'too little data for an interval' if confidence else 'no value'}"
     return f"Worst first on {subject}. {how} Slices with {last} come last."
 
 
@@ -106,13 +114,12 @@ class SliceView:
             if np.isfinite(self.reference):
                 ax.axvline(self.reference, label=self.reference_name, **REFERENCE)
             ax.set_xlabel(drawing.plain(self.axis, 40))
-            if self.metric in wording.PERCENT_METRICS:
-                drawing.percent_ticks(ax.xaxis)
+            drawing.metric_ticks(ax.xaxis, self.metric)
             drawing.legend(ax)
 
         first = shown.iloc[0]
         scope = counted(total, "slice") if total == len(shown) else f"The first {len(shown)} of {total:,} slices"
-        caption = f"{scope}, led by {first['slice']} at {wording.number(first['value'], self.metric)}."
+        caption = f"{scope}, led by {first['slice']} ({wording.number(first['value'], self.metric)})."
         caption += " Orange is clearly worse, allowing for the number of slices." * bool(shown["worse"].any())
         caption += " Grey has too little data to rank." * (not shown["judged"].all())
         name, heading = (f"{self.name}:{by}", f"By {by}") if by else (self.name, "Slices")

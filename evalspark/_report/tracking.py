@@ -6,6 +6,8 @@ import re
 import time
 from typing import Any
 
+import pandas as pd
+
 from evalspark._errors import InputError
 from evalspark._report import markup
 from evalspark._report.page import Page
@@ -55,12 +57,19 @@ def _log_to_run(page: Page, report: str, run_id: str, prefix: str) -> str:
     listed: list[dict[str, Any]] = json.loads(tags.get(_TABLES_TAG, "[]"))
     for name, frame in page.tables.items():
         entry = {"path": f"{prefix}{name}.json", "type": "table"}
-        rows = list(zip(*(json_values(frame[column].to_numpy()) for column in frame), strict=True))
+        rows = list(zip(*(json_column(frame[column]) for column in frame), strict=True))
         client.log_text(run_id, json.dumps({"columns": list(frame), "data": rows}, default=str), entry["path"])
         listed += [entry] * (entry not in listed)
     client.set_tag(run_id, _TABLES_TAG, json.dumps(listed))
     client.log_text(run_id, report, f"{prefix}report.html")
     return run_id
+
+
+def json_column(column: pd.Series) -> list[Any]:
+    """Text and nullable integers have missing values of their own, which JSON lacks."""
+    if column.dtype.kind != "f":
+        column = column.astype(object).where(column.notna(), None)
+    return json_values(column.to_numpy())
 
 
 def _legal_names(names: list[str]) -> dict[str, str]:

@@ -6,7 +6,6 @@ from functools import partial
 import pandas as pd
 from matplotlib import dates
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from evalspark._errors import counted
 from evalspark._nightly.records import OVERALL
@@ -68,7 +67,6 @@ def _draw(rows: pd.DataFrame, metric: str, limits: Sequence[float], ax: Axes) ->
     # Counted back from the latest run, so that its date is always shown.
     ax.set_xticks(range(int(last), int(first) - 1, -(int(last - first) // 5 + 1)))
     ax.xaxis.set_major_formatter(dates.DateFormatter("%b %d" if last - first < 330 else "%b %Y", tz="UTC"))
-    if metric in wording.PERCENT_METRICS:
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
+    drawing.metric_ticks(ax.yaxis, metric)
     if len(failed) or len(models) > 1:
         drawing.legend(ax, columns=3)

@@ -14,6 +14,7 @@ _TITLES = {
     **{name: name.upper() for name in ("rmse", "mse", "mae", "mape", "mspe", "rmspe", "msle", "rmsle", "mcc", "ks")},
     **{
         "ece": "ECE",
+        "fpr": "FPR",
         "roc_auc": "ROC AUC",
         "roc_auc_macro": "macro ROC AUC",
         "f1": "F1",
@@ -32,7 +33,7 @@ def describe(metric: str, task: str | None = None) -> Metric:
 def title(metric: str, *, capital: bool = False) -> str:
     """A metric's name in prose. Users' own names keep their spelling."""
     text = _TITLES.get(metric, metric)
-    return text[0].upper() + text[1:] if capital and candidates(metric) else text
+    return text[0].upper() + text[1:] if capital and candidates(metric) and "_" not in text else text
 
 
 def explanation(metric: str, task: str | None = None) -> str:

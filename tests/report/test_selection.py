@@ -1,3 +1,6 @@
+import json
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import evalspark as es
 from evalspark import splits
+from evalspark._report import page_of, tracking
 from tests.report.browsing import check_page
 
 MARKUP = "<b>$k$-NN</b>"
@@ -25,7 +29,7 @@ def search(rings):
         MARKUP: (KNeighborsClassifier(), {"n_neighbors": [9, 1, 0], "weights": "distance"}),
         "linear": (LogisticRegression(), {"class_weight": [None, "balanced"]}),
     }
-    return es.tune(families, rings, metric="roc_auc", charts=False, **SETUP)
+    return es.tune(families, rings, metric="roc_auc", metrics="roc_auc", **SETUP)
 
 
 def axes():
@@ -53,6 +57,20 @@ def test_a_cross_validation_draws_every_fold_and_every_sampled_row(search):
     tested = cv.folds.query("part == 'test' and metric == 'roc_auc'")["value"]
     assert list(cv.plot("folds", axes()).collections[0].get_offsets()[:, 1]) == list(tested)
     assert sum(len(points.get_offsets()) for points in cv.plot("boundary", axes()).collections) == 200
+
+
+def test_a_relative_error_is_a_percentage_in_charts_and_words_alike(search):
+    best = search.best
+    renamed = {name: getattr(best, name).replace({"metric": {"roc_auc": "mape"}}) for name in ("folds", "summary")}
+    cv = replace(best, task="regression", metric="mape", bootstrap=None, **renamed)
+    assert cv.plot("folds", axes()).yaxis.get_major_formatter()(0.25) == "25%"
+    assert "as a fraction" not in cv._repr_html_()
+
+
+def test_the_trials_are_logged_as_json_with_null_where_a_candidate_has_no_rank(search):
+    trials = page_of(search).tables["trials"]
+    stored = json.loads(json.dumps({name: tracking.json_column(trials[name]) for name in trials}, allow_nan=False))
+    assert (stored["rank"][0], stored["rank"][-1], stored["reason"][0]) == (1, None, None)
 
 
 def test_a_learning_curve_draws_scores_against_training_rows(rings):

@@ -33,6 +33,20 @@ def test_the_weakest_slice_is_named_at_the_top():
     assert "0.7800 on its 2,000 rows" in notice.text
 
 
+def test_a_slice_whose_rows_all_get_one_score_leads_though_it_has_no_interval():
+    rows = examples.binary_rows(groups=[*"abcd"]).query("g != 'a'")
+    result = examples.binary(rows.assign(p=rows.p.mask(rows.g == "c", 0.3)), slices=["g"], metrics=["roc_auc"])
+    assert np.isnan(result.slice(g="c").interval("roc_auc")).all()
+    assert [notice.title for notice in page_of(result).notices] == ["Weakest slice: g=c."]
+
+
+def test_a_metric_that_never_has_an_interval_still_ranks_the_worst_first():
+    rows = examples.regression_rows()
+    worst = (rows.p - rows.y).abs().groupby(rows.g).max().idxmax()
+    assert worst != rows.g.mode()[0]
+    assert tick_names(plotted(examples.regression(metrics=["max_error"], slices=["g"]), "slices:g"))[0] == worst
+
+
 def test_a_bias_of_either_sign_is_bad():
     rows = examples.regression_rows(3000).assign(g=["low", "high", "fair"] * 1000)
     rows["p"] += rows.g.map({"low": -9, "high": 5, "fair": 0})

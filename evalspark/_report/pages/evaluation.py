@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from evalspark._headlines import headlines
 from evalspark._report import cautions, class_charts, estimates, regression_charts, score_charts, slices, wording
 from evalspark._report.estimates import Rows
 from evalspark._report.page import Cell, Chart, Notice, Page, Section
@@ -81,14 +82,14 @@ def _charts(result: Evaluation, missing: str) -> list[Section]:
 
 
 def _slices(result: Evaluation, own: Rows, metrics: pd.DataFrame) -> tuple[Section, list[Notice], list[Chart]]:
-    names = estimates.headlines(result, own)[:_SLICE_METRICS]
+    names = headlines(result, own)[:_SLICE_METRICS]
     sliced = metrics[(metrics["slice"] != result.slices[0]) & metrics["class"].isna() & metrics["metric"].isin(names)]
     if sliced.empty:
         unranked = "Only metrics of single classes were computed, so slices are not ranked. See the result's .metrics."
         return Section("Slices", [unranked] * (len(result.slices) > 1)), [], []
     lead, overall = names[0], own[names[0]].value
-    better = wording.describe(lead).better
-    order = slices.ranked(sliced[sliced["metric"] == lead], better, overall, result.confidence)
+    better, confidence = wording.describe(lead).better, slices.level_of(lead, result.confidence)
+    order = slices.ranked(sliced[sliced["metric"] == lead], better, overall, confidence)
 
     def cells(shown: pd.DataFrame) -> list[list[str | Cell]]:
         found = {(row.slice, row.metric): row for row in sliced[sliced["slice"].isin(shown["slice"])].itertuples()}
@@ -106,7 +107,7 @@ def _slices(result: Evaluation, own: Rows, metrics: pd.DataFrame) -> tuple[Secti
     view = slices.SliceView(
         "slices", lead, header[2], overall, "overall", header, cells, "All are in the result's .metrics."
     )
-    worse, intro = order[order["worse"]], slices.order_explained(better, result.confidence, title(lead))
+    worse, intro = order[order["worse"]], slices.order_explained(better, confidence, title(lead))
     notices = [
         Notice(
             f"Weakest slice: {row.slice}.",
@@ -116,7 +117,7 @@ def _slices(result: Evaluation, own: Rows, metrics: pd.DataFrame) -> tuple[Secti
         )
         for row in worse.head(1).itertuples()
     ]
-    if better and result.confidence and worse.empty and order["judged"].any():
+    if better and confidence and worse.empty and order["judged"].any():
         intro += " None is clearly worse than overall, so the order may be chance."
     section = Section("Slices", [intro, *view.blocks(order)])
     return section, notices, [view.chart(order.head(slices.OPEN_ROWS), len(order))]

@@ -145,16 +145,17 @@ def _movers(movement: GateOutcome | None) -> list[Block | None]:
         "taken over all the slices."
     )
     chart = Chart(
-        "moved", f"Change in {metric}", caption, partial(_draw_movers, shown), drawing.forest_height(len(shown))
+        "moved", f"Change in {metric}", caption, partial(_draw_movers, shown, metric), drawing.forest_height(len(shown))
     )
     return [chart, replace(_figures(shown, metric, True), beside=True)]
 
 
-def _draw_movers(checks: Sequence[Check], ax: Axes) -> None:
+def _draw_movers(checks: Sequence[Check], metric: str, ax: Axes) -> None:
     colours = [
         drawing.RED if check.lower > 0 else drawing.BLUE if check.upper < 0 else drawing.GREY for check in checks
     ]
     value, lower, upper = zip(*((check.regression, check.lower, check.upper) for check in checks), strict=True)
     drawing.forest(ax, [check.place for check in checks], value, lower, upper, colours)
     ax.axvline(0, **drawing.REFERENCE)
+    drawing.metric_ticks(ax.xaxis, metric)
     ax.set_xlabel("← better     worse →")

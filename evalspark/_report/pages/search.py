@@ -50,7 +50,7 @@ def _tiles(search: Search) -> list[Tile]:
         [row] = table[(table["slice"] == "overall") & (table["metric"] == search.metric)].itertuples()
         interval = span(row.lower, row.upper, search.metric)
         details = [f"{level(holdout.confidence)} {interval}"] if interval else []
-        details.append(f"{counted(holdout.rows, 'row')} that played no part in the choice")
+        details.append(f"{counted(holdout.rows, 'row')}, scored once by the refitted model")
         tiles.append(Tile(f"Holdout {search.metric}", number(row.value, search.metric), details))
     return tiles + selection.score_tiles(search.best)
 
@@ -80,6 +80,7 @@ def _ranking(search: Search, scored: Any) -> Chart:
         if np.isfinite(error[0]) and search.better != "zero":
             ax.axvline(score[0] + (error[0] if search.better == "lower" else -error[0]), **drawing.REFERENCE)
         ax.set_xlabel(f"test {drawing.plain(metric)}, ± 1 standard error")
+        drawing.metric_ticks(ax.xaxis, metric)
 
     which = "Scores" if len(shown) == len(scored) else f"The best {len(shown)} of {len(scored):,}"
     caption = (
