@@ -2,17 +2,44 @@
 
 from __future__ import annotations
 
+import io
+import operator
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from evalspark._kernels.spec import Array
+
 SCHEMA = "address int, body binary"
 # A piece of a sort usually fills a batch alone, and is then not copied again.
 _BATCH_BYTES = 256 << 10
 _SPACING_BYTES = 16 << 10
+
+
+def _reduce_array(array: Array) -> tuple[Any, ...]:
+    if array.dtype.hasobject:
+        return np.array, (array.tolist(), object)
+    return np.ndarray, (array.shape, array.dtype.str, pickle.PickleBuffer(np.ascontiguousarray(array).data))
+
+
+def _reduce_scalar(value: np.generic) -> tuple[Any, ...]:
+    return operator.getitem, (np.asarray(value), ())
+
+
+def numpy_reducers() -> dict[type, Callable[[Any], Any]]:
+    """NumPy 1 cannot read NumPy 2's own pickles, and the driver and the executors may have one each."""
+    return {np.ndarray: _reduce_array, **{np.dtype(code).type: _reduce_scalar for code in "?bhilqBHILQefd"}}
+
+
+def _dumps(message: tuple[Any, ...]) -> bytes:
+    file = io.BytesIO()
+    pickler = pickle.Pickler(file, protocol=5)
+    pickler.dispatch_table = numpy_reducers()
+    pickler.dump(message)
+    return file.getvalue()
 
 
 def addresses(partitions: int) -> list[int]:
@@ -39,7 +66,7 @@ def pack(messages: Iterable[tuple[int, tuple[Any, ...]]], partitions: int) -> It
     bodies: list[bytes] = []
     size = 0
     for partition, message in messages:
-        body = pickle.dumps(message, protocol=5)
+        body = _dumps(message)
         # Every task's totals go to one task, and Spark bounds an Arrow batch by its rows. Empty rows in proportion to
         # the size keep thousands of large totals from arriving in one batch.
         spacers = len(body) // _SPACING_BYTES if partitions and message[0] == "totals" else 0

@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 from evalspark._kernels.messages import SCHEMA
 from evalspark._kernels.stages import Message
 from evalspark._kernels.worker import Stage, tuned
-from evalspark._summaries.shipping import ship_kernels
+from evalspark._summaries.shipping import shipped
 
 
 class SparkRunner:
@@ -19,10 +19,9 @@ class SparkRunner:
         self._projected = projected
 
     def run(self, stages: Sequence[tuple[Stage, int]], *, with_cluster: bool) -> list[Message]:
-        ship_kernels()
         frame = self._projected if with_cluster else self._projected.drop("cluster")
         for function, partitions in stages:
-            frame = frame.mapInArrow(tuned(function), SCHEMA)
+            frame = frame.mapInArrow(shipped(tuned(function)), SCHEMA)
             if partitions:
                 frame = frame.repartition(partitions, "address")
         return [pickle.loads(row.body) for row in frame.collect()]

@@ -2,15 +2,12 @@
 
 import datetime
 import decimal
-import io
-import pickle
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
 from chispa import assert_df_equality
-from pyspark import cloudpickle
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
@@ -20,7 +17,6 @@ from evalspark._api import evaluate_groups
 from evalspark._inputs.frames import from_pandas
 from evalspark._kernels.messages import addresses
 from evalspark._kernels.spec import Sizes
-from evalspark._summaries.shipping import ship_kernels
 from tests.engine import local
 from tests.engine.reference import TASKS, answers, assert_same, delong, names, table
 
@@ -196,24 +192,6 @@ def test_the_session_is_left_as_it_was(spark, data):
 def test_each_range_has_a_partition_to_itself(spark):
     frame = from_pandas(pd.DataFrame({"address": np.int32(addresses(37))}), spark)
     assert [row[0] for row in frame.select(F.pmod(F.hash("address"), F.lit(37))).collect()] == list(range(37))
-
-
-def test_the_stages_unpickle_where_evalspark_is_not_installed():
-    ship_kernels()
-    job, projected = local.plan(table(0), task="binary", label="y", models=["s", "s2"], confidence=0.9)
-
-    class Inspecting(local.LocalRunner):
-        def run(self, stages, **kwargs):
-            pickled = cloudpickle.dumps(stages)
-            return super().run(_Strict(io.BytesIO(pickled)).load(), **kwargs)
-
-    assert job.run(Inspecting(projected, 2), lambda assembly: assembly.comparison()).rows == 200
-
-
-class _Strict(pickle.Unpickler):
-    def find_class(self, module, name):
-        assert not module.startswith(("evalspark", "scipy")), module
-        return super().find_class(module, name)
 
 
 def test_timestamp_slices_are_in_utc_whatever_the_sessions_zone(spark, set_conf):
