@@ -1,6 +1,7 @@
 """Small files at a local path or a cloud URI."""
 
 import os
+import re
 import uuid
 from contextlib import suppress
 
@@ -13,7 +14,8 @@ from evalspark._errors import InputError
 def locate(path: str | os.PathLike[str]) -> tuple[fs.FileSystem, str]:
     """The file system that holds `path`, and the path inside it."""
     text = os.fspath(path)
-    if "://" not in text and not text.startswith("file:"):
+    # Hadoop's URIs may have one slash, as in dbfs:/reports. One letter is a Windows drive.
+    if not re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", text):
         return fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(text))
     # Hadoop's names for S3 are not Arrow's.
     uri = text.replace("s3a://", "s3://", 1).replace("s3n://", "s3://", 1)

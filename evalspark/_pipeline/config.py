@@ -125,6 +125,9 @@ def _merged(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str
             merged.pop(key, None)
         elif isinstance(value, Mapping) and not isinstance(value, Replace):
             below = {} if merged.get(key) is None else merged[key]
+            if isinstance(below, str) and "path" in value:
+                # `input: a.csv` is short for `input: {path: a.csv}`.
+                below = {"path": below}
             # A block of the wrong type stays, to be reported.
             merged[key] = _merged(below, value) if isinstance(below, Mapping) else below
         elif value is not None:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
 from pydantic import field_validator, model_validator
@@ -59,7 +60,7 @@ def require_apart(source: str | None, targets: Iterable[str | None]) -> None:
     """Refuse output files that would change the input or each other. Call it before the work, which may take hours."""
     files = [target for target in targets if target]
     for file in files:
-        if source and (_real(file) + os.sep).startswith(_real(source) + os.sep):
+        if source and _is_within(_real(file), _real(source)):
             raise InputError(f"Writing {file} would change the input. Choose a file outside {source}.")
         if os.path.isdir(file):
             raise InputError(f"{file} is a folder. Name a file in it.")
@@ -67,8 +68,15 @@ def require_apart(source: str | None, targets: Iterable[str | None]) -> None:
         raise InputError("Two outputs have the same name. Give each its own.")
 
 
-def _real(path: str) -> str:
-    return os.path.realpath(os.path.expanduser(path))
+def _real(path: str) -> tuple[str, ...]:
+    return tuple(os.path.realpath(os.path.expanduser(re.sub("^file:/+", "/", path))).split(os.sep))
+
+
+def _is_within(file: tuple[str, ...], source: tuple[str, ...]) -> bool:
+    """Whether `source`, as a path or as a pattern, names the file or a folder above it."""
+    return len(file) >= len(source) and all(
+        name == pattern or fnmatchcase(name, pattern) for name, pattern in zip(file, source, strict=False)
+    )
 
 
 def _in_flags(message: str) -> str:
@@ -92,7 +100,7 @@ def run_job(job: JobConfig, *, as_json: bool) -> None:
             terminal.note(note)
         now("Evaluating")
         keeps_curves = bool(job.output.report) or any(file.lower().endswith(".json") for file in job.output.files)
-        keywords: dict[str, Any] = {"charts": keeps_curves, **job.evaluate.keywords(read.data)}
+        keywords: dict[str, Any] = {"charts": keeps_curves, **job.evaluate.keywords()}
         compute = es.evaluate if job.evaluate.models is None else es.compare
         try:
             result = compute(read.data, **keywords)

@@ -111,7 +111,7 @@ class EvaluateFlags:
     charts: Annotated[
         bool | None, flag("--charts/--no-charts", None, "Collect curves. Default: for a report or a JSON file.")
     ] = None
-    seed: Annotated[int | None, flag("--seed", "N", "The seed of resampled intervals. Default: 0.")] = None
+    seed: Annotated[int | None, flag("--seed", "N", "Seeds the hash that groups clusters. Default: 0.")] = None
 
     def overrides(self) -> dict[str, Any]:
         values = asdict(self)

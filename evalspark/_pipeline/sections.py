@@ -2,14 +2,11 @@
 
 import unicodedata
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictFloat, StrictInt, model_validator
 
 from evalspark._pipeline.config import OneOrMore, Section
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 ClassValue = StrictBool | StrictInt | StrictFloat | str
 
@@ -120,16 +117,9 @@ class CommonOptions(Section):
     cluster: str | list[str] | None = None
     seed: int = 0
 
-    def keywords(self, data: "DataFrame") -> dict[str, Any]:
-        """The keyword arguments for the library. A flag is text, so class values take the type of `data`'s label."""
-        from evalspark._pipeline.class_values import typed_like_label
-
-        keywords = self.model_dump(exclude_none=True) | {"confidence": self.confidence}
-        if self.positive is not None:
-            [keywords["positive"]] = typed_like_label([self.positive], data, self.label, "positive")
-        if self.classes is not None:
-            keywords["classes"] = typed_like_label(self.classes, data, self.label, "classes")
-        return keywords
+    def keywords(self) -> dict[str, Any]:
+        """The keyword arguments for the library."""
+        return self.model_dump(exclude_none=True) | {"confidence": self.confidence}
 
     def uses(self) -> Uses:
         shared = Uses(

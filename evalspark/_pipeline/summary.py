@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from evalspark._errors import InputError, counted
+from evalspark._headlines import headlines
 from evalspark._metrics.registry import lookup
 from evalspark._numbers import number
 from evalspark._pipeline.terminal import print_table, say, width
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 30
 _MOST_COLUMNS = 3
-_HEADLINES = ("roc_auc", "average_precision", "log_loss", "accuracy", "f1_macro", "f1", "mcc", "rmse", "mae", "r2")
 
 
 def print_evaluation(result: "Evaluation") -> None:
@@ -45,7 +45,7 @@ def print_evaluation(result: "Evaluation") -> None:
         print_table(["class", *names], classes[:_MOST_ROWS], "By class")
         _say_left_out(len(classes), "class")
 
-    shown = _headlines(overall)
+    shown = _headlines(result)
     for title, slices in _by_slicing(metrics).items():
         body = []
         for rows in _largest(slices):
@@ -83,7 +83,7 @@ def print_comparison(comparison: "Comparison") -> None:
         adjusted = ["P-values are Holm-adjusted across slices and models."] if tested else []
         _print_notes(overall, [*comparison.notes, *adjusted])
 
-        for metric in _headlines(overall)[:1]:
+        for metric in _headlines(champion)[:1]:
             sized = differences[differences["metric"] == metric].assign(rows=lambda rows: rows["slice"].map(sizes))
             for title, slices in _by_slicing(sized).items():
                 rows = [next(one.itertuples()) for one in _largest(slices)]
@@ -117,12 +117,11 @@ def _columns_that_fit(rows: list[list[Any]], least: int) -> int:
     return max(least, sum(edge <= width() for edge in edges))
 
 
-def _headlines(overall: pd.DataFrame) -> list[str]:
-    computed = list(overall["metric"])
-    if len(computed) <= _MOST_COLUMNS:
-        return computed
-    defined = list(overall.dropna(subset=["value" if "value" in overall else "difference"])["metric"]) or computed
-    return list(dict.fromkeys([name for name in _HEADLINES if name in defined] + defined))[:_MOST_COLUMNS]
+def _headlines(result: "Evaluation") -> list[str]:
+    """The report's leading metrics, then others as room allows."""
+    rows = result.slice("overall").metrics
+    own = {row.metric: row for row in rows[rows["class"].isna()].itertuples()}
+    return list(dict.fromkeys([*headlines(result, own), *own]))[:_MOST_COLUMNS]
 
 
 def _by_slicing(rows: pd.DataFrame) -> dict[str, list[pd.DataFrame]]:

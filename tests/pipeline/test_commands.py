@@ -74,10 +74,9 @@ def test_json_is_all_that_is_printed_and_counts_what_was_dropped(spark, table, r
     assert (mae["value"], mae["lower"], mae["baseline"], mape["value"]) == (pytest.approx(2 / 3), None, None, None)
 
 
-@pytest.mark.parametrize(("label", "positive"), [("y", "0"), ("kind", "8")])
-def test_positive_takes_the_labels_type(spark, table, run, label, positive):
+def test_positive_takes_the_labels_type(spark, table, run):
     _, out, _ = run(
-        f"evaluate scores.parquet --task binary --label {label} --positive {positive} --score new "
+        "evaluate scores.parquet --task binary --label y --positive 0 --score new "
         "--metrics recall --no-intervals --no-baseline --json"
     )
     assert json.loads(out)["metrics"][0]["value"] == pytest.approx(metrics.recall_score(1 - table.y, table.new >= 0.5))
@@ -113,7 +112,7 @@ def test_compare_says_which_model_is_better(spark, table, run):
     ("line", "message"),
     [
         ("evaluate scores.parquet --task binary --label y --score nwe", "Did you mean 'new'"),
-        ("evaluate scores.parquet --task binary --label y --score new --positive yes", "is of type bigint"),
+        ("evaluate scores.parquet --task binary --label y --score new --positive yes", "has type bigint"),
         ("evaluate scores.parquet --task binary --label y --score new --metrics roc_acu", "roc_auc"),
         ("evaluate scores.parquet --task binary --label kind --score new", "--positive"),
         ("evaluate scores.parquet --task binary --label y", "--score or --prediction"),
@@ -131,6 +130,14 @@ def test_bad_input_exits_2_without_a_traceback(spark, table, run, line, message)
     assert (code, out) == (2, "")
     assert message in err
     assert "Traceback" not in err
+
+
+def test_a_file_found_damaged_during_the_scan_is_bad_input(spark, table, run):
+    with open("scores.parquet", "r+b") as file:
+        file.seek(4)
+        file.write(b"\xff" * 20)
+    code, _, err = run("evaluate scores.parquet --task regression --label y --prediction new")
+    assert (code, "scores.parquet is damaged" in err) == (2, True), err
 
 
 @pytest.mark.parametrize(("error", "code"), [(GateFailed("too low"), 3), (es.InputError("bad"), 2), (OSError("oh"), 1)])

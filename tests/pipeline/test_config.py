@@ -48,6 +48,14 @@ def test_flags_override_the_config_and_leave_the_rest(load):
     assert load(BASE, options=EvaluateFlags(costs="0,1;5,0")).evaluate.costs == [[0, 1], [5, 0]]
 
 
+def test_flags_override_the_short_form_of_the_input(load):
+    short = BASE.replace("{table: t}", "old.csv")
+    assert load(short, InputFlags("new.csv")).input.path == "new.csv"
+    assert load(short, InputFlags(table="t")).input.path is None
+    kept = load(short, InputFlags(decimal=",")).input
+    assert (kept.path, kept.decimal) == ("old.csv", ",")
+
+
 def test_yaml_keeps_what_people_mean(load):
     text = (
         "\ufeff"
@@ -72,6 +80,8 @@ def test_yaml_keeps_what_people_mean(load):
         (BASE.replace("table: t", "table: t, sql: q"), "one input, not table and sql"),
         (BASE + "output: {files: out.txt}", r"\.json, \.csv or \.parquet"),
         (BASE.replace("table: t", "path: a.csv") + "output: {files: ./a.csv}", "would change the input"),
+        (BASE.replace("table: t", "path: '*.csv'") + "output: {files: a.csv}", "would change the input"),
+        (BASE.replace("table: t", "path: 'file:///data'") + "output: {files: /data/a.csv}", "would change the input"),
         ("input:\n  path:\u00a0a.csv", "line 2.*no-break spaces"),
         ("- a\n- b", "must hold keys and values"),
         ((BASE + "  score: größe").encode("latin-1"), "Save it as UTF-8"),

@@ -4,8 +4,9 @@ import gzip
 
 import pytest
 
-from evalspark import InputError
+from evalspark import InputError, evaluate
 from evalspark._pipeline.readers import read_input
+from evalspark._pipeline.readers.spellings import refuse_parted_numbers
 from evalspark._pipeline.sections import InputConfig, Uses
 
 USES = Uses(classes=("y",), numbers=("p",), groups=("city",))
@@ -29,23 +30,19 @@ def rows(read, *columns):
 SAVED = {
     "german spreadsheet": "\ufeffScores, final;;\r\n;;\r\n Y ;P;City\r\n1;0,9;Köln\r\n\r\n0;0,125;Rome, GA\r\n"
     "1;1.250,5;Köln\r\n0;NA;Oslo\r\n;;\r\n",
-    "tabs, padding, floats and a decomposed accent": "city\ty\tp\t\n Köln \t1.0\t9e-1\t\nRome, GA\t0.0\t.125\t\n"
+    "gzip, tabs, padding, floats and an accent": "city\ty\tp\t\n Köln \t1.0\t9e-1\t\nRome, GA\t0.0\t.125\t\n"
     "Ko\u0308ln\t1.0\t1,250.5\t\n   \nOslo\t0.0\t\t",
-    "quoted line breaks": '\ufeff"y","p","city","note"\r\n1,0.9,Köln,"a\r\n0,0.1,Bern,b"\r\n'
+    "quoted line breaks": '\ufeff"y"," p ","city","a\r\nnote"\r\n1,0.9,Köln,"a\r\n0,0.1,Bern,b"\r\n'
     '0,0.125,"Rome, GA","5"" disk"\r\n1,1250.5,Köln,\r\n0,,Oslo,\r\n',
 }
 
 
 @pytest.mark.parametrize("how", SAVED)
 def test_untidy_file_reads_like_the_clean_one(read, how):
-    found = read(SAVED[how])
+    found = read(gzip.compress(SAVED[how].encode()), "run [1] {a} 5%.CSV.gz") if "tabs" in how else read(SAVED[how])
     assert rows(found) == CLEAN
     assert dict(found.data.select("y", "p").dtypes) == {"y": "bigint", "p": "double"}
     assert found.malformed == 0
-
-
-def test_gzip_with_pattern_characters_in_its_name(read):
-    assert rows(read(gzip.compress(PLAIN.encode()), "run [1] {a} 5%.CSV.gz")) == CLEAN
 
 
 @pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
@@ -65,7 +62,7 @@ def test_each_column_takes_the_type_that_keeps_its_values_apart(read):
     found = read(
         "y,p,zip,version,region,at,id,a`b.{c}\n"
         'TRUE,"[0.25, 0.75]",01234,1.10,EU,1/31/2026 12:05 AM,12345678901234567890,1\n'
-        'False,"[1, 0]",1234,1.1,NA,2/1/2026 1:05:09 PM,12345678901234567891,2.5\n',
+        "False,[1. 0.],1234,1.1,NA,2/1/2026 1:05:09 PM,12345678901234567891,2.5\n",
         uses=uses,
     )
     assert rows(found, "*") == [
@@ -77,18 +74,47 @@ def test_each_column_takes_the_type_that_keeps_its_values_apart(read):
 
 
 @pytest.mark.parametrize(
-    ("content", "message", "setting", "expected"),
+    ("content", "flag"),
     [
-        ("y,p,city\n1,1,01/02/2026\n", "--date-order", {"date_order": "dmy"}, [(1, 1, "2026-02-01")]),
-        ("y;p;city\n1;1.234;a\n", "--decimal", {"decimal": ","}, [(1, 1234.0, "a")]),
-        ("y,p,city\nYes,1,a\nyes,1,a\n", "--label-case", {"label_case": "lower"}, [("yes", 1, "a")] * 2),
-        ("y,p,city\n1,1,NA\n1,1,\n", "--missing-value", {"missing_values": ""}, [(1, 1, "NA"), (1, 1, None)]),
+        ("y,p,city\n1,1,01/02/2026\n", "--date-order"),
+        ("y;p;city\n1;1.234;a\n", "--decimal"),
+        ("y,p,city\nYes,1,a\nyes,1,a\n", "--label-case"),
+        ("y,p,city\n1,1,NA\n1,1,\n", "--missing-value"),
     ],
 )
-def test_ambiguity_names_the_flag_that_settles_it(read, content, message, setting, expected):
-    with pytest.raises(InputError, match=message):
+def test_ambiguity_names_the_flag_that_settles_it(read, content, flag):
+    with pytest.raises(InputError, match=flag):
         read(content)
-    assert rows(read(content, **setting)) == expected
+
+
+def test_flags_settle_ambiguity(read):
+    found = read(
+        "y;p;city;day\nYes;1.234;NA;01/02/2026\nyes;1;;03/02/2026\n",
+        uses=USES | Uses(times=("day",)),
+        date_order="dmy",
+        decimal=",",
+        label_case="lower",
+        missing_values="",
+    )
+    assert rows(found, "*") == [("yes", 1234.0, "NA", "2026-02-01"), ("yes", 1.0, None, "2026-02-03")]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("cat,0\ndog,1\n", "can never be equal"),
+        ("01,1\n10,10\n", "written '01' in 'y' and '1' in 'guess'"),
+        ("250.1,3\n250.10,3\n", "'250.1' and '250.10' in 'y' are the same number"),
+    ],
+)
+def test_classes_are_neither_merged_nor_parted_by_their_spelling(read, content, message):
+    uses = Uses(classes=("y", "guess"))
+    with pytest.raises(InputError, match=message):
+        evaluate(read("y,guess\n" + content, uses=uses).data, task="multiclass", label="y", prediction="guess")
+
+
+def test_codes_that_one_column_tells_apart_are_two_classes():
+    assert refuse_parted_numbers({"y": {"01", "1"}, "guess": {"1", "other"}}) is None
 
 
 @pytest.mark.parametrize(
@@ -96,7 +122,7 @@ def test_ambiguity_names_the_flag_that_settles_it(read, content, message, settin
     [
         ("1,0.5\n1,0,5,Oslo\n", r"2 malformed rows: '1,0\.5' does not have 3 fields.*--on-malformed drop"),
         ("1,#DIV/0!,Oslo\n", r"1 malformed row: column 'p' holds '#DIV/0!'"),
-        ("Total,1251.525,\n", "row of totals"),
+        ("Total,1251.525,\nSource: survey,,\n", "row of totals"),
         ('1,0.5,"Oslo\n1,0.5,Bern\n', "never closed"),
         ('1,0.5,"Oslo\n1,0.5,Bern\n1,0.5,"Oslo\n', "stray quote"),
         ('1,"0,5",Oslo\n', "one decimal mark"),

@@ -42,6 +42,12 @@ def test_header_line_counts_blank_lines():
         layout("a,b\n\nc,d", header_line=2)
 
 
+def test_escape_is_recognised_or_given():
+    assert layout('a,b\n1,"say \\"hi\\""').escape == "\\"
+    assert layout('a,b\n1,"C:\\"').escape == '"'
+    assert find_layout(["a,b", "1,2"], (), delimiter=None, header_line=None, escape="\\").escape == "\\"
+
+
 def test_delimiter_can_be_given():
     assert layout("a:b\n1:2", delimiter=":").names == ["a", "b"]
     assert layout("a,x\tb\n1,2\t3", delimiter="tab").names == ["a,x", "b"]

@@ -3,7 +3,9 @@
 import csv
 
 import pandas as pd
+import pytest
 
+from evalspark import InputError
 from evalspark._pipeline import terminal
 from evalspark._pipeline.tables import write_table
 
@@ -24,6 +26,13 @@ def test_csv_cannot_start_a_formula(tmp_path):
     assert header == ["'=name", "value", "rows"]
     assert [row[0] for row in rows] == ["'=1+1", "'+cmd", "'-2+3", "'@SUM(A1)", "'\t=1", "a\r=1", "-1", "plain"]
     assert rows[0][1:] == ["-0.30000000000000004", "3"]
+
+
+def test_a_uri_with_one_slash_is_no_local_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="Cannot open dbfs:/reports"):
+        write_table(pd.DataFrame({"value": [1]}), "dbfs:/reports/out.csv")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_note_clears_the_progress_line_first(monkeypatch, capsys):

@@ -50,9 +50,9 @@ def test_spark_submit_runs_the_same_command_and_passes_on_its_exit_code(start):
     assert done.returncode == 0, done.stdout + done.stderr
     assert [row["difference"] for row in json.loads(done.stdout)["differences"]] == [-0.25]
 
-    done = start(*submit, ROOT / "jobs/evaluate.py", *BINARY, "--score", "absent")
+    done = start(*submit, ROOT / "jobs/evaluate.py", *BINARY)
     assert done.returncode == 2
-    assert "'absent' is not in the data" in done.stdout + done.stderr
+    assert "--score or --prediction" in done.stdout + done.stderr
 
 
 def test_broken_java_is_explained(start, tmp_path):

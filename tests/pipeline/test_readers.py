@@ -76,31 +76,38 @@ def test_delta_features_that_need_the_connector_are_refused(read, delta):
         read(delta)
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        '\ufeff{"y": 1, "p": 0.5, "city": "NA"}\r\n\r\n{"city": "a}{b", "p": "0.25", "y": 0}',
-        '[\n  {"y": 1, "p": 0.5, "city": "NA"},\n  {"y": 0, "p": 0.25, "city": "a}{b"}\n]\n',
-    ],
-)
-def test_json_lines_or_array(read, tmp_path, text):
-    (tmp_path / "a.json").write_bytes(text.encode())
-    assert rows(read(tmp_path / "a.json"), "y", "p", "city") == [(0, 0.25, "a}{b"), (1, 0.5, "NA")]
+JSON_LINES = '{"y": 1, "p": 0.5, "city": "NA"}\r\n\r\n{"city": "é}{b", "p": "0.25", "y": 0}'
+JSON_ARRAY = '[\n  {"y": 1, "p": 0.5, "city": "NA", "x": NaN},\n  {"y": 0, "p": 0.25, "city": "é}{b"}\n]\n'
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("\ufeff" + JSON_ARRAY, None), (JSON_LINES, "latin-1")])
+def test_json_lines_or_array(read, tmp_path, text, encoding):
+    (tmp_path / "a.json").write_bytes(text.encode(encoding or "utf-8"))
+    found = read(tmp_path / "a.json", encoding=encoding)
+    assert rows(found, "y", "p", "city") == [(0, 0.25, "é}{b"), (1, 0.5, "NA")]
 
 
 def test_malformed_json_is_counted(read, tmp_path):
     path = tmp_path / "a.jsonl"
-    path.write_text('{"y": 1, "p": 0.5}\n{"y": 0, "p": 0.\nnot json\n')
+    path.write_text('\ufeff{"y": 1, "p": 0.5}\n{"y": 0, "p": 0.\nnot json\n', "utf-8")
     with pytest.raises(InputError, match="2 malformed rows"):
         read(path)
     found = read(path, on_malformed="drop")
     assert (found.malformed, found.data.count(), rows(found, "y")) == (2, 1, [(1,)])
 
 
-def test_json_objects_on_one_line_are_not_lost(read, tmp_path):
-    (tmp_path / "a.jsonl").write_text('{"y": 1, "p": 0.5}{"y": 0, "p": NaN}\n')
-    with pytest.raises(InputError, match="1 line with several JSON objects"):
-        read(tmp_path / "a.jsonl")
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ('{"y": 1}{"y": 0, "p": NaN}\n[{"y": 1}][{"y": 0}]\n[{"y": 1}, {"y": 0}]', {}, "2 lines with several JSON"),
+        (JSON_ARRAY * 2, {}, "more after the first JSON value"),
+        (JSON_LINES, {"multiLine": True}, "leave the option multiLine out"),
+    ],
+)
+def test_json_after_the_first_value_is_not_lost(read, tmp_path, text, options, message):
+    (tmp_path / "a.json").write_text(text, "utf-8")
+    with pytest.raises(InputError, match=message):
+        read(tmp_path / "a.json", options=options)
 
 
 def test_orc_table_query_and_other_formats(spark, read, tmp_path):

@@ -85,6 +85,12 @@ def test_options_are_checked_before_anything_is_read(tmp_path, capsys, flags, me
     assert message in capsys.readouterr().err
 
 
+def test_nothing_is_written_over_the_input(source, tmp_path, capsys):
+    assert split(source, tmp_path / "out", "--method", "holdout", "--report", source) == 2
+    assert split(tmp_path, tmp_path / "out", "--method", "holdout") == 2
+    assert capsys.readouterr().err.count("would change the input") == 2
+
+
 def test_configs_build_their_splitters(tmp_path):
     example = load_config(Config, ROOT / "conf" / "split.yaml")
     assert example.split.build() == splits.KFold(5, key=["user_id"], stratify="churned")

@@ -9,6 +9,7 @@ from pydantic import Field
 from evalspark._errors import InputError, counted
 from evalspark._pipeline import terminal
 from evalspark._pipeline.config import OneOrMore, Section, load_config
+from evalspark._pipeline.evaluation_job import require_apart
 from evalspark._pipeline.flags import ConfigFlag, InputFlags, JsonFlag, flag, names
 from evalspark._pipeline.sections import InputConfig, Uses
 from evalspark._pipeline.session import spark_session
@@ -69,6 +70,7 @@ def command(
     job = load_config(Config, config, overrides)
     if job.output.report and not job.check.folds:
         raise InputError("The report shows a fold's check, so --check-folds must be 1 or more.")
+    require_apart(job.input.path, [f"{job.output.path}/manifest.json", job.output.report])
     manifest, checks = _run(job)
     if job.output.report:
         max(checks, key=_badness).to_html(job.output.report)

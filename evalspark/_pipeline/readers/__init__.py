@@ -7,7 +7,7 @@ from pyspark.errors import AnalysisException, IllegalArgumentException
 from pyspark.sql import SparkSession
 
 from evalspark._errors import InputError, counted
-from evalspark._pipeline.failures import is_from_spark, spark_message
+from evalspark._pipeline.failures import bad_file, is_from_spark, spark_message
 from evalspark._pipeline.readers import delta
 from evalspark._pipeline.readers.delimited import read_csv
 from evalspark._pipeline.readers.json_lines import read_json
@@ -24,11 +24,6 @@ _TEXT_SETTINGS = {
     "csv": {"delimiter", "header_line", "decimal", "encoding", "missing_values", "date_order", "label_case"},
     "json": {"decimal", "encoding", "missing_values", "date_order", "label_case"},
 }
-_DAMAGED = re.compile(
-    r"is not a Parquet file|CANNOT_READ_FILE_FOOTER|Could not read footer|Malformed ORC file|"
-    r"not a gzip file|incorrect header check|Unexpected end of (ZLIB )?input stream",
-    re.IGNORECASE,
-)
 
 
 def read_input(spark: SparkSession, source: InputConfig, uses: Uses | None = None) -> Input:
@@ -37,18 +32,17 @@ def read_input(spark: SparkSession, source: InputConfig, uses: Uses | None = Non
     try:
         read = _read(spark, source, uses or Uses())
         read.data.schema  # noqa: B018 (Spark Connect resolves names lazily)
+    except InputError:
+        raise
     except Exception as error:
+        if message := bad_file(error, name):
+            raise InputError(message) from None
         if not is_from_spark(error):
             raise
         if re.search("DATA_SOURCE_NOT_FOUND|Failed to find (the )?data source", str(error)):
             raise InputError(
                 f"This Spark cannot read the format of {name}. Check --format, or run the job with "
                 f"spark-submit --packages and the format's package. Spark said: {spark_message(error)}"
-            ) from None
-        if damage := _DAMAGED.search(str(error)):
-            raise InputError(
-                f"A file of {name} is damaged, cut short or in another format than its name says ({damage[0]}). "
-                "Export it again, or give --format."
             ) from None
         if isinstance(error, AnalysisException | IllegalArgumentException) or "ParseException" in type(error).__name__:
             raise InputError(f"Cannot read {name}: {spark_message(error)}") from None

@@ -21,7 +21,7 @@ class Kind(IntFlag):
     COMMA = auto()
     ANY_MARK = auto()  # 1e-5, 1 234, inf
     BOOLEAN = auto()
-    ARRAY = auto()
+    ARRAY = auto()  # [0.2, 0.8], or [0.2 0.8] as NumPy prints it
     ISO_DATE = auto()
     YEAR_FIRST = auto()
     DAY_FIRST = auto()
@@ -67,7 +67,7 @@ _PATTERNS = {
     Kind.COMMA: _decimal(",", "."),
     Kind.ANY_MARK: rf"[-+]?(?:\d+{_EXPONENT}|[1-9]\d{{0,2}}(?:['{_SPACES}]\d{{3}})+|(?i:inf|infinity))",
     Kind.BOOLEAN: "(?i:true|false)",
-    Kind.ARRAY: r"\[[-+\d.eE, ]+\]",
+    Kind.ARRAY: r"\[[-+\d.eE,\s]+\]",
     Kind.ISO_DATE: r"\d{4}-\d\d-\d\d(?:[T ]\d.*)?",
     Kind.YEAR_FIRST: rf"\d{{4}}/\d\d?/\d\d?{_CLOCK}",
     Kind.DAY_FIRST: rf"(?:{_OVER_12}[-/]\d\d?[-/]|\d\d?\.\d\d?\.)\d{{4}}{_CLOCK}",

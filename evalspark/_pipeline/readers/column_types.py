@@ -1,7 +1,7 @@
 """Give text columns their types. Every value has a say, and what stays ambiguous is an error that names a flag."""
 
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import or_
@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
 from evalspark._errors import InputError, counted
-from evalspark._pipeline.readers import cells
+from evalspark._pipeline.readers import cells, spellings
 from evalspark._pipeline.readers.cells import DATE, NOTHING, NUMBER, SURELY, UNSURE_NUMBER, WHOLE, Kind
 from evalspark._pipeline.readers.opened import Input
 from evalspark._pipeline.readers.text_files import ENCODING_REMEDY, clipped, malformed_error
@@ -36,6 +36,11 @@ class _Text:
 
     def count(self, kinds: Kind) -> int:
         return sum(count for kind, count in self.counts.items() if kind & kinds)
+
+    @property
+    def unfit(self) -> Kind:
+        """The kinds that are out of place if the column must hold numbers."""
+        return ~(NOTHING | (Kind.ARRAY if self.count(Kind.ARRAY) > self.count(NUMBER) else NUMBER | Kind.DIGITS))
 
     def holds_only(self, kinds: Kind) -> bool:
         return self.count(kinds) > 0 and self.count(kinds | NOTHING) == self.counts.total()
@@ -98,38 +103,39 @@ class _Typing:
 
     def drop_text_among_numbers(self) -> int:
         """Fail on, or drop and count, the rows that have anything else where a number must be."""
-        other = ~(NUMBER | Kind.DIGITS | NOTHING)
-        spoilt = [t for t in self.columns if t.role == "numbers" and t.count(other) and not t.holds_only(Kind.ARRAY)]
+        spoilt = [text for text in self.columns if text.role == "numbers" and text.count(text.unfit)]
         for text in spoilt:
-            if text.holds_only(other):
+            if text.holds_only(text.unfit):
                 raise InputError(
                     f"Column {text.name!r} must hold numbers, but holds only text such as "
-                    f"{self._example(text, other)}. Name a column of plain numbers, with no units."
+                    f"{self._example(text, text.unfit)}. Name a column of plain numbers, with no units."
                 )
             if self.source.on_malformed == "error":
-                cause = f"column {text.name!r} holds {self._example(text, other)}, which is not a number"
+                cause = f"column {text.name!r} holds {self._example(text, text.unfit)}, which is not a number"
                 remedy = "Correct the file, give --missing-value for text that means missing"
-                raise malformed_error(self.source.path, text.count(other), cause, remedy)
+                raise malformed_error(self.source.path, text.count(text.unfit), cause, remedy)
         if not spoilt:
             return 0
         before = spoilt[0].counts.total()
-        self.rows = self.rows.where(~reduce(or_, (self._is(text, other) for text in spoilt)))
+        self.rows = self.rows.where(~reduce(or_, (self._is(text, text.unfit) for text in spoilt)))
         self._count_kinds()
         return before - spoilt[0].counts.total()
 
     def values(self) -> dict[int, Column]:
         """Each examined column's value by position, ready to be cast to the `sql_type` that this sets."""
         classes = [text for text in self.columns if text.role == "classes"]
-        # Labels and predictions are compared, so if one is text, all are.
-        textual = any(
-            not (t.holds_only(NUMBER) or t.holds_only(Kind.BOOLEAN) or t.holds_only(NOTHING)) for t in classes
-        )
+        textual = [t for t in classes if not any(map(t.holds_only, (NUMBER, Kind.BOOLEAN, NOTHING)))]
+        # Where 1 is a class beside "other", it is text in every column. Names against indexes stay unlike, and so fail.
+        if any(text.count(NUMBER | Kind.DIGITS | Kind.BOOLEAN) for text in textual):
+            textual = classes
         values = {}
         for text in self.columns:
-            typed = None if textual and text.role == "classes" else self._typed(text)
+            typed = None if text in textual else self._typed(text)
             values[text.position] = self._as_text(text) if typed is None else typed
         if textual:
-            values |= self._one_spelling(classes, values)
+            values |= self._one_spelling(textual, values)
+        if fractional := [text for text in classes if text.sql_type == "double"]:
+            spellings.refuse_merged_numbers(self._written(fractional, values))
         for text in self.columns:
             if text.role == "groups" and text.count(Kind.DECOMPOSED):
                 values |= self._one_spelling([text], values)
@@ -147,7 +153,8 @@ class _Typing:
             text.sql_type = "bigint"
             return cell
         if text.role == "numbers" and text.holds_only(Kind.ARRAY):
-            return F.from_json(cell, "array<double>")
+            text.sql_type = "array<double>"
+            return F.regexp_extract_all(cell, F.lit(r"([^\[\],\s]+)"))
         if text.role == "numbers" or text.holds_only(NUMBER):
             return self._number(text, cell)
         if text.role in ("times", "groups") and text.holds_only(DATE) and not text.holds_only(Kind.ISO_DATE):
@@ -229,14 +236,23 @@ class _Typing:
         )
         return self._present(text)
 
+    def _written(self, columns: list[_Text], values: dict[int, Column]) -> dict[str, set[str]]:
+        """The different values of each column, by its name."""
+        stacked = self.rows.select(F.posexplode(F.array(*(values[text.position] for text in columns))))
+        written: dict[str, set[str]] = {text.name: set() for text in columns}
+        for index, value in stacked.dropna().distinct().limit(_MOST_SPELLINGS).collect():
+            written[columns[index].name].add(value)
+        return written
+
     def _one_spelling(self, columns: list[_Text], values: dict[int, Column]) -> dict[int, Column]:
         """Compose accents, which look the same either way, and settle classes that differ only in case."""
-        stacked = self.rows.select(F.explode(F.array(*(values[text.position] for text in columns))))
-        written = [row[0] for row in stacked.dropna().distinct().limit(_MOST_SPELLINGS).collect()]
-        spelling = {value: unicodedata.normalize("NFC", value) for value in written}
+        written = self._written(columns, values)
+        spelling = {value: unicodedata.normalize("NFC", value) for own in written.values() for value in own}
         are_classes = columns[0].role == "classes"
+        if are_classes:
+            spellings.refuse_parted_numbers(written)
         if are_classes and self.source.label_case is None:
-            _refuse_mixed_case(set(spelling.values()), columns)
+            spellings.refuse_mixed_case(set(spelling.values()), list(written))
         changes = [F.lit(part) for pair in spelling.items() if pair[0] != pair[1] for part in pair]
         respelt = {}
         for text in columns:
@@ -244,15 +260,3 @@ class _Typing:
             value = F.coalesce(F.try_element_at(F.create_map(*changes), value), value) if changes else value
             respelt[text.position] = F.lower(value) if are_classes and self.source.label_case == "lower" else value
         return respelt
-
-
-def _refuse_mixed_case(classes: set[str], columns: list[_Text]) -> None:
-    spellings = defaultdict(list)
-    for value in sorted(classes):
-        spellings[value.lower()].append(value)
-    for alike in spellings.values():
-        if len(alike) > 1:
-            raise InputError(
-                f"The classes {alike[0]!r} and {alike[1]!r} in {' and '.join(repr(text.name) for text in columns)} "
-                "differ only in case. Give --label-case lower to make them one class, or --label-case keep for two."
-            )

@@ -31,7 +31,13 @@ class Layout:
 
 
 def find_layout(
-    lines: list[str], wanted: Collection[str], *, delimiter: str | None, header_line: int | None, quote: str = '"'
+    lines: list[str],
+    wanted: Collection[str],
+    *,
+    delimiter: str | None,
+    header_line: int | None,
+    quote: str = '"',
+    escape: str | None = None,
 ) -> Layout:
     """`wanted` are names that the header should hold. `header_line` counts from 1, and 0 means that there is none."""
     if header_line and (header_line > len(lines) or not lines[header_line - 1].strip()):
@@ -40,7 +46,9 @@ def find_layout(
     if delimiter is not None and len(delimiter) != 1:
         raise InputError(f"--delimiter must be one character or 'tab', not {delimiter!r}.")
     keys = {name_key(name) for name in wanted}
-    layouts = [_layout(lines, keys, one, header_line, quote) for one in ([delimiter] if delimiter else _sniffed(lines))]
+    layouts = [
+        _layout(lines, keys, one, header_line, quote, escape) for one in ([delimiter] if delimiter else _sniffed(lines))
+    ]
 
     def plausibility(layout: Layout) -> tuple[int, bool, bool, int]:
         named = not any(cell.strip().isdecimal() for cell in layout.header)
@@ -59,16 +67,19 @@ def _sniffed(lines: list[str]) -> list[str]:
     return [guess for guess in dict.fromkeys(guesses) if guess in _DELIMITERS] or [","]
 
 
-def _layout(lines: list[str], keys: set[str], delimiter: str, header_line: int | None, quote: str) -> Layout:
-    # Spark writes a quote inside a field as \", and everything else as "".
-    backslashes = any(re.search(rf'\\"[^"{re.escape(delimiter)}]', line) for line in lines)
+def _layout(
+    lines: list[str], keys: set[str], delimiter: str, header_line: int | None, quote: str, escape: str | None
+) -> Layout:
+    if escape is None:
+        # Spark writes a quote inside a field as \", and everything else as "".
+        escape = "\\" if any(re.search(rf'\\"[^"{re.escape(delimiter)}]', line) for line in lines) else quote
 
     def parse(part: list[str]) -> list[list[str]]:
         rows = csv.reader(
             (line.replace("\0", "") + "\n" for line in part),
             delimiter=delimiter,
             quotechar=quote or "\1",
-            escapechar="\\" if backslashes else None,
+            escapechar="\\" if escape == "\\" else None,
             skipinitialspace=delimiter != " ",
         )
         found = []
@@ -82,7 +93,6 @@ def _layout(lines: list[str], keys: set[str], delimiter: str, header_line: int |
     rows = parse(lines)
     if not rows:
         raise InputError("The CSV file starts with no row that holds a value. Check the step that wrote it.")
-    escape = "\\" if backslashes else quote
     if header_line == 0:
         return Layout(delimiter, escape, [], [], len(rows[0]))
     at = min(len(parse(lines[: header_line - 1])), len(rows) - 1) if header_line else _header_index(rows, keys)

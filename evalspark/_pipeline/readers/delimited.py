@@ -16,8 +16,11 @@ from evalspark._pipeline.readers.opened import Input
 from evalspark._pipeline.readers.text_files import UNPARSED, clipped, malformed_error, shown
 from evalspark._pipeline.sections import InputConfig, Uses
 
-_TOTAL = r"(?i)^(grand )?(totals?|sum):?(\x1f|$)"
-_QUOTE_REMEDY = "Correct it, or give --option multiLine=false to end every row at the end of its line."
+_TOTAL = r"^(grand)?(totals?|sum):?(\x1f|$)"
+_QUOTE_REMEDY = (
+    "Correct it, or give --option 'escape=\\' if quotes in fields are written \\\", "
+    "or --option multiLine=false to end every row at the end of its line."
+)
 
 
 def read_csv(spark: SparkSession, path: str, files: list[str], source: InputConfig, uses: Uses) -> Input:
@@ -31,6 +34,7 @@ def read_csv(spark: SparkSession, path: str, files: list[str], source: InputConf
         delimiter=source.delimiter or options.get("sep") or options.get("delimiter"),
         header_line=0 if options.get("header", "").lower() == "false" else source.header_line,
         quote=options.get("quote", '"')[:1],
+        escape=options.get("escape"),
     )
     fields = [f"_evalspark_{index}" for index in range(layout.width)]
     parsed = _parse(spark, path, layout, fields, options, str(source.path))
@@ -79,12 +83,11 @@ def _has_quoted_breaks(lines: DataFrame, layout: Layout, options: dict[str, str]
 
 
 def _signature(cells: Sequence[Column]) -> Column:
-    """A row's text, whatever its case, empty cells and byte-order mark.
+    """A row's text, whatever its case, empty cells, spaces, quotes and byte-order mark.
 
     It names every field, which matters: Spark notices a row of the wrong width only when it reads them all.
     """
-    first = F.replace(F.replace(cells[0], F.lit("\ufeff"), F.lit("")), F.lit('"'), F.lit(""))
-    return F.lower(F.concat_ws("\x1f", F.nullif(F.trim(first), F.lit("")), *cells[1:]))
+    return F.lower(F.btrim(F.regexp_replace(F.concat_ws("\x1f", *cells), '[\ufeff" \t\r\n]', ""), F.lit("\x1f")))
 
 
 def _data_rows(parsed: DataFrame, fields: list[str], layout: Layout, source: InputConfig) -> tuple[DataFrame, int]:
@@ -106,6 +109,8 @@ def _data_rows(parsed: DataFrame, fields: list[str], layout: Layout, source: Inp
     in_body = ~is_among([[""], layout.header, *layout.titles])
     is_ragged = in_body & F.col(UNPARSED).isNotNull()
     is_total = in_body & ~is_ragged & signature.rlike(_TOTAL)
+    # A footnote, which fills one cell, may follow the totals.
+    in_table = is_total | (in_body & ~is_ragged & signature.contains("\x1f"))
     position = F.col("_evalspark_position")
     census = (
         signed.withColumn("_evalspark_position", F.monotonically_increasing_id())
@@ -116,7 +121,7 @@ def _data_rows(parsed: DataFrame, fields: list[str], layout: Layout, source: Inp
             F.count_if(in_body).alias("rows"),
             F.count_if(is_ragged).alias("ragged"),
             F.count_if(is_total).alias("totals"),
-            (F.min(F.when(is_total, position)) == F.max(F.when(in_body, position))).alias("ends_in_total"),
+            (F.min(F.when(is_total, position)) == F.max(F.when(in_table, position))).alias("ends_in_total"),
         )
     )
     files = _collect(census, source)

@@ -19,6 +19,8 @@ def read_json(spark: SparkSession, path: str, files: list[str], source: InputCon
         raise InputError(f"Spark cannot read JSON Lines in {options['encoding']}. Save {source.path} as UTF-8.")
     spans_lines = options.setdefault("multiline", str(first[0] == "[" and first[-1] != "]")).lower() == "true"
     if not spans_lines:
+        if options.get("encoding", "utf-8").lower() != "utf-8":
+            options.setdefault("linesep", "\n")
         _refuse_joined_records(text_files.all_lines(spark, path, options), source)
 
     data = spark.read.options(**options, columnNameOfCorruptRecord=UNPARSED).json(path)
@@ -28,6 +30,8 @@ def read_json(spark: SparkSession, path: str, files: list[str], source: InputCon
             f"{source.path} is neither one JSON object on each line nor a valid JSON array of objects. "
             f"It starts with {clipped(first)}. From pandas, use to_json(orient='records', lines=True)."
         )
+    if spans_lines:
+        _refuse_several_values(text_files.all_lines(spark, path, options, whole=True), options, source)
     malformed = 0
     if UNPARSED in data.columns:
         # Spark refuses a query that reads the unparsed text alone, so each one reads a field too.
@@ -41,12 +45,24 @@ def read_json(spark: SparkSession, path: str, files: list[str], source: InputCon
     return Input(typed.data, typed.notes, malformed + typed.malformed)
 
 
-def _refuse_joined_records(lines: DataFrame, source: InputConfig) -> None:
-    """Spark reads a line's first object and ignores the rest."""
-    as_array = F.concat(F.lit("["), F.regexp_replace("value", r"\}\s*\{", "},{"), F.lit("]"))
-    records = F.size(F.from_json(as_array, "array<struct<_:string>>"))
-    if joined := lines.where(F.when(F.col("value").rlike(r"^\s*\{.*\}\s*,?\s*\{"), records > 1)).count():
+def _refuse_several_values(files: DataFrame, options: dict[str, str], source: InputConfig) -> None:
+    """Spark reads a file's first value and ignores the rest."""
+    as_array = F.concat(F.lit("["), F.replace("value", F.lit("\ufeff"), F.lit("")), F.lit("]"))
+    leniency = {key: value for key, value in options.items() if key.startswith("allow")}
+    values = F.from_json(as_array, "array<string>", leniency or None)
+    if several := files.where(values.isNull() | (F.size(values) > 1)).count():
         raise InputError(
-            f"{source.path} has {counted(joined, 'line')} with several JSON objects, as when files without a final "
-            "line break are joined. Put each object on its own line."
+            f"{source.path} has {counted(several, 'file')} with more after the first JSON value. Give every file one "
+            "array of objects, or give every file one object on each line and leave the option multiLine out."
+        )
+
+
+def _refuse_joined_records(lines: DataFrame, source: InputConfig) -> None:
+    """Spark reads a line's first object or array and ignores the rest."""
+    as_array = F.concat(F.lit("["), F.regexp_replace("value", r"([}\]])\s*([{\[])", "$1,$2"), F.lit("]"))
+    values = F.size(F.from_json(as_array, "array<string>"))
+    if joined := lines.where(F.when(F.col("value").rlike(r"[}\]]\s*,?\s*[{\[]"), values > 1)).count():
+        raise InputError(
+            f"{source.path} has {counted(joined, 'line')} with several JSON objects or arrays, as when files without "
+            "a final line break are joined. Put each object on its own line."
         )

@@ -17,7 +17,12 @@ ENCODING_REMEDY = "Save it as UTF-8, or name its encoding with --encoding, such 
 _SAMPLE_LINES = 200
 _JAVA_NAMES = {
     "ascii": "US-ASCII",
+    # To Java, these three numbers are IBM's code pages rather than Microsoft's.
+    "cp932": "MS932",
+    "cp949": "MS949",
+    "cp950": "MS950",
     "iso8859-1": "ISO-8859-1",
+    "mac-roman": "MacRoman",
     "utf-8-sig": "UTF-8",
     "utf-16-le": "UTF-16LE",
     "utf-16-be": "UTF-16BE",
@@ -59,9 +64,9 @@ def first_lines(spark: SparkSession, files: list[str], options: dict[str, str]) 
     raise InputError(f"{shown(files[0])} is empty. Check the step that wrote it.")
 
 
-def all_lines(spark: SparkSession, path: str, options: dict[str, str]) -> DataFrame:
-    """Every line of the input, as the column `value`."""
-    return spark.read.options(**{key: v for key, v in options.items() if key != "encoding"}).text(path)
+def all_lines(spark: SparkSession, path: str, options: dict[str, str], *, whole: bool = False) -> DataFrame:
+    """Every line of the input, or every `whole` file, as the column `value`."""
+    return spark.read.options(**{key: v for key, v in options.items() if key != "encoding"}).text(path, wholetext=whole)
 
 
 def shown(uri: str) -> str:
