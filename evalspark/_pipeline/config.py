@@ -1,5 +1,6 @@
 """Load a job's YAML config, lay the flags over it, and say what is wrong in the user's own terms."""
 
+import math
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -55,6 +56,20 @@ def load_config(
         raise InputError(("\n  " if len(problems) > 1 else " ").join(where + problems)) from None
 
 
+class WrittenNumber(float):
+    """A number that Python would write another way. Where text is expected, version 1.10 must not become 1.1."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __reduce__(self) -> tuple[type[float], tuple[float]]:
+        # An estimator's parameters travel to executors, which may not have this class.
+        return float, (float(self),)
+
+
 class _Loader(yaml.SafeLoader):
     """Refuses a repeated key, which PyYAML would let replace the first."""
 
@@ -73,6 +88,12 @@ class _Loader(yaml.SafeLoader):
             raise yaml.MarkedYAMLError(problem="no space follows the colon", problem_mark=node.start_mark)
         return super().construct_scalar(node)
 
+    def construct_yaml_float(self, node: yaml.ScalarNode) -> float:
+        number = super().construct_yaml_float(node)
+        return number if node.value == str(number) or not math.isfinite(number) else WrittenNumber(node.value)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_yaml_float)
 
 # PyYAML follows YAML 1.1, where NO is false, 010 is 8, 12:30 is 750 and 1e-3 is text. These keep what people mean.
 _PLAIN_VALUES = {

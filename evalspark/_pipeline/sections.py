@@ -6,9 +6,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictFloat, StrictInt, model_validator
 
-from evalspark._pipeline.config import OneOrMore, Section
+from evalspark._pipeline.config import OneOrMore, Section, WrittenNumber
 
-ClassValue = StrictBool | StrictInt | StrictFloat | str
+
+def _as_written(value: object) -> object:
+    """Only the label column's type says whether 1.10 is a number or a name."""
+    return str(value) if isinstance(value, WrittenNumber) else value
+
+
+ClassValue = Annotated[StrictBool | StrictInt | StrictFloat | str, BeforeValidator(_as_written)]
 
 
 def name_key(name: str) -> str:

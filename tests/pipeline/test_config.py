@@ -1,9 +1,10 @@
+import pickle
 from pathlib import Path
 
 import pytest
 
 from evalspark import InputError
-from evalspark._pipeline.config import load_config
+from evalspark._pipeline.config import load_config, parse_yaml
 from evalspark._pipeline.evaluation_job import JobConfig
 from evalspark._pipeline.flags import EvaluateFlags, InputFlags
 
@@ -65,6 +66,15 @@ def test_yaml_keeps_what_people_mean(load):
     options = load(text.replace("\n", "\r\n")).evaluate
     assert (options.positive, options.threshold, options.slices) == ("yes", 0.001, ["2026"])
     assert options.classes == ["NO", "010", "1_0", "12:30", True, 3]
+
+
+def test_a_number_keeps_its_spelling_where_it_is_a_name(load):
+    options = load(BASE + "  positive: 1.10\n  classes: [1.1, 1.10]\n  score: 2.50\n  threshold: 0.50\n").evaluate
+    assert (options.positive, options.classes, options.score) == ("1.10", [1.1, "1.10"], "2.50")
+    assert options.threshold == 0.5
+    shipped = pickle.dumps(parse_yaml("[0.10, 1e-3, .inf]"))
+    assert pickle.loads(shipped) == [0.1, 0.001, float("inf")]
+    assert b"evalspark" not in shipped
 
 
 @pytest.mark.parametrize(
