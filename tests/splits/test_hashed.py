@@ -102,7 +102,9 @@ def test_equal_keys_hash_alike_however_they_are_stored(spark):
     ]
     if spark.version >= "4":
         alike[-1].append("'Al' COLLATE UNICODE")
-        alike.append(["'al'", "'Al' COLLATE UTF8_LCASE", "'AL ' COLLATE UNICODE_CI_RTRIM"])
+        alike.append(["'al'", "'Al' COLLATE UTF8_LCASE", "'AL' COLLATE UNICODE_CI"])
+    if spark.version >= "4.1":
+        alike[-1].append("'AL ' COLLATE UNICODE_CI_RTRIM")
     data = spark.range(1).selectExpr(*(f"{sql} AS c{at}" for at, sql in enumerate(chain(*alike))))
     found = data.select(*(Key.find(data, name).fingerprint for name in data.columns)).first()
     assert pd.factorize(np.array(found))[0].tolist() == [at for at, group in enumerate(alike) for _ in group]
