@@ -18,7 +18,8 @@ _BAD_FILES = {
         r"is not a Parquet file|CANNOT_READ_FILE_FOOTER|Could not read footer|Parquet magic bytes not found|"
         r"can not read class org\.apache\.parquet|Couldn't deserialize thrift|ParquetDecodingException|"
         r"could not decode the dictionary|FAILED_TO_UNCOMPRESS|Corrupt snappy|Zstd(IO)?Exception|Checksum error|"
-        r"Malformed ORC file|not a gzip file|incorrect header check|ZipException|gzip stream CRC failure|"
+        r"Malformed ORC file|Illegal type id|Buffer size too small|InvalidProtocolBufferException|"
+        r"not a gzip file|incorrect header check|ZipException|gzip stream CRC failure|"
         r"Unexpected end of (ZLIB )?(input )?stream$"
     ),
     "holds a column in another type than the other files do ({}). Write every file with the same types.": (

@@ -52,6 +52,23 @@ def test_other_encoding_is_named_not_guessed(read, encoding):
     assert rows(read(PLAIN.encode(encoding), encoding=encoding)) == CLEAN
 
 
+@pytest.mark.parametrize(("encoding", "city"), [("cp1252", "€"), ("mac-roman", "Köln"), ("cp932", "東京①")])
+def test_a_code_page_that_the_session_refuses_names_the_setting(spark, read, set_conf, encoding, city):
+    content = f"y,p,city\n1,0.5,{city}\n".encode(encoding)
+    if spark.version >= "4":
+        with pytest.raises(InputError, match="javaCharsets to true"):
+            read(content, encoding=encoding)
+        set_conf("spark.sql.legacy.javaCharsets", "true")
+    assert rows(read(content, encoding=encoding)) == [(1, 0.5, city)]
+
+
+def test_utf_16_without_a_byte_order_mark_is_named(read):
+    content = "y,p,city\r\n1,0.5,Oslo\r\n0,0.25,Rome\r\n".encode("utf-16-le")
+    with pytest.raises(InputError, match="--encoding utf-16-le"):
+        read(content)
+    assert rows(read(content, encoding="utf-16-le")) == [(1, 0.5, "Oslo"), (0, 0.25, "Rome")]
+
+
 def test_other_encoding_is_noticed_late_in_the_file(read):
     with pytest.raises(InputError, match=r"not UTF-8.*--encoding"):
         read(("y,p,city\n" + "1,0.5,Oslo\n" * 300 + "0,0.5,Köln\n").encode("latin-1"))

@@ -14,6 +14,8 @@ PAGE = "java.io.IOException: can not read class org.apache.parquet.format.PageHe
     [
         ("java.io.IOException: FAILED_TO_UNCOMPRESS(5)", 2, "Error: /data/a b.x is damaged"),
         ("java.io.IOException: unexpected end of stream", 2, "cut short"),
+        ("java.io.IOException: Illegal type id 0. The valid range is 0 to -1", 2, "is damaged"),
+        ("java.lang.IllegalArgumentException: Buffer size too small. size = 65536 needed = 2895094", 2, "is damaged"),
         ("java.io.IOException: gzip stream CRC failure", 2, "is damaged"),
         (
             "SchemaColumnConvertNotSupportedException: column: [y], physicalType: DOUBLE",

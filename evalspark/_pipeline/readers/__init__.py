@@ -44,6 +44,11 @@ def read_input(spark: SparkSession, source: InputConfig, uses: Uses | None = Non
                 f"This Spark cannot read the format of {name}. Check --format, or run the job with "
                 f"spark-submit --packages and the format's package. Spark said: {spark_message(error)}"
             ) from None
+        if "INVALID_PARAMETER_VALUE.CHARSET" in str(error):
+            raise InputError(
+                f"This SparkSession does not allow the encoding of {name}. Save the file as UTF-8, or set "
+                "spark.sql.legacy.javaCharsets to true."
+            ) from None
         if isinstance(error, AnalysisException | IllegalArgumentException) or "ParseException" in type(error).__name__:
             raise InputError(f"Cannot read {name}: {spark_message(error)}") from None
         raise

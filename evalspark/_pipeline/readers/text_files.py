@@ -59,6 +59,8 @@ def first_lines(spark: SparkSession, files: list[str], options: dict[str, str]) 
             text = codecs.getincrementaldecoder(encoding)().decode(b"".join(bytes(row[0]) + b"\n" for row in rows))
         except UnicodeError:
             raise InputError(f"{shown(file)} is not {encoding} text. {ENCODING_REMEDY}") from None
+        if "\0" in text[:2]:
+            raise InputError(f"{shown(file)} is not {encoding} text. Give --encoding utf-16-le or utf-16-be.")
         if text.strip():
             return re.split(r"\r\n|\r|\n", text.removeprefix("\ufeff"))
     raise InputError(f"{shown(files[0])} is empty. Check the step that wrote it.")
