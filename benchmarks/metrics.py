@@ -39,10 +39,11 @@ def five_by_sklearn(rows: pd.DataFrame) -> dict[str, float]:
 
 def auc_alone(spark: SparkSession, data: DataFrame, small: DataFrame) -> None:
     timed("Scan label and score (the floor)", lambda: data.agg(F.sum("y"), F.sum("score")).collect())
-    ours, result = timed("Exact AUC: evalspark", lambda: binary(data, metrics=["roc_auc"]), runs=5)
+    auc = partial(binary, data, metrics=["roc_auc"])
+    ours, result = timed("Exact AUC: evalspark", auc, runs=5)
     for key in tuned_settings():
         spark.conf.unset(key)
-    timed("Exact AUC: evalspark, default Spark settings", lambda: binary(data, metrics=["roc_auc"]))
+    timed("Exact AUC: evalspark, default Spark settings", auc)
     for key, value in tuned_settings().items():
         spark.conf.set(key, value)
 
@@ -55,6 +56,9 @@ def auc_alone(spark: SparkSession, data: DataFrame, small: DataFrame) -> None:
     theirs, answer = timed("Exact AUC: MLlib, numBins=0", lambda: mllib(data), runs=1, warm_up=lambda: mllib(small))
     agree(result, {"roc_auc": answer})
     report_ratio("exact AUC against MLlib", theirs / ours, at_least=35)
+    # During the first calls the JVM is still compiling Spark's own code, on the same two cores.
+    settled, _ = timed("Exact AUC: evalspark again, in the JVM that MLlib ran in", auc, runs=5)
+    report_ratio("the same, for those later calls", theirs / settled, at_least=35)
 
 
 def all_binary(data: DataFrame, small: DataFrame) -> None:
