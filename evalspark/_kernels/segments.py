@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from evalspark._kernels.runs import Entries
+from evalspark._kernels.sorting import merge_keys
 from evalspark._kernels.spec import Array
 
 NEGATIVE, POSITIVE = 0, 1
@@ -74,12 +75,12 @@ def _filled(entries: Entries, name: str) -> Array:
 
 def _side(entries: Entries, before: float, after: float) -> Side:
     key = entries.pop("key")
-    # NumPy's stable sort finds the pieces' sorted runs and merges them.
     if entries:
+        # NumPy's stable sort finds the pieces' sorted runs and merges them.
         order = key.argsort(kind="stable")
         key, entries = key[order], {name: values[order] for name, values in entries.items()}
     else:
-        key.sort(kind="stable")
+        merge_keys(key)
     weight, group = entries.get("weight"), entries.get("group")
     cumulative = np.arange(len(key) + 1, dtype=np.float64) if weight is None else np.append(0, np.cumsum(weight))
     own = float(cumulative[-1])

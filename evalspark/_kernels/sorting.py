@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
+import time
+from collections.abc import Callable
 
 import numpy as np
 
 from evalspark._kernels.spec import Array
+from evalspark._kernels.worker import once_per_worker
 
 _FEW_KEYS = 4096
 _BLOCK = 256
@@ -14,13 +17,37 @@ _BLOCK = 256
 
 
 def sort_keys(keys: Array) -> None:
-    """Sort in place: group the keys into narrow buckets by radix, and then sort within short blocks.
+    """Sort in place."""
+    if len(keys) < _FEW_KEYS or once_per_worker(_numpy_sorts_quickly):
+        keys.sort()
+    else:
+        _sort_by_buckets(keys)
 
-    NumPy's own sort of a long array is five to ten times slower on AMD's Zen 4, and in NumPy 1, than at its best.
-    This gives up a little where that sort is quick, and saves much more where it is slow.
+
+def merge_keys(keys: Array) -> None:
+    """Sort in place keys that are a series of sorted runs, which NumPy's stable sort finds and merges."""
+    keys.sort(kind="quicksort" if len(keys) >= _FEW_KEYS and once_per_worker(_numpy_sorts_quickly) else "stable")
+
+
+def _numpy_sorts_quickly() -> bool:
+    """NumPy's own sort of a long array is five to ten times slower on AMD's Zen 4, and in NumPy 1, than at its best.
+
+    Every way gives the same keys, so a few milliseconds' trial can choose among them.
     """
+    trial = np.random.default_rng(0).random(8 * _FEW_KEYS)
+
+    def seconds(sort: Callable[[Array], None]) -> float:
+        keys, start = trial.copy(), time.perf_counter()
+        sort(keys)
+        return time.perf_counter() - start
+
+    return min(seconds(np.ndarray.sort) for _ in range(3)) < min(seconds(_sort_by_buckets) for _ in range(3))
+
+
+def _sort_by_buckets(keys: Array) -> None:
+    """Group the keys into narrow buckets by radix, and then sort within short blocks."""
     buckets = min(len(keys) // 8, np.iinfo(np.uint16).max)
-    low, high = (float(keys.min()), float(keys.max())) if len(keys) >= _FEW_KEYS else (0.0, 0.0)
+    low, high = float(keys.min()), float(keys.max())
     if low == high or not 0 < (scale := buckets / (high - low)) < math.inf:
         keys.sort()
         return

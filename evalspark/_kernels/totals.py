@@ -16,6 +16,8 @@ from evalspark._kernels.spec import MAX_CELLS, MAX_CLASSES, MAX_SLICES, Array, R
 Table = tuple[list[Array], list[Array]]
 """Sparse sums: columns of integer keys, sorted and unique together, and columns of values."""
 
+_FEW_CELLS = 9
+
 
 class Totals(TypedDict):
     """Plain containers only: the classes of this package cannot be unpickled where it is not installed."""
@@ -44,6 +46,8 @@ def no_totals(refusal: str | None = None) -> Totals:
 def tally(keys: Sequence[Array], values: Sequence[Array | None]) -> Table:
     """Sum each of `values` over the rows that share their keys. None counts the rows."""
     shape = [int(key.max(initial=0)) + 1 for key in keys]
+    if math.prod(shape) <= _FEW_CELLS and all(value is None for value in values):
+        return _count_few(keys, shape, len(values))
     flat = keys[0].astype(np.intp)
     for key, size in zip(keys[1:], shape[1:], strict=True):
         flat *= size
@@ -56,6 +60,18 @@ def tally(keys: Sequence[Array], values: Sequence[Array | None]) -> Table:
         used, inverse = np.unique(flat, return_inverse=True)
         sums = [np.bincount(inverse, value) for value in values]
     return [key.astype(np.int32) for key in np.unravel_index(used, shape)], [each.astype(np.float64) for each in sums]
+
+
+def _count_few(keys: Sequence[Array], shape: list[int], copies: int) -> Table:
+    """For a handful of cells, comparing bytes is several times quicker than `bincount`."""
+    flat = np.zeros(len(keys[0]), np.int8)
+    for key, size in zip(keys, shape, strict=True):
+        if size > 1:
+            flat *= size
+            flat += key.astype(np.int8, copy=False)
+    counts = np.array([np.count_nonzero(flat == cell) for cell in range(math.prod(shape))], np.float64)
+    used = np.flatnonzero(counts)
+    return [key.astype(np.int32) for key in np.unravel_index(used, shape)], [counts[used] for _ in range(copies)]
 
 
 def join_tables(tables: Sequence[Table]) -> Table:

@@ -5,17 +5,19 @@ from __future__ import annotations
 import gc
 import json
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from evalspark._kernels.spec import Refusal
 
+T = TypeVar("T")
 Stage = Callable[[Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 
 _FEW_PARTITIONS = 32
-_FEW_OBJECTS = 10_000
 _ABORTED = "evalspark stopped this job: "
 
 
@@ -41,6 +43,23 @@ def refusal_in(error: Exception) -> str | None:
     return json.loads(found[1]) if found else None
 
 
+def once_per_worker(work: Callable[[], T]) -> T:
+    """Code that travels by value gets new globals in every task, so the answers are kept on a module that stays."""
+    answers: dict[str, T] = vars(sys).setdefault("_evalspark_answers", {})
+    if work.__name__ not in answers:
+        answers[work.__name__] = work()
+    return answers[work.__name__]
+
+
+def _freeze_garbage() -> None:
+    """Spark collects garbage after each task, and walking the imported modules takes longer than a small task.
+
+    This exempts what is alive after a worker's first task. Reference counting still frees it.
+    """
+    gc.collect()
+    gc.freeze()
+
+
 def tuned(function: Stage) -> Stage:
     """The same stage, with two of a Python worker's overheads taken away."""
 
@@ -49,10 +68,6 @@ def tuned(function: Stage) -> Stage:
         # every chunk's arrays go back to the system, and fault in again page by page.
         np.empty(31 << 20, np.uint8)
         yield from function(batches)
-        # Spark collects garbage after each task, and walking the imported modules takes longer than a small task.
-        # This exempts what is alive after a worker's first task. Reference counting still frees it.
-        if gc.get_freeze_count() < _FEW_OBJECTS:
-            gc.collect()
-            gc.freeze()
+        once_per_worker(_freeze_garbage)
 
     return run

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from evalspark._kernels.sorting import sort_keys, sorted_order
+from evalspark._kernels import sorting
+from evalspark._kernels.sorting import merge_keys, sort_keys, sorted_order
 
 LARGEST = np.finfo(float).max
 
@@ -20,12 +21,17 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("size", [0, 1, 4095, 4096, 4223, 4225, 20_001, 600_000])
-def test_sorts_as_numpy_does(shape, size):
+@pytest.mark.parametrize("numpy_is_quick", [True, False])
+def test_sorts_as_numpy_does(shape, size, numpy_is_quick, monkeypatch):
+    monkeypatch.setattr(sorting, "once_per_worker", lambda _: numpy_is_quick)
     keys = SHAPES[shape](np.random.default_rng(size), size)
     expected = np.sort(keys)
     order, ordered = sorted_order(keys)
     assert np.array_equal(ordered, expected)
     assert np.array_equal(keys[order], expected)
     assert np.array_equal(np.sort(order), np.arange(len(keys)))
+    runs = np.concatenate([np.sort(run) for run in np.array_split(keys, 5)])
+    merge_keys(runs)
+    assert np.array_equal(runs, expected)
     sort_keys(keys)
     assert np.array_equal(keys, expected)
