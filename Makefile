@@ -63,6 +63,7 @@ bench: $(READY) ## Time evalspark beside its peers
 
 bench-scale: $(READY) ## Time 200 million rows, skewed data and the stated limits, in a 2 GB heap
 	$(RUN) python -m benchmarks.scale
+	$(RUN) python -m benchmarks.scale classes
 
 bench-coverage: $(READY) ## Simulate how often intervals cover the truth and gates raise false alarms
 	$(RUN) python -m benchmarks.coverage

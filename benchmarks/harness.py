@@ -23,7 +23,7 @@ def tuned_settings() -> dict[str, str]:
     return dict(line.split(maxsplit=1) for line in lines if line.strip() and not line.startswith("#"))
 
 
-def start_spark(heap: str = "8g") -> SparkSession:
+def start_spark(heap: str = "8g", *, unix_sockets: bool = False) -> SparkSession:
     """Local Spark on two cores with the settings in conf/, for evalspark and its peers alike."""
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
     options = {
@@ -32,6 +32,7 @@ def start_spark(heap: str = "8g") -> SparkSession:
         "spark.driver.memory": heap,
         "spark.driver.maxResultSize": "0",
         "spark.ui.showConsoleProgress": "false",
+        "spark.python.unix.domain.socket.enabled": str(unix_sockets).lower(),
         "spark.log.level": "ERROR",
         "spark.sql.execution.arrow.pyspark.enabled": "true",
     }

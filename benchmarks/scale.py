@@ -1,6 +1,6 @@
 """Ten times the rows, skewed data and the stated limits, all in a 2 GB heap. Reads /proc, so it needs Linux.
 
-Name sections to run only those: python -m benchmarks.scale growth skew limits intervals classes
+Name the sections to run: python -m benchmarks.scale growth skew limits intervals classes
 """
 
 import json
@@ -163,9 +163,11 @@ def classes(spark: SparkSession) -> None:
 
 
 def main() -> None:
-    spark = start_spark("2g")
+    # Over TCP, the gigabytes that `classes` sends both ways can stall a task: see docs/platforms.md.
+    names = sys.argv[1:] or ["growth", "skew", "limits", "intervals"]
+    spark = start_spark("2g", unix_sockets="classes" in names)
     for section in (growth, skew, limits, intervals, classes):
-        if section.__name__ in sys.argv[1:] or not sys.argv[1:]:
+        if section.__name__ in names:
             section(spark)
 
 

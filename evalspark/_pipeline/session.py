@@ -83,6 +83,9 @@ def local_settings(cores: int, memory: int) -> dict[str, str]:
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.sql.shuffle.partitions": str(4 * workers),
         "spark.ui.enabled": "false",
+        # Linux can stall a TCP link to a Python worker for good once both directions are full. Elsewhere the
+        # temporary folder's path may be too long for a socket's name.
+        "spark.python.unix.domain.socket.enabled": str(sys.platform == "linux").lower(),
     }
 
 
