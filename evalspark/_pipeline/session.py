@@ -1,8 +1,10 @@
 """The SparkSession of a command: the platform's if there is one, else a local one sized for the machine."""
 
+import atexit
 import os
 import shutil
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -55,7 +57,7 @@ def _launch() -> "SparkSession":
     if not _user_configured_spark():
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-        settings |= SETTINGS | local_settings(_cores(), _memory())
+        settings |= SETTINGS | local_settings(_cores(), _memory()) | _unix_sockets()
     try:
         with spark_log.captured():
             spark = SparkSession.builder.config(map=dict(settings)).getOrCreate()
@@ -83,10 +85,17 @@ def local_settings(cores: int, memory: int) -> dict[str, str]:
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.sql.shuffle.partitions": str(4 * workers),
         "spark.ui.enabled": "false",
-        # Linux can stall a TCP link to a Python worker for good once both directions are full. Elsewhere the
-        # temporary folder's path may be too long for a socket's name.
-        "spark.python.unix.domain.socket.enabled": str(sys.platform == "linux").lower(),
     }
+
+
+def _unix_sockets() -> dict[str, str]:
+    """Linux can stall a TCP link to a Python worker for good once both directions are full."""
+    if sys.platform != "linux":
+        return {}
+    # A socket's path must be short, which TMPDIR may not be. Spark leaves one of its sockets behind.
+    folder = tempfile.mkdtemp(prefix="evalspark-", dir="/tmp")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return {"spark.python.unix.domain.socket.enabled": "true", "spark.python.unix.domain.socket.dir": folder}
 
 
 def _cores() -> int:
