@@ -139,6 +139,8 @@ def _checked_kind(field: T.StructField, role: str, kind: Kind, options: Options)
 
 
 def _require_comparable(label: T.StructField, prediction: T.StructField) -> None:
+    if T.NullType() in (label.dataType, prediction.dataType):
+        return
     if (_python_type(label.dataType) is str) != (_python_type(prediction.dataType) is str):
         raise InputError(
             f"The label column {label.name!r} has type {label.dataType.simpleString()} but the prediction column "

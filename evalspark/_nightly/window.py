@@ -108,7 +108,9 @@ class Source:
         frame = frame.withColumn(LABELLED, present)
         if settings is None or settings.missing is None:
             return frame
-        fill = like_label(settings.missing.fill, label, "labels.missing.fill")
+        fill = settings.missing.fill
+        if not isinstance(label.dataType, T.NullType):
+            fill = like_label(fill, label, "labels.missing.fill")
         return frame.withColumn(label.name, F.when(F.col(LABELLED), column(label.name)).otherwise(F.lit(fill)))
 
 
@@ -118,6 +120,10 @@ def _joined(predictions: DataFrame, labels: DataFrame, settings: Labels, label: 
     theirs = [_field_of(labels, name, "labels.key", "labels.input") for name in settings.key]
     for one, other in zip(ours, theirs, strict=True):
         if _family(one.dataType) != _family(other.dataType):
+            # A CSV file with no rows cannot show its keys' type.
+            for block, frame in (("input", predictions), ("labels.input", labels)):
+                if frame.isEmpty():
+                    raise InputError(f"In {block}: the data is empty. Check the step that wrote it.")
             # Spark would compare them as doubles, which makes different long ids equal.
             raise InputError(
                 f"The key {one.name!r} is {one.dataType.simpleString()} in the predictions and "

@@ -83,6 +83,8 @@ class Problem:
             if count > 1:
                 find_field(schema, name, "data")
         label = find_field(schema, label, "label").name
+        if isinstance(schema[label].dataType, T.NullType):
+            raise InputError(f"The label column {label!r} has no values. Check the step that wrote the data.")
         if fit_weight is not None:
             fit_weight = find_field(schema, fit_weight, "fit_weight").name
         if options.weight is not None:

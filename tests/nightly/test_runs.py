@@ -170,6 +170,16 @@ def test_missing_labels_can_be_filled(spark, late_labels, predictions):
         source(spark, late_labels)
 
 
+def test_a_labels_file_with_no_labels_is_filled_or_called_empty(spark, late_labels, tmp_path):
+    file = tmp_path / "none.csv"
+    late_labels["labels"] |= {"input": {"path": str(file)}, "missing": {"fill": 0}}
+    file.write_text("id,y\n1,\n")
+    assert [row.y for row in source(spark, late_labels).window(FIRST).usable.collect()] == [0] * 400
+    file.write_text("id,y\n")
+    with pytest.raises(es.InputError, match=r"labels\.input: the data is empty"):
+        source(spark, late_labels)
+
+
 def test_a_duplicate_label_key_is_an_error_that_shows_it(spark, late_labels):
     with pytest.raises(es.InputError, match=r"duplicate keys.* 1 prediction .*id = 1599"):
         source(spark, late_labels).window(dt.date(2026, 3, 4))

@@ -177,3 +177,18 @@ def test_files_with_columns_in_another_order_are_refused(spark, tmp_path):
 def test_empty_file(read, content):
     with pytest.raises(InputError, match="empty"):
         read(content)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("data.csv", "y,p\n", "the data is empty"),
+        ("data.csv", "y,p\n,1\nNA,1\n", "y is null in 2"),
+        ("data.csv", "y,p\n1,\n0,\n", "p is null in 2"),
+        ("data.jsonl", '{"y": null, "p": 1}\n', "y is null in 1"),
+    ],
+)
+def test_classes_with_no_values_are_not_blamed_for_being_text(read, name, content, cause):
+    data = read(content, name, Uses(classes=("y", "p")), missing_values=["NA"]).data
+    with pytest.raises(InputError, match=cause):
+        evaluate(data, task="binary", label="y", prediction="p")

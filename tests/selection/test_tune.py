@@ -222,3 +222,9 @@ def test_only_a_long_search_prints_its_progress(monkeypatch, capsys):
     for _ in range(3):
         meter.advance(1)
     assert capsys.readouterr().err == "evalspark: 2 of 8 fits in 0:00:30, about 0:01:30 left\n"
+
+
+def test_a_label_with_no_values_is_named(spark):
+    data = spark.range(9).selectExpr("id", "id AS a", "null AS y")
+    with pytest.raises(es.InputError, match="'y' has no values"):
+        es.cross_validate(GaussianNB(), data, task="binary", label="y", features=["a"], splitter=KFOLD)

@@ -139,7 +139,9 @@ class _Typing:
         for text in self.columns:
             if text.role == "groups" and text.count(Kind.DECOMPOSED):
                 values |= self._one_spelling([text], values)
-        return values
+        # A class column with no values has no type. As text, it would be blamed for being text.
+        blank = NOTHING if self.delimiter or self.source.missing_values is not None else Kind.BLANK
+        return values | {text.position: F.lit(None) for text in classes if text.count(blank) == text.counts.total()}
 
     def _present(self, text: _Text) -> Column:
         return F.when(~text.cell.isin("", *self.missing), text.cell) if text.count(NOTHING) else text.cell
