@@ -11,7 +11,6 @@ from evalspark._cli.outputs import ResultOutput, about_input
 from evalspark._config.sections import EvaluateOptions
 from evalspark._core.errors import InputError
 from evalspark._core.section import Section
-from evalspark._io.apart import Targets
 from evalspark._io.source import InputConfig, Uses
 from evalspark._present import terminal
 from evalspark._spark.session import spark_session
@@ -45,15 +44,14 @@ def opened_input(
 ) -> Iterator[tuple["Opened", str]]:
     """The job's rows and their engine, once it is known that no output would overwrite them."""
     options = job.evaluate
-    targets = Targets([*job.output.files, job.output.report])
-    targets.require_usable(config, job.input.path, *options.paths_read())
+    guard = job.output.guard(job, config)
     with terminal.progress("Reading") as now, remedies_as_flags():
         from evalspark._backends.routes import open_rows
 
         opened, engine = open_rows(
             job.input, uses(), engine=options.engine, has_sql=bool(options.custom), session=spark_session
         )
-        targets.require_usable(opened)
+        guard.protect(opened)
         for note in opened.notes:
             terminal.note(note)
         now(doing)

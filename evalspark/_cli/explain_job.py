@@ -11,7 +11,6 @@ from evalspark._config.sections import EvaluateOptions
 from evalspark._core.errors import InputError, listing
 from evalspark._core.options import Flag
 from evalspark._core.section import Section
-from evalspark._io.apart import Targets, paths_in_sql
 from evalspark._io.source import InputConfig
 from evalspark._spark.session import spark_session
 
@@ -53,14 +52,14 @@ def between_inputs(file: str | None, overrides: Overrides) -> ExplainJob:
 
     config = load_config(ExplainConfig, file, overrides)
     options, sources = _options(config.evaluate, config.explain), [config.before, config.after]
-    targets = _apart(config.output, file, sources, config.evaluate)
+    guard = config.output.guard(config, file)
     (before, after), engine = open_on_one_engine(
         [(source, config.evaluate.uses()) for source in sources],
         engine=options.engine,
         has_sql=bool(options.custom),
         session=spark_session,
     )
-    targets.require_usable(before, after)
+    guard.protect(before, after)
     notes = [f"In {side}: {note}" for side, opened in (("before", before), ("after", after)) for note in opened.notes]
     return ExplainJob(before, after, replace(options, engine=engine), config.explain.metric, notes, config.output)
 
@@ -77,9 +76,9 @@ def between_runs(file: str, dates: Sequence[str], overrides: Overrides) -> Expla
     changes = {"input": overrides["input"], "evaluate": overrides["evaluate"], "gates": []}
     config = load_config(NightlyConfig, file, changes | {"engine": overrides["evaluate"]["engine"]})
     options = _options(config.evaluate, subject)
-    targets = _apart(output, file, config.inputs, config.evaluate)
+    guard = output.guard(config, file, *config.stored_paths())
     inputs = open_inputs(config, spark_session)
-    targets.require_usable(config.output.history.path, *inputs.opened)
+    guard.protect(*inputs.opened)
     inputs.note_unplaced()
 
     before, after = map(inputs.window, days)
@@ -105,11 +104,3 @@ def _options(evaluate: EvaluateOptions, subject: Subject) -> "Options":
     if evaluate.models:
         raise InputError(f"Say which model to explain, with --model and one of {listing(evaluate.models)}.")
     raise InputError("--model picks one of a config's models, and there is only one. Leave it out, or give --score.")
-
-
-def _apart(output: ResultOutput, file: str | None, sources: list[InputConfig], evaluate: EvaluateOptions) -> Targets:
-    """The outputs, checked against the inputs as the user named them."""
-    targets = Targets([*output.files, output.report])
-    queried = paths_in_sql(source.sql for source in sources if source.sql)
-    targets.require_usable(file, *(source.path for source in sources), *queried, *evaluate.paths_read())
-    return targets

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field, field_validator
 
+from evalspark._config.named_paths import named_paths
 from evalspark._core.options import Flag, Spelling
 from evalspark._core.section import OneOrMore, Section
+from evalspark._io.overwrite_guard import OverwriteGuard
 from evalspark._present import terminal
 
 if TYPE_CHECKING:
@@ -34,8 +36,22 @@ class ResultOutput(Section):
     def shows_curves(self) -> bool:
         return bool(self.report) or any(map(_is_json, self.files))
 
+    def paths(self) -> list[str | None]:
+        return [*self.files, self.report]
+
+    def guard(self, job: Section, config: str | None, *more: str | None) -> OverwriteGuard:
+        """Refuse an output that cannot be written, or that would change what the job, its file or `more` name."""
+        return OverwriteGuard(self.paths()).check([*named_paths(job, config), *more])
+
+    def publish(self, result: "Reportable", table: "pd.DataFrame", document: dict[str, Any], *, as_json: bool) -> None:
+        """Print the result and then write it, so that a file that cannot be written does not cost the result."""
+        if as_json:
+            terminal.print_json(document)
+        else:
+            terminal.show(result)
+        self.write(result, table, lambda: document)
+
     def write(self, result: "Reportable", table: "pd.DataFrame", document: Callable[[], dict[str, Any]]) -> None:
-        """Call this after printing, so that a file that cannot be written does not cost the result."""
         from evalspark._io.files import write_file
         from evalspark._io.tables import write_table
 

@@ -42,7 +42,7 @@ def load_config(
 ) -> Model:
     """Validate a YAML file (local or a cloud URI) or a mapping. `overrides` merge into it; None means not given."""
     from_file = isinstance(source, str | os.PathLike)
-    values = _read_yaml(os.fspath(source)) if isinstance(source, str | os.PathLike) else source or {}
+    values = read_yaml(os.fspath(source)) if isinstance(source, str | os.PathLike) else source or {}
     try:
         return model.model_validate(_merged(values, overrides or {}))
     except ValidationError as error:
@@ -118,7 +118,7 @@ def parse_yaml(content: str | bytes, name: str = "The value") -> Any:
         raise InputError(f"{name} holds a date or number that cannot be: {error}. Correct it, or quote it.") from None
 
 
-def _read_yaml(path: str) -> Mapping[str, Any]:
+def read_yaml(path: str) -> Mapping[str, Any]:
     from evalspark._io.files import locate
 
     system, inside = locate(path)
@@ -199,11 +199,11 @@ def _sections_at(model: type[Section], place: tuple[int | str, ...]) -> list[typ
     sections = [model]
     for part in place:
         fields = [field for s in sections for key, field in s.model_fields.items() if part in (key, field.alias)]
-        sections = [inner for field in fields for inner in _sections_in(field.annotation)] or sections
+        sections = [inner for field in fields for inner in sections_in(field.annotation)] or sections
     return sections
 
 
-def _sections_in(annotation: Any) -> list[type[Section]]:
+def sections_in(annotation: Any) -> list[type[Section]]:
     if arguments := get_args(annotation):
-        return [section for argument in arguments for section in _sections_in(argument)]
+        return [section for argument in arguments for section in sections_in(argument)]
     return [annotation] if isinstance(annotation, type) and issubclass(annotation, Section) else []

@@ -18,11 +18,9 @@ from pydantic import (
 
 from evalspark._config.loading import WrittenNumber
 from evalspark._core.bins import Bins, as_bins
-from evalspark._core.custom import all_sql
 from evalspark._core.names import split_names
 from evalspark._core.options import OPTIONS, Flag, Option, Spelling, Unset
 from evalspark._core.section import OneOrMore, Section
-from evalspark._io.apart import paths_in_sql
 from evalspark._io.source import Uses
 from evalspark._tasks import TASK_NAMES, task_named
 
@@ -106,10 +104,6 @@ class _OptionsSection(Section):
     def keywords(self) -> dict[str, Any]:
         """The keyword arguments for the library."""
         return self.model_dump(exclude_none=True) | {"confidence": self.confidence}
-
-    def paths_read(self) -> list[str]:
-        """A custom metric may hold a subquery on files of its own."""
-        return paths_in_sql(all_sql(self.custom))
 
     def uses(self) -> Uses:
         """Checks the options too. Needs NumPy, which `--help` should not wait for."""

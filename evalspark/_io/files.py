@@ -13,10 +13,8 @@ from pyarrow import fs
 from evalspark._core.errors import InputError
 from evalspark._core.signals import uninterrupted
 from evalspark._io import s3
-from evalspark._io.paths import URI, mounted
+from evalspark._io.paths import URI, mounted, without_settings
 
-# A URI with keys, or with `?region=...` or the like, brings settings that pyarrow knows how to read.
-_OWN_SETTINGS = re.compile(r"://[^/]*@|\?\w+=")
 _FROM_ENVIRONMENT = "pyarrow and deltalake take credentials for this store from the environment, and not from Hadoop."
 _AZURE = f"Azure needs pyarrow 16 or later. {_FROM_ENVIRONMENT}"
 _S3A = (
@@ -42,7 +40,7 @@ def locate(path: str | os.PathLike[str]) -> tuple[fs.FileSystem, str]:
     if not (uri := URI.match(text)):
         return fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(text))
     try:
-        if uri["scheme"] in s3.SCHEMES and uri["host"] and not _OWN_SETTINGS.search(text):
+        if uri["scheme"] in s3.SCHEMES and uri["host"] and text == without_settings(text):
             system = s3.file_system(s3.access_to(uri["scheme"], uri["host"]))
             return system, uri["host"] + unquote(uri["path"]).rstrip("/")
         system, inside = fs.FileSystem.from_uri(re.sub("^s3[an]:", "s3:", text))

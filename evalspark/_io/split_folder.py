@@ -11,8 +11,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from evalspark._core.errors import InputError, listing
-from evalspark._io.apart import Targets
 from evalspark._io.files import write_file
+from evalspark._io.overwrite_guard import OverwriteGuard
 from evalspark._io.paths import with_scheme
 from evalspark._io.staging import StagedFolder
 from evalspark._spark.columns import column
@@ -47,9 +47,9 @@ class SplitFolder(StagedFolder):
     def _old_folds(self) -> list[fs.FileInfo]:
         return [entry for entry in self.entries() if not entry.is_file and _FOLD_NAME.fullmatch(entry.base_name)]
 
-    def targets(self, report: str | None) -> Targets:
+    def guard(self, report: str | None) -> OverwriteGuard:
         folds = [f"{self.path}/{entry.base_name}" for entry in self._old_folds()]
-        return Targets([f"{self.path}/{MANIFEST}", report], folds)
+        return OverwriteGuard([f"{self.path}/{MANIFEST}", report], folds)
 
     def require_writable(self, data: DataFrame) -> None:
         flat = T.AtomicType | T.NullType

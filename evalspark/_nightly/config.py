@@ -18,6 +18,7 @@ from evalspark._io.source import InputConfig
 from evalspark._nightly.alerts import Notify
 from evalspark._nightly.drift_config import NightlyDrift, check_drift_gate, check_not_about_drift
 from evalspark._nightly.gate_config import COUNT_METRICS, Gate
+from evalspark._nightly.outputs import ReportFolder
 from evalspark._nightly.records import OVERALL, checked_name
 from evalspark._nightly.scale import Scale
 from evalspark._results.spelling import columns_of, parse_slice
@@ -136,6 +137,10 @@ class NightlyConfig(Section):
     def inputs(self) -> list[InputConfig]:
         named = (self.input, self.labels and self.labels.input, self.drift and self.drift.reference)
         return [each for each in named if isinstance(each, InputConfig)]
+
+    def stored_paths(self) -> list[str | None]:
+        """The history, and a pattern for the reports and verdicts. No other command may write over these."""
+        return [self.output.history.path, ReportFolder(self.name, self.output.reports).path("[0-9]*-*-*[0-9]", "*")]
 
     @property
     def skips_unlabelled(self) -> bool:

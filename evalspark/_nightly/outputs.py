@@ -12,7 +12,7 @@ from pyarrow import fs
 
 from evalspark._core.errors import InputError
 from evalspark._io.files import locate, write_file
-from evalspark._io.paths import URI, mounted
+from evalspark._io.paths import URI, below, mounted
 from evalspark._nightly.records import FORMAT_VERSION
 from evalspark._version import __version__
 
@@ -29,11 +29,11 @@ class ReportFolder:
     folder: str | None
     """None if the job writes no reports."""
 
-    def path(self, date: dt.date, ending: str) -> str | None:
+    def path(self, date: dt.date | str, ending: str) -> str | None:
         if not self.folder:
             return None
         name = quote(self.name) if URI.match(mounted(self.folder)) else self.name
-        return f"{self.folder.rstrip('/')}/{name}/{date}.{ending}"
+        return below(self.folder, f"{name}/{date}.{ending}")
 
     def error_verdict(self, date: dt.date, error: BaseException | str) -> dict[str, Any]:
         return {

@@ -14,10 +14,12 @@ import pyarrow as pa
 
 from evalspark import _api
 from evalspark._config.loading import load_config
+from evalspark._config.named_paths import named_paths
 from evalspark._core.errors import InputError, counted
 from evalspark._io.access import require_writable
-from evalspark._io.apart import Targets, paths_in_sql
 from evalspark._io.files import write_file
+from evalspark._io.overwrite_guard import OverwriteGuard
+from evalspark._io.paths import below
 from evalspark._nightly import records
 from evalspark._nightly.bins import KeptEdges, slices_of
 from evalspark._nightly.config import Audience, NightlyConfig, ReportPlace
@@ -81,10 +83,7 @@ class NightlyJob:
         self.reports = ReportFolder(config.name, config.output.reports)
         self._gates = [part for gate in config.gates if not gate.column for part in gate.parts()]
         self._confidence = config.evaluate.confidence or 0.95
-        queries = [each.sql for each in config.inputs if each.sql]
-        self._require_usable(
-            self._file, *(each.path for each in config.inputs), *paths_in_sql(queries), *config.evaluate.paths_read()
-        )
+        self._protect(*named_paths(config, self._file))
 
     @classmethod
     def load(
@@ -110,7 +109,7 @@ class NightlyJob:
     def check(self) -> None:
         """Check the history's place and the inputs' schemas. Nothing is evaluated or written."""
         self._store.check()
-        self._require_usable(*self._inputs.opened)
+        self._protect(*self._inputs.opened)
         self._keywords  # noqa: B018 (working them out checks them)
         if self._drift:
             self._drift.check(self.config.window.bounds(self.dates[0]))
@@ -156,11 +155,11 @@ class NightlyJob:
         require_writable(filter(None, [self.reports.path(self.dates[0], "json")]))
         self._store.require_writable()
 
-    def _require_usable(self, *inputs: Any) -> None:
+    def _protect(self, *inputs: Any) -> None:
         files = [self.reports.path(date, ending) for date in self.dates for ending in ("html", "json")]
         history = self.config.output.history.path
         try:
-            Targets([*files, history and os.path.join(history, f"{self.config.name}.json")]).refuse_overlap(*inputs)
+            OverwriteGuard([*files, history and below(history, f"{self.config.name}.json")]).protect(*inputs)
         except InputError as error:
             raise WouldChangeInput(str(error)) from None
 

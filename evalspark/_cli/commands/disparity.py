@@ -8,7 +8,6 @@ from evalspark._cli.flags import ConfigFlag, InputFlags, JsonFlag, Overrides, fl
 from evalspark._cli.outputs import about_input
 from evalspark._config.loading import load_config
 from evalspark._core.errors import InputError
-from evalspark._present import terminal
 
 _REFERENCE = flag("--reference", "SLICE", "The group to compare with, as in site=easy. Default: the largest.")
 
@@ -38,9 +37,4 @@ def command(
         keywords: dict[str, Any] = {**job.evaluate.keywords(), "charts": False, "engine": engine}
         result = es.evaluate(opened, **keywords)
     report = DisparityReport(result, reference or [])
-    document = report.to_dict() | {"input": about_input(opened)}
-    if as_json:
-        terminal.print_json(document)
-    else:
-        terminal.show(report)
-    job.output.write(report, report.table, lambda: document)
+    job.output.publish(report, report.table, report.to_dict() | {"input": about_input(opened)}, as_json=as_json)

@@ -10,7 +10,6 @@ from evalspark._config.sections import DriftColumns
 from evalspark._core.errors import InputError
 from evalspark._core.options import Flag
 from evalspark._core.section import Section
-from evalspark._io.apart import Targets
 from evalspark._io.source import InputConfig
 from evalspark._present import terminal
 from evalspark._spark.session import spark_session
@@ -49,8 +48,7 @@ def command(
     """
     job = load_config(DriftJobConfig, config, {"input": source, "drift": options, "output": output})
     sources = [job.input, _reference(job, path, table)]
-    targets = Targets([*job.output.files, job.output.report])
-    targets.require_usable(config, *(each.path for each in sources))
+    guard = job.output.guard(job, config, path)
     with terminal.progress("Reading") as now, remedies_as_flags():
         from evalspark._backends.routes import open_on_one_engine
         from evalspark._explain.drift.api import Watchlist, drift
@@ -59,17 +57,13 @@ def command(
         (current, reference), engine = open_on_one_engine(
             [(each, uses) for each in sources], engine=job.drift.engine, has_sql=False, session=spark_session
         )
-        targets.require_usable(current, reference)
+        guard.protect(current, reference)
         now("Comparing")
         found = drift(
             current, reference=reference, engine=engine, **job.drift.model_dump(exclude={"reference", "engine"})
         )
     found.notes += [*current.notes, *(f"In the reference data: {note}" for note in reference.notes)]
-    if as_json:
-        terminal.print_json(found.to_dict())
-    else:
-        terminal.show(found)
-    job.output.write(found, found.table, found.to_dict)
+    job.output.publish(found, found.table, found.to_dict(), as_json=as_json)
 
 
 def _reference(job: DriftJobConfig, path: str | None, table: str | None) -> InputConfig:

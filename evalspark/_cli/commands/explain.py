@@ -72,8 +72,4 @@ def command(
             job = between_inputs(config, overrides | sides)
         now("Explaining")
         change = job.run()
-    if as_json:
-        terminal.print_json(change.to_dict())
-    else:
-        terminal.show(change)
-    job.output.write(change, change.summary, change.to_dict)
+    job.output.publish(change, change.summary, change.to_dict(), as_json=as_json)

@@ -7,7 +7,9 @@ from typer import Argument
 
 from evalspark._cli.flags import JsonFlag, ReportFlag, flag, names
 from evalspark._config.loading import load_config
+from evalspark._config.named_paths import named_paths
 from evalspark._core.errors import InputError, suggestion
+from evalspark._io.overwrite_guard import OverwriteGuard
 from evalspark._present import terminal
 from evalspark._spark.session import spark_session
 
@@ -35,27 +37,27 @@ def command(
     json: JsonFlag = False,
 ) -> None:
     """Show the runs that `evalspark nightly` has stored."""
-    from evalspark._io.apart import Targets
     from evalspark._nightly.history import read_history
     from evalspark._nightly.timeline import HistoryView
 
+    named = [path]
     if config:
         from evalspark._nightly.config import NightlyConfig
 
         job = load_config(NightlyConfig, config)
         name = name or job.name
+        named += [*named_paths(job, config), *job.stored_paths()]
         if not (path or table):
             path, table = job.output.history.path, job.output.history.table
     if bool(path) == bool(table):
         raise InputError("Name one history: its path, --table, or the --config of the job that writes it.")
-    targets = Targets([output, report])
-    targets.require_usable(path, config)
+    guard = OverwriteGuard([output, report]).check(named)
     spark = spark_session() if table else None
     rows = read_history(path, table=table, name=name, start=first, end=last)
     if spark and table:
         from evalspark._io.readers.opened import Input
 
-        targets.require_usable(Input(spark.table(table)))
+        guard.protect(Input(spark.table(table)))
     chosen = _keep(_keep(rows, "metric", names(metric)), "slice", slice)
     timeline = HistoryView(rows, names(metric), slice)
 

@@ -12,7 +12,6 @@ from evalspark._core.errors import InputError
 from evalspark._core.options import Flag, Spelling
 from evalspark._core.section import OneOrMore, Section
 from evalspark._io.source import Uses
-from evalspark._present import terminal
 
 _OF_EVALUATE_ONLY = ("metrics", "charts", "baseline", "auc_interval", "no_intervals")
 
@@ -61,15 +60,7 @@ def command(
     with opened_input(job, config, "Searching", uses) as (opened, engine):
         keywords["engine"] = engine
         found = es.find_slices(opened, **keywords)
-
-    def document() -> dict[str, Any]:
-        return {**found.to_dict(), "input": about_input(opened)}
-
-    if as_json:
-        terminal.print_json(document())
-    else:
-        terminal.show(found)
-    job.output.write(found, found.table, document)
+    job.output.publish(found, found.table, found.to_dict() | {"input": about_input(opened)}, as_json=as_json)
 
 
 def _keywords(job: SliceSearchConfig, config: str | None) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from pydantic import Field
 from evalspark._cli.flags import ConfigFlag, FlagGroup, InputFlags, JsonFlag, Overrides
 from evalspark._cli.split_config import SplitterConfig
 from evalspark._config.loading import load_config
+from evalspark._config.named_paths import named_paths
 from evalspark._config.sections import TaskName
 from evalspark._core.errors import InputError, counted
 from evalspark._core.options import Flag, Spelling
@@ -82,14 +83,13 @@ def _run(job: SplitConfig, config: str | None) -> tuple[dict[str, Any], list["Sp
     from evalspark._io.split_folder import SplitFolder
 
     folder = SplitFolder(job.output.path, job.output.format, job.output.overwrite)
-    targets = folder.targets(job.output.report)
-    targets.require_usable(config, job.input.path)
+    guard = folder.guard(job.output.report).check(named_paths(job, config))
     with terminal.progress("Splitting") as now:
         checked = Uses(times=(job.check.time,) if job.check.time else (), copies=True)
         spark = spark_session()
         require_shared_with_spark(spark, folder.path)
         read = read_input(spark, job.input, job.split.uses() | checked)
-        targets.require_usable(read)
+        guard.protect(read)
         folder.require_writable(read.data)
         for note in read.notes:
             terminal.note(note)

@@ -16,7 +16,6 @@ from evalspark._core.errors import InputError
 from evalspark._core.options import Flag, Spelling
 from evalspark._core.section import OneOrMore, Section
 from evalspark._core.signals import uninterrupted
-from evalspark._io.apart import Targets
 from evalspark._io.paths import with_scheme
 from evalspark._io.source import InputConfig, Uses
 from evalspark._present import terminal
@@ -61,6 +60,9 @@ class TuneOptions(Section):
 
 class TuneOutput(ResultOutput):
     model: Annotated[str | None, Flag("PATH", "Write the refitted best model.", name="--save-model")] = None
+
+    def paths(self) -> list[str | None]:
+        return [*super().paths(), self.model]
 
 
 class TuneConfig(Section):
@@ -131,12 +133,8 @@ def command(
     result, about = _run(job, config)
     document = result.to_dict()
     document |= {"metrics": (document["holdout"] or document["best"]["pooled"])["metrics"], "input": about}
-    if as_json:
-        terminal.print_json(document)
-    else:
-        terminal.show(result)
     table = result.trials.assign(params=[json.dumps(trial["params"]) for trial in document["trials"]])
-    job.output.write(result, table, lambda: document)
+    job.output.publish(result, table, document, as_json=as_json)
     if job.output.model:
         _save_model(result.best_model, job.output.model)
 
@@ -150,10 +148,7 @@ def _run(job: TuneConfig, config: str | None) -> tuple["Search", dict[str, Any]]
 
     if (saved := job.output.model) and exists(saved):
         raise InputError(f"{saved} exists, and a saved model is never replaced. Remove it, or choose another name.")
-    targets = Targets([*job.output.files, job.output.report, saved])
-    targets.require_usable(
-        config, job.input.path, job.holdout.path if job.holdout else None, *job.evaluate.paths_read()
-    )
+    guard = job.output.guard(job, config)
     splitter = job.split.build()
     steps = {name: model.steps() for name, model in job.tune.models.items()}
     options = job.tune
@@ -171,7 +166,7 @@ def _run(job: TuneConfig, config: str | None) -> tuple["Search", dict[str, Any]]
         now("Reading")
         read = read_input(spark, job.input, uses)
         unseen = read_input(spark, job.holdout, uses) if job.holdout else None
-        targets.require_usable(read, unseen)
+        guard.protect(read, unseen)
         notes = [*read.notes, *(unseen.notes if unseen else ())]
         for note in notes:
             terminal.note(note)

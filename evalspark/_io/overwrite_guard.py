@@ -1,4 +1,4 @@
-"""Keep what a command writes apart from what it reads, however either was named."""
+"""Refuse an output that would replace or change an input, however either was named."""
 
 import glob
 import io
@@ -8,13 +8,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cached_property
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from evalspark._core.errors import InputError
-from evalspark._io.paths import URI
+from evalspark._io.paths import URI, without_settings
 from evalspark._spark.errors import is_from_spark
 
 if TYPE_CHECKING:
@@ -27,31 +26,27 @@ _LOCATION_IN_PLAN = re.compile(r"^Location: \w+ ?\[(.+?)(?:, \.\.\. \d+ entries)
 
 
 @dataclass(frozen=True)
-class Targets:
-    """What a command is going to write. None stands for an output that was not asked for."""
+class OverwriteGuard:
+    """Holds what a command is going to write. None stands for an output that was not asked for."""
 
     files: Sequence[str | None] = ()
     """Files that it will make or replace."""
     folders: Sequence[str | None] = ()
     """Folders in which it may replace or delete anything."""
 
-    def require_usable(self, *inputs: "str | os.PathLike[str] | Opened | None") -> None:
-        """Refuse a target that overlaps an input. The first call also tries that each file can be written.
-
-        Call it twice: at once with the paths that the user gave, the config's own among them, and again with the
-        opened inputs before any work. Only those know the files behind a link, a table or a query.
-        """
-        self.refuse_overlap(*inputs)
-        self._tried  # noqa: B018
-
-    @cached_property
-    def _tried(self) -> None:
+    def check(self, paths: Iterable[str | None]) -> "OverwriteGuard":
+        """Protect the paths that the user named, and then try that each file can be written."""
         from evalspark._io.access import require_writable
 
+        self.protect(*paths)
         require_writable(filter(None, self.files))
+        return self
 
-    def refuse_overlap(self, *inputs: "str | os.PathLike[str] | Opened | None") -> None:
-        """Refuse a target that is an input, lies in one, holds one or matches its pattern. This writes nothing."""
+    def protect(self, *inputs: "str | os.PathLike[str] | Opened | None") -> None:
+        """Refuse an output that is an input, lies in one, holds one or matches its pattern. This writes nothing.
+
+        Call it with the opened inputs too, before any work. Only those know the files behind a table or a query.
+        """
         targets = [_Place(name) for name in (*self.files, *self.folders) if name]
         if not targets:
             return
@@ -75,12 +70,6 @@ class Targets:
             if seen & file.identities:
                 raise InputError(f"Two outputs have the same name, {file.name}. Give each its own.")
             seen |= file.identities
-
-
-def paths_in_sql(expressions: Iterable[str]) -> list[str]:
-    """The paths that SQL reads directly, as in parquet.`/data/rows`."""
-    direct = r"\b(?:parquet|csv|json|orc|avro|text|delta)`?\s*\.\s*`([^`]+)`"
-    return [path for sql in expressions for path in re.findall(direct, sql, re.IGNORECASE)]
 
 
 class _Place:
@@ -108,7 +97,7 @@ class _Place:
 
 def _spellings(name: str) -> Iterator[PurePath]:
     """A local name gives absolute paths, with and without its links followed. A remote one starts with its store."""
-    uri = URI.fullmatch(name)
+    uri = URI.fullmatch(without_settings(name))
     # Arrow takes %20 in a URI for a space, and Hadoop takes it as written.
     for path in {uri["path"], unquote(uri["path"])} if uri else {name}:
         scheme = uri["scheme"].lower() if uri else "file"
@@ -137,12 +126,20 @@ def _names_of(inputs: Iterable["str | os.PathLike[str] | Opened | None"]) -> Ite
         if isinstance(one, str | os.PathLike):
             for pattern in _without_braces(os.fspath(one)):
                 yield pattern
-                # A match may be a link to some other folder.
-                yield from glob.iglob(os.path.expanduser(pattern))
+                for local in filter(PurePath.is_absolute, set(_spellings(pattern))):
+                    yield from _links_in(glob.glob(str(local)) or [str(local)])
         elif one.sources:
             yield from one.sources
         elif hasattr(one, "data"):
             yield from _read_by_spark(one.data)
+
+
+def _links_in(paths: Iterable[str]) -> Iterator[str]:
+    """These paths and the links below them, as any of them may lead to some other folder."""
+    for path in paths:
+        yield path
+        for folder, folders, files in os.walk(path):
+            yield from filter(os.path.islink, (os.path.join(folder, name) for name in folders + files))
 
 
 def _without_braces(pattern: str) -> Iterator[str]:
