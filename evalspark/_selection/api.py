@@ -11,17 +11,18 @@ from pyspark.sql import DataFrame
 
 from evalspark._core.errors import InputError, counted
 from evalspark._results.evaluation import Evaluation
-from evalspark._selection import limits, verdicts
+from evalspark._selection import summaries
 from evalspark._selection.candidates import Candidate, candidates_of, single
-from evalspark._selection.contest import Contest
+from evalspark._selection.dataset import shared_keys, survey, survey_holdout
+from evalspark._selection.experiment import Experiment
 from evalspark._selection.failures import reason_or_raise
 from evalspark._selection.fits import Fit, Trainer
+from evalspark._selection.folds import FoldRoles
 from evalspark._selection.problem import Problem
 from evalspark._selection.progress import Listener, Progress
 from evalspark._selection.results import CrossValidation, LearningCurve, Search
-from evalspark._selection.roles import FoldRoles
 from evalspark._selection.scoring import Scorer, objective_of
-from evalspark._selection.survey import shared_keys, survey, survey_holdout
+from evalspark._selection.spark import limits
 from evalspark._spark.frames import as_spark
 from evalspark.splits._folds import Splitter, require_seed, require_whole
 
@@ -55,14 +56,14 @@ def cross_validate(
     candidates = [single(estimator)]
     problem = Problem.from_arguments(data, splitter, task, label, features, fit_weight, options)
     problem = _checked(problem, candidates, splitter, parallelism)
-    contest = Contest(problem, Scorer(problem, metric, every_metric=True), FoldRoles(problem.data, splitter))
-    meter = Progress(progress, refits=contest.folds.resamples)
-    with contest.run(candidates, parallelism, meter):
-        [trial] = contest.trials
+    experiment = Experiment(problem, Scorer(problem, metric, every_metric=True), FoldRoles(problem.data, splitter))
+    meter = Progress(progress, refits=experiment.folds.resamples)
+    with experiment.run(candidates, parallelism, meter):
+        [trial] = experiment.trials
         if trial.error is not None:
             raise InputError(f"{trial.candidate.name} failed. {trial.error}")
-        apparent = contest.refit(trial, False, meter)[1] if contest.folds.resamples else {}
-        return verdicts.cross_validation(contest, trial, apparent)
+        apparent = experiment.refit(trial, False, meter)[1] if experiment.folds.resamples else {}
+        return summaries.cross_validation(experiment, trial, apparent)
 
 
 def tune(
@@ -105,35 +106,37 @@ def tune(
     candidates = candidates_of(estimator, grid, trials, int(seed))
     problem = Problem.from_arguments(data, splitter, task, label, features, fit_weight, options)
     problem = _checked(problem, candidates, splitter, parallelism)
-    contest = Contest(problem, Scorer(problem, objective.metric), FoldRoles(problem.data, splitter, True), objective)
+    experiment = Experiment(
+        problem, Scorer(problem, objective.metric), FoldRoles(problem.data, splitter, True), objective
+    )
     notes: list[str] = []
-    unseen = contest.folds.untouched if refit else None
+    unseen = experiment.folds.untouched if refit else None
     if holdout is not None:
         unseen, notes = survey_holdout(problem, as_spark(holdout, "holdout"))
         notes += shared_keys(problem.data, unseen, splitter)
     elif unseen is not None:
         notes.append("The splitter's test part is the holdout, so the refitted model has not seen it.")
 
-    refits = refit or contest.folds.resamples
+    refits = refit or experiment.folds.resamples
     meter = Progress(progress, refits)
-    with contest.run(candidates, parallelism, meter):
-        order, pooling = verdicts.standings(contest.trials, objective)
+    with experiment.run(candidates, parallelism, meter):
+        order, pooling = summaries.rank_trials(experiment.trials, objective)
         winner, model, final = order[0], None, None
-        fit, apparent = contest.refit(winner, refit, meter) if refits else (None, {})
-        best = verdicts.cross_validation(contest, winner, apparent)
+        fit, apparent = experiment.refit(winner, refit, meter) if refits else (None, {})
+        best = summaries.cross_validation(experiment, winner, apparent)
         if fit and fit.error:
             notes.append(_warn(f"The best candidate could not be refitted: {fit.error}"))
         elif fit and refit:
             model = winner.trainer.final_model(fit)
             if unseen is not None:
-                final = _on_holdout(contest, winner.trainer, fit, unseen, notes)
+                final = _on_holdout(experiment, winner.trainer, fit, unseen, notes)
 
-    table = verdicts.leaderboard(contest, order, objective, pooling)
+    table = summaries.leaderboard(experiment, order, objective, pooling)
     if unscored := int((table["status"] != "ok").sum()):
         notes.append(f"{unscored:,} of {counted(len(table), 'candidate')} failed or had an undefined score.")
-    by_fold = [{"trial": trial.number} | row for trial in contest.trials for row in trial.fold_rows()]
+    by_fold = [{"trial": trial.number} | row for trial in experiment.trials for row in trial.fold_rows()]
     return Search(
-        **verdicts.shared_fields(contest, objective.metric),
+        **summaries.shared_fields(experiment, objective.metric),
         folds=pd.DataFrame(by_fold),
         notes=[*best.notes, *notes],
         better=objective.better,
@@ -183,9 +186,9 @@ def learning_curve(
     problem = _checked(problem, candidates, splitter, parallelism)
     lead = metric or Scorer(problem, None).lead("probability" if whole.gives_scores else "none").name
     objective = objective_of(lead, better, task, options.get("custom"))
-    contest = Contest(problem, Scorer(problem, objective.metric), FoldRoles(problem.data, splitter), objective)
-    with contest.run(candidates, parallelism, Progress(progress)):
-        return verdicts.learning_curve(contest, objective)
+    experiment = Experiment(problem, Scorer(problem, objective.metric), FoldRoles(problem.data, splitter), objective)
+    with experiment.run(candidates, parallelism, Progress(progress)):
+        return summaries.learning_curve(experiment, objective)
 
 
 def _checked(problem: Problem, candidates: Sequence[Candidate], splitter: object, parallelism: int) -> Problem:
@@ -201,12 +204,14 @@ def _checked(problem: Problem, candidates: Sequence[Candidate], splitter: object
     return survey(problem, candidates).with_edges()
 
 
-def _on_holdout(contest: Contest, trainer: Trainer, fit: Fit, rows: DataFrame, notes: list[str]) -> Evaluation | None:
+def _on_holdout(
+    experiment: Experiment, trainer: Trainer, fit: Fit, rows: DataFrame, notes: list[str]
+) -> Evaluation | None:
     """A model that cannot predict the holdout is reported, and the search that found it is not thrown away."""
-    problem = contest.problem
+    problem = experiment.problem
     try:
         predicted = trainer.apply(fit, rows.select("*", *problem.hidden()), problem.hidden_names)
-        final = contest.scorer.in_full(problem.for_engine(predicted), fit.score_kind, None, interval=True)
+        final = experiment.scorer.in_full(problem.for_engine(predicted), fit.score_kind, None, interval=True)
     except Exception as error:
         notes.append(_warn(f"The holdout could not be scored: {reason_or_raise(error)}"))
         return None

@@ -4,8 +4,8 @@ import numpy as np
 from pyspark.sql import functions as F
 from pyspark.sql.types import IntegralType, NumericType
 
-from evalspark._selection import stages
 from evalspark._selection.fits import Fit
+from evalspark._selection.mllib import stages
 from evalspark._selection.names import ESTIMATE, PREFIX
 from evalspark._selection.problem import Problem
 from evalspark._selection.progress import Progress

@@ -8,8 +8,8 @@ from typing import Any
 from pyspark.ml import Estimator, Transformer
 
 from evalspark._core.errors import InputError, suggestion
-from evalspark._selection import stages
 from evalspark._selection.grids import require_few_candidates, settings_of
+from evalspark._selection.mllib import stages
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,8 +19,8 @@ from evalspark._core.errors import InputError, listing, suggestion
 from evalspark._core.options import OPTIONS
 from evalspark._engine.quantile_edges import with_edges
 from evalspark._kernels.fitting import Categories, Target
-from evalspark._selection import stages
 from evalspark._selection.candidates import Candidate
+from evalspark._selection.mllib import stages
 from evalspark._selection.names import ESTIMATE, PREFIX, SCORE, unused
 from evalspark._spark.columns import column, find_field, is_ml_vector
 from evalspark._spark.frames import as_spark

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 
 from evalspark._api import check_options, evaluate, evaluate_groups
 from evalspark._core.bins import spelt_slices
-from evalspark._core.custom import DIRECTIONS, Definition, checked_definitions
+from evalspark._core.custom import DIRECTIONS, IDEALS, Definition, checked_definitions
 from evalspark._core.errors import InputError
 from evalspark._inference.quantiles import normal_quantile
 from evalspark._metrics.metric import Metric
@@ -21,7 +21,6 @@ from evalspark._results.evaluation import Evaluation
 from evalspark._selection.fits import Fit, Trainer, group_of
 from evalspark._selection.names import ESTIMATE, GROUP, SCORE
 from evalspark._selection.problem import Problem
-from evalspark._selection.ranking import Objective
 from evalspark._tasks.catalog import choose_metrics, lookup
 
 CONFIDENCE = 0.95
@@ -38,6 +37,22 @@ class Score(NamedTuple):
     standard_error: float
     rows: int
     note: str | None
+
+
+@dataclass(frozen=True)
+class Objective:
+    metric: str
+    better: str
+    """"higher", "lower", "zero" or "one"."""
+
+    def loss(self, score: float) -> float:
+        """Lower is better, and NaN is worst. Scores that differ only by the order of their sums are equal."""
+        if math.isnan(score):
+            return math.inf
+        score = float(f"{score:.12g}")
+        if self.better in IDEALS:
+            return abs(score - IDEALS[self.better])
+        return -score if self.better == "higher" else score
 
 
 def objective_of(metric: str, better: str | None, task: str, custom: object) -> Objective:

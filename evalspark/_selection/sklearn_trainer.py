@@ -22,10 +22,10 @@ from pyspark.sql import types as T
 from evalspark._kernels import fitting
 from evalspark._selection.failures import reason_or_raise
 from evalspark._selection.fits import TEST, Fit, collected, group_of
+from evalspark._selection.folds import FoldRoles
 from evalspark._selection.names import ESTIMATE, GROUP, PREFIX, SCORE
 from evalspark._selection.problem import Problem, plain_values
 from evalspark._selection.progress import Progress
-from evalspark._selection.roles import FoldRoles
 from evalspark._spark.columns import column
 from evalspark._spark.frames import from_pandas
 

@@ -9,10 +9,9 @@ import numpy as np
 
 from evalspark._selection.candidates import Candidate
 from evalspark._selection.fits import PARTS, TEST, TRAIN, Fit, Trainer
-from evalspark._selection.ranking import Objective, folds_cannot_score, spread, standard_error
+from evalspark._selection.folds import FoldRoles
 from evalspark._selection.results import describe
-from evalspark._selection.roles import FoldRoles
-from evalspark._selection.scoring import Score
+from evalspark._selection.scoring import Objective, Score
 
 
 class Tally(NamedTuple):
@@ -111,6 +110,23 @@ class Trial:
     def mean_costs(self) -> dict[str, float]:
         costs = [fit.costs(TEST) for fit in self.fits]
         return {name: math.nan if self.error else float(np.mean([each[name] for each in costs])) for name in costs[0]}
+
+
+def spread(values: Sequence[float]) -> float:
+    return float(np.std(values, ddof=1)) if len(values) > 1 else math.nan
+
+
+def standard_error(values: Sequence[float], independent: float) -> float:
+    """Of the mean over folds. Repeats test the same rows again, so only `independent` folds' worth of them count."""
+    return spread(values) / math.sqrt(independent)
+
+
+def folds_cannot_score(by_candidate: Sequence[Sequence[float]], test_rows: Sequence[float]) -> bool:
+    """Whether the folds, rather than some candidate, are why a mean over them would be undefined or misleading.
+
+    On single rows, RMSE is MAE and a macro average is accuracy, so those folds cannot give a metric either.
+    """
+    return bool(np.isnan(np.array(by_candidate, dtype=float)).all(axis=0).any() or np.median(test_rows) <= 1)
 
 
 def needs_pooling(trials: Sequence[Trial], metric: str) -> bool:

@@ -14,7 +14,7 @@ from evalspark import splits
 from evalspark._cli import main as cli
 from evalspark._cli.commands.tune import TuneConfig
 from evalspark._config.loading import load_config
-from evalspark._selection import named
+from evalspark._selection import import_paths
 from evalspark._selection.candidates import candidates_of
 
 FLAGS = ["--task", "regression", "--label", "y", "--features", "a,b", "--metric", "r2", "--method", "kfold"]
@@ -98,5 +98,5 @@ def test_a_saved_model_is_never_replaced(table, capsys):
 
 def test_the_example_config_names_real_estimators_and_parameters():
     job = load_config(TuneConfig, Path(__file__).parents[2] / "conf" / "tune.yaml")
-    families = {name: named.family(model.steps(), model.grid) for name, model in job.tune.models.items()}
+    families = {name: import_paths.family(model.steps(), model.grid) for name, model in job.tune.models.items()}
     assert len(candidates_of(families, None, None, 0)) == 11

@@ -16,8 +16,8 @@ from sklearn.naive_bayes import GaussianNB
 
 import evalspark as es
 from evalspark import splits
-from evalspark._selection import mllib_trainer
-from evalspark._selection.stages import find_param, predictor_of, sparing_features
+from evalspark._selection.mllib import trainer as mllib_trainer
+from evalspark._selection.mllib.stages import find_param, predictor_of, sparing_features
 from evalspark.ml import Evaluator
 
 FEATURES = ["a", "b", "c"]

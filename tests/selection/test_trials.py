@@ -9,10 +9,9 @@ from scipy import stats
 from evalspark import InputError
 from evalspark._selection.candidates import Candidate
 from evalspark._selection.fits import TEST, TRAIN, Fit
-from evalspark._selection.ranking import Objective
-from evalspark._selection.scoring import Score
+from evalspark._selection.scoring import Objective, Score
+from evalspark._selection.summaries import rank_trials
 from evalspark._selection.trials import Trial
-from evalspark._selection.verdicts import standings
 
 AUC = Objective("roc_auc", "higher")
 
@@ -45,13 +44,13 @@ def test_a_single_fold_takes_its_standard_error_from_the_interval():
 
 def test_one_candidates_undefined_fold_sets_it_aside_but_everyones_leads_to_pooling():
     gappy = trial(0, [0.99, math.nan], pooled=0.9)
-    order, pooling = standings([gappy, trial(1, [0.6, 0.6]), trial(2, [1, 1], error="broke")], AUC)
+    order, pooling = rank_trials([gappy, trial(1, [0.6, 0.6]), trial(2, [1, 1], error="broke")], AUC)
     assert ([each.number for each in order], pooling) == ([1, 0, 2], False)
     assert gappy.why_unscored("roc_auc", False) == "roc_auc is undefined in fold_1: one class"
-    order, pooling = standings([gappy, trial(1, [0.6, math.nan], pooled=0.95)], AUC)
+    order, pooling = rank_trials([gappy, trial(1, [0.6, math.nan], pooled=0.95)], AUC)
     assert ([each.number for each in order], pooling) == ([1, 0], True)
 
 
 def test_it_is_an_error_if_no_candidate_has_a_score():
     with pytest.raises(InputError, match=r"(?s)All 2 candidates failed.*depth=0.*depth=1.*broke"):
-        standings([trial(n, [1, 1], error="broke") for n in (0, 1)], AUC)
+        rank_trials([trial(n, [1, 1], error="broke") for n in (0, 1)], AUC)

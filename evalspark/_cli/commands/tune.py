@@ -41,7 +41,7 @@ class FamilySection(StepSection):
 
     def steps(self) -> list[tuple[type, dict[str, Any]]]:
         """Each step's class and parameters. Needs no SparkSession, so a wrong name is reported at once."""
-        from evalspark._selection.named import estimator_class
+        from evalspark._selection.import_paths import estimator_class
 
         return [(estimator_class(step.estimator, predicts=step is self), step.params) for step in (*self.before, self)]
 
@@ -143,7 +143,7 @@ def _run(job: TuneConfig, config: str | None) -> tuple["Search", dict[str, Any]]
     from evalspark._io.access import require_shared_with_spark
     from evalspark._io.files import common_name, exists
     from evalspark._io.readers import read_input
-    from evalspark._selection import named
+    from evalspark._selection import import_paths
     from evalspark._selection.api import tune
 
     if (saved := job.output.model) and exists(saved):
@@ -162,7 +162,7 @@ def _run(job: TuneConfig, config: str | None) -> tuple["Search", dict[str, Any]]
         spark = spark_session()
         if saved and not all(_is_pickled(family[-1][0]) for family in steps.values()):
             require_shared_with_spark(spark, posixpath.dirname(common_name(saved)))
-        families = {name: named.family(steps[name], model.grid) for name, model in options.models.items()}
+        families = {name: import_paths.family(steps[name], model.grid) for name, model in options.models.items()}
         now("Reading")
         read = read_input(spark, job.input, uses)
         unseen = read_input(spark, job.holdout, uses) if job.holdout else None

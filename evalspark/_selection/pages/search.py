@@ -32,7 +32,7 @@ def page(search: Search) -> Page:
         validated.opening(search, heading, _answer(search)),
         tiles=validated.score_tiles(search.best),
         chapters=[
-            Chapter("Leaderboard", [_ranking(search, scored), *tables], notebook=True),
+            Chapter("Leaderboard", [_leaderboard_chart(search, scored), *tables], notebook=True),
             Chapter("Validation curves", [*curves[:MOST_CURVES], left_out]),
             Chapter("The best candidate across the folds", validated.fold_blocks(search.best)),
             *validated.evaluation_chapters(final, search.notes, title),
@@ -57,7 +57,7 @@ def _answer(search: Search) -> Notice:
     return Notice(f"Best: {search.best_name}, with {metric} {number(search.best_score, metric)}.", text, "info")
 
 
-def _ranking(search: Search, scored: Any) -> Chart:
+def _leaderboard_chart(search: Search, scored: Any) -> Chart:
     shown, metric = scored.head(MOST_DRAWN), search.metric
     several, points = search.trials["name"].nunique() > 1, []
     for trial in shown.itertuples():

@@ -4,21 +4,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 
-from evalspark._selection import limits
 from evalspark._selection.candidates import Candidate
 from evalspark._selection.fits import EVERYTHING, TEST, TRAIN, Fit, Trainer
-from evalspark._selection.mllib_trainer import MllibTrainer
+from evalspark._selection.folds import FoldRoles
+from evalspark._selection.mllib.trainer import MllibTrainer
 from evalspark._selection.problem import Problem
 from evalspark._selection.progress import Progress
-from evalspark._selection.ranking import Objective
-from evalspark._selection.roles import FoldRoles
-from evalspark._selection.scoring import Score, Scorer
+from evalspark._selection.scoring import Objective, Score, Scorer
 from evalspark._selection.sklearn_trainer import SklearnTrainer
+from evalspark._selection.spark import limits
 from evalspark._selection.trials import Trial, needs_pooling, ranked
 
 
 @dataclass
-class Contest:
+class Experiment:
     """Memory holds one batch of fits and the leaders so far, however many candidates there are."""
 
     problem: Problem

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from evalspark._selection import progress
-from evalspark._selection.ranking import Objective, folds_cannot_score, standard_error
+from evalspark._selection.scoring import Objective
+from evalspark._selection.trials import folds_cannot_score, standard_error
 
 
 def test_the_best_is_chosen_in_the_metrics_direction():

@@ -8,7 +8,7 @@ from pyspark.ml.functions import vector_to_array
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from evalspark._selection import stages
+from evalspark._selection.mllib import stages
 from evalspark._selection.names import ESTIMATE, SCORE
 from evalspark._selection.problem import Problem
 from evalspark._spark.columns import column

@@ -1,4 +1,4 @@
-"""Read a finished contest: one candidate's cross-validation, the leaderboard, or a learning curve."""
+"""Read a finished experiment: one candidate's cross-validation, the leaderboard, or a learning curve."""
 
 import math
 from collections import Counter
@@ -10,14 +10,13 @@ import pandas as pd
 
 from evalspark._core.errors import InputError, counted
 from evalspark._selection.boundary import boundary_of
-from evalspark._selection.contest import Contest
 from evalspark._selection.diagnosis import Diagnosis, FoldScores, diagnose
+from evalspark._selection.experiment import Experiment
 from evalspark._selection.failures import reason_or_raise
 from evalspark._selection.fits import PARTS, TEST, TRAIN
 from evalspark._selection.out_of_fold import OutOfFold
-from evalspark._selection.ranking import Objective
 from evalspark._selection.results import CrossValidation, LearningCurve
-from evalspark._selection.scoring import Score, scores_of
+from evalspark._selection.scoring import Objective, Score, scores_of
 from evalspark._selection.trials import Trial, needs_pooling, ranked
 
 # The share of distinct rows in a bootstrap sample, as Efron rounds it.
@@ -28,7 +27,7 @@ _BIASED_AUC = (
 )
 
 
-def standings(trials: Sequence[Trial], objective: Objective) -> tuple[list[Trial], bool]:
+def rank_trials(trials: Sequence[Trial], objective: Objective) -> tuple[list[Trial], bool]:
     """The trials best first, and whether their scores are pooled. It is an error if none has a score."""
     alive = [trial for trial in trials if trial.error is None]
     pooling = bool(alive) and needs_pooling(alive, objective.metric)
@@ -39,23 +38,23 @@ def standings(trials: Sequence[Trial], objective: Objective) -> tuple[list[Trial
     return order, pooling
 
 
-def shared_fields(contest: Contest, metric: str) -> dict[str, Any]:
+def shared_fields(experiment: Experiment, metric: str) -> dict[str, Any]:
     return {
-        "task": contest.problem.task.name,
+        "task": experiment.problem.task.name,
         "metric": metric,
-        "splitter": contest.folds.description,
-        "rows": contest.problem.rows,
-        "dropped": contest.problem.dropped,
-        "classes": list(contest.problem.target.classes),
+        "splitter": experiment.folds.description,
+        "rows": experiment.problem.rows,
+        "dropped": experiment.problem.dropped,
+        "classes": list(experiment.problem.target.classes),
     }
 
 
-def cross_validation(contest: Contest, trial: Trial, apparent: Mapping[str, Score]) -> CrossValidation:
-    folds, scorer, kind = contest.folds, contest.scorer, trial.score_kind
+def cross_validation(experiment: Experiment, trial: Trial, apparent: Mapping[str, Score]) -> CrossValidation:
+    folds, scorer, kind = experiment.folds, experiment.scorer, trial.score_kind
     lead = scorer.lead(kind).name
     pooling = {metric: needs_pooling([trial], metric) for metric in trial.scores[0, TEST]}
     needs_interval = len(trial.fits) == 1 or pooling[lead] or pooling[scorer.diagnostic(kind).name]
-    out_of_fold = OutOfFold(contest.problem, trial)
+    out_of_fold = OutOfFold(experiment.problem, trial)
     evaluation = scorer.in_full(out_of_fold.for_scoring(), kind, folds.cluster, needs_interval)
     pooled = scores_of(evaluation)
     summary = pd.DataFrame(
@@ -64,25 +63,25 @@ def cross_validation(contest: Contest, trial: Trial, apparent: Mapping[str, Scor
         for part in (TRAIN, TEST)
     )
 
-    notes = [*contest.problem.notes, *folds.notes, *_warnings([trial])]
+    notes = [*experiment.problem.notes, *folds.notes, *_warnings([trial])]
     if pooling[lead]:
         notes.append(f"Single folds cannot give {lead}, so its score comes from all test rows together.")
     if folds.leaves_one_out and any(metric.needs.ranks for metric in scorer.metrics(kind, every_metric=True)):
         notes.append(_BIASED_AUC)
     try:
-        boundary = boundary_of(contest.problem, trial)
+        boundary = boundary_of(experiment.problem, trial)
     except Exception as error:
         boundary, reason = None, reason_or_raise(error)
         notes.append(f"There is no decision boundary, as the model could not predict on a grid: {reason}")
     return CrossValidation(
-        **shared_fields(contest, lead),
+        **shared_fields(experiment, lead),
         folds=pd.DataFrame(trial.fold_rows()),
         notes=notes,
         name=trial.title,
         summary=summary,
         pooled=evaluation,
         bootstrap=_bootstrap_table(summary, apparent) if folds.resamples else None,
-        diagnosis=_diagnosis(contest, trial, pooled),
+        diagnosis=_diagnosis(experiment, trial, pooled),
         boundary=boundary,
         _out_of_fold=out_of_fold,
     )
@@ -96,8 +95,8 @@ def _bootstrap_table(summary: pd.DataFrame, apparent: Mapping[str, Score]) -> pd
     return pd.DataFrame(rows, columns=["metric", "apparent", "out_of_bag", "estimate_632"])
 
 
-def _diagnosis(contest: Contest, trial: Trial, pooled: Mapping[str, Score]) -> Diagnosis:
-    metric = contest.scorer.diagnostic(trial.score_kind)
+def _diagnosis(experiment: Experiment, trial: Trial, pooled: Mapping[str, Score]) -> Diagnosis:
+    metric = experiment.scorer.diagnostic(trial.score_kind)
     name = metric.name
     pooling = name in pooled and needs_pooling([trial], name)
     test = trial.tally(name, TEST, pooled, pooling)
@@ -137,13 +136,13 @@ def _standing(trial: Trial, metric: str, pooling: bool) -> dict[str, Any]:
     }
 
 
-def leaderboard(contest: Contest, order: Sequence[Trial], objective: Objective, pooling: bool) -> pd.DataFrame:
+def leaderboard(experiment: Experiment, order: Sequence[Trial], objective: Objective, pooling: bool) -> pd.DataFrame:
     rows = []
     for trial in order:
         row = {"trial": trial.number, "name": trial.candidate.name, "params": trial.candidate.params}
         row |= _standing(trial, objective.metric, pooling)
         row["status"] = "failed" if trial.error is not None else "undefined" if row["reason"] else "ok"
-        kinds = _diagnosis(contest, trial, trial.pooled).kinds if row["status"] == "ok" else []
+        kinds = _diagnosis(experiment, trial, trial.pooled).kinds if row["status"] == "ok" else []
         rows.append(row | {"diagnosis": ", ".join(kinds)})
     table = pd.DataFrame(rows)
     loss = table["score"].map(objective.loss).where(table["status"] == "ok")
@@ -152,25 +151,25 @@ def leaderboard(contest: Contest, order: Sequence[Trial], objective: Objective, 
     return table
 
 
-def learning_curve(contest: Contest, objective: Objective) -> LearningCurve:
-    _, pooling = standings(contest.trials, objective)
+def learning_curve(experiment: Experiment, objective: Objective) -> LearningCurve:
+    _, pooling = rank_trials(experiment.trials, objective)
     metric, rows, by_fold = objective.metric, [], []
-    for trial in contest.trials:
+    for trial in experiment.trials:
         fraction = {"fraction": trial.candidate.fraction}
         rows.append(fraction | {"train_rows": trial.mean(metric, TRAIN, "rows")} | _standing(trial, metric, pooling))
         by_fold += [fraction | row for row in trial.fold_rows()]
     points = pd.DataFrame(rows)
     scored = points[points["score"].notna()]
-    largest = contest.trials[scored.index[-1]]
+    largest = experiment.trials[scored.index[-1]]
     missing = [f"No score at fraction {row['fraction']:g}. {row['reason']}" for row in rows if row["reason"]]
     return LearningCurve(
-        **shared_fields(contest, metric),
+        **shared_fields(experiment, metric),
         folds=pd.DataFrame(by_fold),
-        notes=[*contest.problem.notes, *contest.folds.notes, *missing, *_warnings(contest.trials)],
+        notes=[*experiment.problem.notes, *experiment.folds.notes, *missing, *_warnings(experiment.trials)],
         name=largest.candidate.name,
         points=points,
         advice=_advice(scored, objective),
-        diagnosis=_diagnosis(contest, largest, largest.pooled),
+        diagnosis=_diagnosis(experiment, largest, largest.pooled),
     )
 
 

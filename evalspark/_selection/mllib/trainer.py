@@ -16,16 +16,16 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from evalspark._kernels.fitting import TESTED
-from evalspark._selection import linear, stages
-from evalspark._selection.assembler import FEATURES, Assembler
 from evalspark._selection.candidates import Candidate
 from evalspark._selection.failures import is_cancel, reason_or_raise
 from evalspark._selection.fits import EVERYTHING, TEST, TRAIN, Fit, collected, group_of
-from evalspark._selection.mllib_model import MllibModel, class_indices
+from evalspark._selection.folds import FoldRoles
+from evalspark._selection.mllib import linear, stages
+from evalspark._selection.mllib.assembler import FEATURES, Assembler
+from evalspark._selection.mllib.model import MllibModel, class_indices
 from evalspark._selection.names import ESTIMATE, FOLD, GROUP, PREFIX, SCORE, unused
 from evalspark._selection.problem import Problem
 from evalspark._selection.progress import Progress
-from evalspark._selection.roles import FoldRoles
 from evalspark._spark.columns import column, is_ml_vector
 
 ROW = f"{PREFIX}_row"

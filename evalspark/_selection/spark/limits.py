@@ -7,8 +7,8 @@ from pyspark.sql import types as T
 
 from evalspark._core.errors import InputError, counted
 from evalspark._selection.candidates import Candidate
+from evalspark._selection.folds import FoldRoles
 from evalspark._selection.problem import Problem, plain_values
-from evalspark._selection.roles import FoldRoles
 from evalspark._spark.columns import column, is_ml_vector
 
 # 80 MB. A task holds several copies (as sent, as pandas, the training rows, the estimator's own) and must stay under

@@ -1,0 +1,1 @@
+"""Training MLlib's estimators. It is imported only when a call has one."""

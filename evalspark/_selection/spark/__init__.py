@@ -1,0 +1,1 @@
+"""Selection on Spark. It is imported only when a call runs there."""
