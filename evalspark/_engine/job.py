@@ -11,12 +11,12 @@ from evalspark._engine.scans import summarise
 from evalspark._kernels.needs import Needs, Request
 from evalspark._kernels.spec import Sizes
 from evalspark._kernels.state.totals import Totals
-from evalspark._metrics.metric import Metric
-from evalspark._metrics.summaries import Summaries
 from evalspark._tasks.catalog import choose_metrics, needs_of
 from evalspark._tasks.columns import as_class
+from evalspark._tasks.metric import Metric
 from evalspark._tasks.options import Options
 from evalspark._tasks.projection import Projection, plan_projection
+from evalspark._tasks.summaries import Summaries
 from evalspark._tasks.validity import require_valid_rows
 
 SIZES = Sizes()

@@ -17,11 +17,11 @@ from evalspark._kernels.reducers.reducer import Reducer
 from evalspark._kernels.spec import Array, Spec
 from evalspark._kernels.spread import CalibrationCentre, Centre, MeanCentre, R2Centre, RatioCentre, RelativeCentre
 from evalspark._kernels.state.sums import Sample
-from evalspark._metrics.evidence import Divisor, Evidence
-from evalspark._metrics.metric import Metric
-from evalspark._metrics.probabilities import LOG_LOSS, log_loss_of_base_rate
-from evalspark._metrics.regression import ABSOLUTE, LABEL, SQUARED
-from evalspark._metrics.summaries import Summaries
+from evalspark._tasks.classification.probabilities import LOG_LOSS, log_loss_of_base_rate
+from evalspark._tasks.evidence import Divisor, Evidence
+from evalspark._tasks.metric import Metric
+from evalspark._tasks.regression.metrics import ABSOLUTE, LABEL, SQUARED
+from evalspark._tasks.summaries import Summaries
 
 CURVE_POINTS = 1000
 _ALL_CURVE_POINTS = 1_000_000

@@ -13,13 +13,12 @@ from evalspark._inference.paired import mcnemar_test, student_test
 from evalspark._inference.quantiles import normal_quantile, two_sided_p
 from evalspark._inference.unseen import unseen_shifts
 from evalspark._inference.variance import Spread
-from evalspark._kernels.losses import Loss
+from evalspark._kernels.losses import PREDICTION, Loss
 from evalspark._kernels.spec import Array
 from evalspark._kernels.spread import Centre, ConstantCentre
-from evalspark._metrics.counts import Quantity
-from evalspark._metrics.evidence import Estimate, Evidence, Summed
-from evalspark._metrics.metric import Metric, name_against_constant
-from evalspark._metrics.regression import PREDICTION
+from evalspark._tasks.counts import Quantity
+from evalspark._tasks.evidence import Estimate, Evidence, Summed
+from evalspark._tasks.metric import Metric, name_against_constant
 
 
 def constant_centres(metrics: list[Metric], models: list[Evidence]) -> dict[str, list[Centre]]:

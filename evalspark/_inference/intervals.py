@@ -17,9 +17,8 @@ from evalspark._kernels.ranks.segments import POSITIVE
 from evalspark._kernels.ranks.statistics import AVERAGE_PRECISION
 from evalspark._kernels.ranks.table import MACRO_AUC
 from evalspark._kernels.spec import Array
-from evalspark._metrics.evidence import Estimate
-from evalspark._metrics.metric import Metric
-from evalspark._metrics.scores import cut_of
+from evalspark._tasks.evidence import Estimate
+from evalspark._tasks.metric import Metric
 
 Ends = tuple[Array, Array]
 
@@ -160,7 +159,7 @@ def _widest_gap(m: Measurement) -> Ends:
     """
     spread, classes = m.spread, m.estimate.support
     inverse_units = [spread.variance(rows) / np.square(rows.value) for rows in classes]
-    cut = cut_of(KS.name, spread.evidence)
+    cut = spread.evidence.cut(KS.name)
     flagged = cut.tp, cut.fp
     rates = [count / rows.value for count, rows in zip(flagged, classes, strict=True)]
     variance_as_one = sum(rate * (1 - rate) * inverse for rate, inverse in zip(rates, inverse_units, strict=True))

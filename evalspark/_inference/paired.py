@@ -7,9 +7,9 @@ from evalspark._inference.quantiles import normal_quantile, student_quantile, tw
 from evalspark._inference.unseen import unseen_shifts
 from evalspark._inference.variance import Spread
 from evalspark._kernels.spec import Array
-from evalspark._metrics.counts import Quantity
-from evalspark._metrics.evidence import Estimate
-from evalspark._metrics.metric import Metric
+from evalspark._tasks.counts import Quantity
+from evalspark._tasks.evidence import Estimate
+from evalspark._tasks.metric import Metric
 
 
 def paired(metric: Metric, mine: tuple[Estimate, Spread], champion: tuple[Estimate, Spread]) -> Bounds:

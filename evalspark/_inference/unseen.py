@@ -11,9 +11,9 @@ import numpy as np
 
 from evalspark._inference.quantiles import normal_quantile
 from evalspark._kernels.spec import Array
-from evalspark._metrics.counts import Quantity
-from evalspark._metrics.evidence import Estimate, Evidence
-from evalspark._metrics.metric import Metric
+from evalspark._tasks.counts import Quantity
+from evalspark._tasks.evidence import Estimate, Evidence
+from evalspark._tasks.metric import Metric
 
 # With more classes, no one of them moves an average much.
 MOST_CLASSES = 10

@@ -8,8 +8,8 @@ from evalspark._inference.unseen import with_unseen_rows
 from evalspark._kernels.losses import Loss
 from evalspark._kernels.spec import Array
 from evalspark._kernels.state.cells import UnitCells, tally
-from evalspark._metrics.counts import Quantity
-from evalspark._metrics.evidence import Divisor, Estimate, Evidence, Summed
+from evalspark._tasks.counts import Quantity
+from evalspark._tasks.evidence import Divisor, Estimate, Evidence, Summed
 
 Influence = Quantity | Summed
 _MOST_SLICES_CORRELATED = 200

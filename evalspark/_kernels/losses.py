@@ -45,6 +45,9 @@ class Loss:
         return values if np.all(defined) else np.where(defined, values, np.nan)
 
 
+PREDICTION = Loss("prediction", lambda rows: rows.prediction)
+
+
 def _are_probabilities(rows: ModelRows) -> Array | bool:
     if rows.score.min() >= 0 and rows.score.max() <= 1:
         return True

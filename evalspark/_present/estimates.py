@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import Any, Literal
 
 from evalspark._core.errors import counted
-from evalspark._metrics.metric import Metric
 from evalspark._present import wording
 from evalspark._present.page import Cell, Notice, Table, Tile, Tone
 from evalspark._present.wording import ends, number, percent, span, title
 from evalspark._results.evaluation import Evaluation
+from evalspark._tasks.metric import Metric
 
 _MOST_HEADLINES = 6
 _RARE = 0.05

@@ -13,11 +13,11 @@ from evalspark._core.bins import has_bins
 from evalspark._core.custom import IDEALS
 from evalspark._core.errors import counted
 from evalspark._core.notes import NoteKind
-from evalspark._metrics.metric import Metric
 from evalspark._present import wording
 from evalspark._present.drawing import BLUE, GREY, RED, Forest
 from evalspark._present.page import Block, Cell, Chart, Table
 from evalspark._results.slices import written
+from evalspark._tasks.metric import Metric
 
 _FEWEST_ROWS = 30
 _OPEN_ROWS, _MOST_ROWS = 12, 400

@@ -15,10 +15,6 @@ from evalspark._inference.intervals import interval
 from evalspark._inference.paired import paired
 from evalspark._inference.variance import Spread
 from evalspark._kernels.spec import Array
-from evalspark._metrics.evidence import Estimate, Evidence
-from evalspark._metrics.metric import Metric
-from evalspark._metrics.scores import cut_of
-from evalspark._metrics.summaries import Summaries
 from evalspark._results.chart_tables import chart_tables
 from evalspark._results.comparison import Comparison
 from evalspark._results.differences import adjusted, winners
@@ -28,7 +24,10 @@ from evalspark._results.slices import Slice, with_slice_names
 from evalspark._results.stored import Header
 from evalspark._results.tables import KIND_COLUMNS, TEST_COLUMNS, Columns, empty, flattened, objects
 from evalspark._tasks.catalog import lookup
+from evalspark._tasks.evidence import Estimate, Evidence
+from evalspark._tasks.metric import Metric
 from evalspark._tasks.options import Options
+from evalspark._tasks.summaries import Summaries
 from evalspark._tasks.validity import dropped_by_cause
 
 
@@ -225,7 +224,7 @@ class Assembly:
 
     def _cuts(self, row: int, scored: _Scored) -> Columns:
         scale = self.found.plan.weight_scale
-        cut, lanes = cut_of(self.metrics[row].name, scored.evidence), self.found.sort.lanes
+        cut, lanes = scored.evidence.cut(self.metrics[row].name), self.found.sort.lanes
         threshold, tp, fp = cut.threshold, cut.tp, cut.fp
         negatives, positives = scored.evidence.of_lanes(lanes.sum(lanes.weight)).T
         counts = {"tp": tp, "fp": fp, "fn": np.maximum(positives - tp, 0), "tn": np.maximum(negatives - fp, 0)}

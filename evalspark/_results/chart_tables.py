@@ -9,9 +9,9 @@ from evalspark._kernels.histograms import Grid
 from evalspark._kernels.losses import CALIBRATION_EDGES
 from evalspark._kernels.ranks.curves import DECILES, upper_hull
 from evalspark._kernels.spec import Array
-from evalspark._metrics.evidence import Evidence
-from evalspark._metrics.probabilities import CALIBRATION_RATIO
 from evalspark._results.tables import Columns, flattened
+from evalspark._tasks.binary.metrics import CALIBRATION_RATIO
+from evalspark._tasks.evidence import Evidence
 
 
 def chart_tables(e: Evidence, spread: Spread | None) -> dict[str, Columns]:

@@ -16,7 +16,6 @@ from evalspark._core.bins import Bins
 from evalspark._core.errors import InputError, listing, suggestion
 from evalspark._core.notes import Note
 from evalspark._kernels.spec import Array
-from evalspark._metrics.metric import Metric
 from evalspark._results import class_tables, curves, stored, tables
 from evalspark._results.curves import OperatingPoint
 from evalspark._results.disparity import disparity, groups_by
@@ -26,6 +25,7 @@ from evalspark._results.stored import Header
 from evalspark._results.tables import DIFFERENCE_COLUMNS, KIND_COLUMNS, METRIC_COLUMNS, Columns
 from evalspark._tasks import task_named
 from evalspark._tasks.catalog import candidates, lookup
+from evalspark._tasks.metric import Metric
 from evalspark._tasks.options import binary_costs
 from evalspark._tasks.task import Task
 

@@ -8,9 +8,9 @@ from evalspark._core.custom import parts_of
 from evalspark._core.errors import counted, listing
 from evalspark._core.notes import Note, NoteKind
 from evalspark._kernels.state.facts import Facts
-from evalspark._metrics.evidence import Evidence
-from evalspark._metrics.summaries import Summaries
+from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.options import Options
+from evalspark._tasks.summaries import Summaries
 from evalspark._tasks.validity import lookalikes
 
 

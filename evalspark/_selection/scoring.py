@@ -16,12 +16,12 @@ from evalspark._core.bins import spelt_slices
 from evalspark._core.custom import DIRECTIONS, IDEALS, Definition, checked_definitions
 from evalspark._core.errors import InputError
 from evalspark._inference.quantiles import normal_quantile
-from evalspark._metrics.metric import Metric
 from evalspark._results.evaluation import Evaluation
 from evalspark._selection.fits import Fit, Trainer, group_of
 from evalspark._selection.names import ESTIMATE, GROUP, SCORE
 from evalspark._selection.problem import Problem
 from evalspark._tasks.catalog import choose_metrics, lookup
+from evalspark._tasks.metric import Metric
 
 CONFIDENCE = 0.95
 # The caller's options that are passed on as they are: to every evaluation, or only to those that a result keeps.

@@ -1,4 +1,4 @@
-"""The kinds of prediction that can be evaluated, each in a module that defines `TASK`."""
+"""The kinds of prediction that can be evaluated, each in a folder whose `task.py` defines `TASK`."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -15,5 +15,5 @@ TASK_NAMES = ("binary", "multiclass", "multilabel", "regression", "ranking")
 def task_named(name: object) -> "Task":
     if not isinstance(name, str) or name not in TASK_NAMES:
         raise InputError(f"task cannot be {name!r}. {suggestion(name, TASK_NAMES)}")
-    task: Task = import_module(f"{__name__}.{name}").TASK
+    task: Task = import_module(f"{__name__}.{name}.task").TASK
     return task

@@ -7,9 +7,9 @@ from functools import reduce
 from evalspark._core.custom import Definition
 from evalspark._core.errors import InputError, suggestion
 from evalspark._kernels.needs import Needs
-from evalspark._metrics.custom import custom_metric
-from evalspark._metrics.metric import Metric
 from evalspark._tasks import TASK_NAMES, task_named
+from evalspark._tasks.custom import custom_metric
+from evalspark._tasks.metric import Metric
 from evalspark._tasks.options import Options
 from evalspark._tasks.other_names import meant_by
 

@@ -10,9 +10,9 @@ from evalspark._core.errors import InputError
 from evalspark._core.notes import Note
 from evalspark._kernels.reducers.reducer import Reducer
 from evalspark._kernels.spec import Model, Sizes, Spec
-from evalspark._metrics.custom import key_of
-from evalspark._tasks.class_order import check_names, label_indexes, names_of_scores
+from evalspark._tasks.classification.class_order import check_names, label_indexes, names_of_scores
 from evalspark._tasks.columns import DataColumn, find_column, like_label
+from evalspark._tasks.custom import key_of
 from evalspark._tasks.options import ModelColumns, Options
 from evalspark._tasks.task import Task
 

@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from evalspark._kernels.reducers.reducer import Reducer
     from evalspark._kernels.spec import Array
     from evalspark._kernels.state.totals import Totals
-    from evalspark._metrics.evidence import Evidence
-    from evalspark._metrics.metric import Family, Metric
     from evalspark._tasks.columns import DataColumn
+    from evalspark._tasks.evidence import Evidence
+    from evalspark._tasks.metric import Family, Metric
     from evalspark._tasks.options import ModelColumns, Options
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import chdtri, ndtri, pdtrc
 
 from evalspark._core.errors import counted, listing
-from evalspark._metrics.stability import psi
+from evalspark._inference.stability import psi
 from evalspark._results.split_check import Finding, Shift
 from evalspark.splits._histograms import Histogram
 from evalspark.splits._overlap import Overlap

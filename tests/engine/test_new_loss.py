@@ -6,8 +6,8 @@ from scipy import special, stats
 
 import evalspark as es
 from evalspark._kernels.losses import Domain, Loss
-from evalspark._metrics.metric import mean_loss
 from evalspark._tasks import task_named
+from evalspark._tasks.metric import mean_loss
 from tests.engine.reference import table
 
 

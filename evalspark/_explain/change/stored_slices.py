@@ -7,8 +7,8 @@ import pandas as pd
 
 from evalspark._explain.change.result import Breakdown, Change, ChangeHeader
 from evalspark._explain.change.steps import Mixture, Waypoints, shared_shares
-from evalspark._metrics.metric import Metric
 from evalspark._results.slices import OVERALL
+from evalspark._tasks.metric import Metric
 
 
 def from_stored_slices(before: pd.DataFrame, after: pd.DataFrame, metric: Metric) -> Change | None:

@@ -21,7 +21,7 @@ from evalspark._inference.variance import Spread
 from evalspark._kernels.attribution import OUTCOMES, WEIGHTS, binary_outcomes
 from evalspark._kernels.spec import Array
 from evalspark._kernels.state.cells import UnitCells
-from evalspark._metrics.counts import Counts, Quantity
+from evalspark._tasks.counts import Counts, Quantity
 
 
 def intervals(steps: Waypoints[LinedUp], changes: dict[str, Array]) -> dict[str, Bounds]:

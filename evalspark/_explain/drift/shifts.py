@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evalspark._explain.drift.result import CATEGORY, TIME, Bin, ColumnDrift
+from evalspark._inference.stability import psi
 from evalspark._kernels.drift import CURRENT, MOST_CATEGORIES, REFERENCE, Decile, RangeGap
 from evalspark._kernels.spec import Array
-from evalspark._metrics.stability import psi
 
 _RARE = 0.001
 # Without a floor, an empty bin's half row would make the same shift larger in a larger table.

@@ -22,10 +22,10 @@ from evalspark._inference.gaps import ROUNDING, LossGap, MeanLoss
 from evalspark._kernels.crossings import SearchPlan, SearchTotals, merge_search, sum_crossings, sum_shortlist
 from evalspark._kernels.spec import CHANGED, Array, Refusal
 from evalspark._kernels.stages import Mail, Stage
-from evalspark._metrics.metric import Metric
 from evalspark._results.assembly import Assembly
 from evalspark._results.remarks import about_null_clusters
 from evalspark._results.slices import name_of_slice
+from evalspark._tasks.metric import Metric
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ import pandas as pd
 
 from evalspark._core.errors import counted
 from evalspark._present import cautions, charts, estimates, wording
-from evalspark._present.charts import classes
 from evalspark._present.estimates import Overview
 from evalspark._present.gaps import GapsShown, largest_gap
 from evalspark._present.page import Block, Cell, Chapter, Notice, Page
@@ -14,6 +13,7 @@ from evalspark._present.slices import Ranking
 from evalspark._present.wording import number, title
 from evalspark._results.disparity import metrics_of, slicings_of
 from evalspark._results.evaluation import Evaluation
+from evalspark._tasks.classification import charts as classes
 
 _SLICE_METRICS = 4
 _SLICINGS_WITH_GAPS, _MOST_GROUPS = 3, 1000

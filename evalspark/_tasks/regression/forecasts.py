@@ -5,14 +5,13 @@ import math
 import numpy as np
 
 from evalspark._core.errors import InputError
-from evalspark._kernels.losses import Domain, Loss
+from evalspark._kernels.losses import PREDICTION, Domain, Loss
 from evalspark._kernels.needs import Needs
 from evalspark._kernels.rows import ModelRows
 from evalspark._kernels.spec import Array
-from evalspark._metrics.baselines import Best
-from evalspark._metrics.evidence import Evidence
-from evalspark._metrics.metric import NUMBER, Family, Metric, mean_loss, ratio_of_sums
-from evalspark._metrics.regression import LABEL, PREDICTION
+from evalspark._tasks.evidence import Evidence
+from evalspark._tasks.metric import NUMBER, Best, Family, Metric, mean_loss, ratio_of_sums
+from evalspark._tasks.regression.metrics import LABEL
 
 _WAPE = Loss("wape", lambda rows: np.abs(rows.error), per=Loss("size of label", lambda rows: np.abs(rows.label)))
 

@@ -8,11 +8,16 @@ import numpy as np
 from evalspark._kernels.ranks.statistics import AUC, AVERAGE_PRECISION, RankStatistic
 from evalspark._kernels.spec import Array
 from evalspark._kernels.spread import Centre
-from evalspark._metrics.baselines import Best
-from evalspark._metrics.classification import FEW_ROWS
-from evalspark._metrics.evidence import Divisor, Estimate, Evidence, Summed
-from evalspark._metrics.scores import noting_inversion, rank_metric, settled_estimate
-from evalspark._metrics.tag_sets import (
+from evalspark._tasks.classification.metrics import (
+    FEW_ROWS,
+    auc_metric,
+    noting_inversion,
+    rank_metric,
+    settled_estimate,
+)
+from evalspark._tasks.evidence import Divisor, Estimate, Evidence, Summed
+from evalspark._tasks.metric import Best
+from evalspark._tasks.multilabel.metrics import (
     NO_LABEL,
     centre_of_sum,
     counting_as_zero,
@@ -76,17 +81,16 @@ def _constant_average_precision(e: Evidence) -> Best:
     return shares.tolist(), np.where(shares.any(axis=1), shares.mean(axis=1), np.nan)
 
 
-_auc = partial(rank_metric, statistic=AUC, interval="delong")
 _average_precision = partial(rank_metric, statistic=AVERAGE_PRECISION)
 
-OF_ALL_TAGS = (
-    _auc(
+OF_ALL_SCORES = (
+    auc_metric(
         "roc_auc_micro",
         "The AUC of all tags' scores pooled, which also rewards knowing which tags are common.",
         partial(_micro, AUC),
         centres=_centres_of_sides,
     ),
-    _auc(
+    auc_metric(
         "roc_auc_macro",
         "The tags' AUC, averaged with every tag counting equally; 0.5 is guessing.",
         _macro_auc,
@@ -108,8 +112,8 @@ OF_ALL_TAGS = (
     ),
 )
 
-OF_EACH_TAG = (
-    _auc(
+OF_EACH_SCORE = (
+    auc_metric(
         "roc_auc",
         "The chance that a row with the tag scores above a row without it.",
         partial(_of_each_tag, AUC),

@@ -11,10 +11,12 @@ from evalspark._kernels.needs import Needs, Request
 from evalspark._kernels.ranks.statistics import AUC
 from evalspark._kernels.reducers.classes import MulticlassReducer
 from evalspark._kernels.state.totals import Totals
-from evalspark._metrics import classification, probabilities, scores
-from evalspark._metrics.evidence import Evidence
-from evalspark._tasks.class_order import require_label_not_indexed
+from evalspark._tasks.classification import probabilities
+from evalspark._tasks.classification.class_order import require_label_not_indexed
+from evalspark._tasks.classification.metrics import ACCURACIES, AGREEMENTS, COST
 from evalspark._tasks.columns import DataColumn
+from evalspark._tasks.evidence import Evidence
+from evalspark._tasks.multiclass.metrics import AVERAGES, CLASS_AUC, OF_ALL_CLASSES, OF_EACH_CLASS, TOP_K
 from evalspark._tasks.options import Options
 from evalspark._tasks.task import Task
 from evalspark._tasks.validity import described_values, lookalikes
@@ -27,16 +29,16 @@ class Multiclass(Task):
     estimate = "score"
     has_classes = scores_each_class = True
     metrics = (
-        *classification.ACCURACIES,
-        *classification.AVERAGES,
-        *scores.OF_ALL_CLASSES,
-        *classification.AGREEMENTS,
+        *ACCURACIES,
+        *AVERAGES,
+        *OF_ALL_CLASSES,
+        *AGREEMENTS,
         *probabilities.metrics(score_for_each_class=True),
-        classification.COST,
-        *classification.OF_EACH_CLASS,
-        scores.CLASS_AUC,
+        COST,
+        *OF_EACH_CLASS,
+        CLASS_AUC,
     )
-    families = (scores.TOP_K,)
+    families = (TOP_K,)
     own_options = ("count",)
     headlines = ("accuracy", "f1_macro", "roc_auc_macro", "log_loss", "cost", "balanced_accuracy", "mcc")
     charts = ("confusion", "class_roc", "calibration")

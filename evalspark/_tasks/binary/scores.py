@@ -1,15 +1,11 @@
-"""Metrics of how well scores put rows, or classes, in order."""
+"""Metrics of how well a score puts the positive rows above the negative ones."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from evalspark._core.errors import InputError
 from evalspark._core.notes import NoteKind
-from evalspark._kernels.losses import Loss
-from evalspark._kernels.needs import Needs
 from evalspark._kernels.ranks.cuts import (
     KS,
     BestAtLimit,
@@ -18,23 +14,18 @@ from evalspark._kernels.ranks.cuts import (
     RecallAtFpr,
     RecallAtPrecision,
 )
-from evalspark._kernels.ranks.statistics import AUC, AVERAGE_PRECISION, Cut, RankStatistic
-from evalspark._kernels.ranks.table import MACRO_AUC, WEIGHTED_AUC
-from evalspark._kernels.rows import ModelRows
-from evalspark._kernels.spec import Array
-from evalspark._metrics.baselines import frequencies, of_ranking
-from evalspark._metrics.classification import FEW_ROWS, both_classes, named, with_small_classes
-from evalspark._metrics.evidence import Estimate, Evidence, Summed
-from evalspark._metrics.metric import NUMBER, Family, Metric, mean_loss
-
-
-def settled_estimate(name: str, e: Evidence) -> Estimate:
-    return Estimate(e.of_lanes(e.found.sort.settled[name].value), Summed(name))
-
-
-def cut_of(name: str, e: Evidence) -> Cut:
-    """The threshold at which a statistic is reached in each slice."""
-    return Cut(*(e.of_lanes(values) for values in vars(e.found.sort.settled[name].cut).values()))
+from evalspark._kernels.ranks.statistics import AUC, AVERAGE_PRECISION, RankStatistic
+from evalspark._tasks.classification.baselines import frequencies, of_ranking
+from evalspark._tasks.classification.metrics import (
+    FEW_ROWS,
+    auc_metric,
+    both_classes,
+    noting_inversion,
+    rank_metric,
+    settled_estimate,
+)
+from evalspark._tasks.evidence import Estimate, Evidence
+from evalspark._tasks.metric import NUMBER, Family, Metric
 
 
 def of_positives(statistic: RankStatistic, e: Evidence) -> Estimate:
@@ -49,10 +40,6 @@ def of_both_classes(statistic: RankStatistic, e: Evidence) -> Estimate:
     return estimate.unless(estimate.support[1].value == 0, "no label is negative")
 
 
-def noting_inversion(auc: Estimate) -> Estimate:
-    return auc.noting(auc.value < 0.5 - 1e-12, "the AUC is under 0.5: the score may be inverted", NoteKind.INVERTED)
-
-
 def roc_auc(e: Evidence) -> Estimate:
     return noting_inversion(of_both_classes(AUC, e))
 
@@ -63,7 +50,7 @@ def gini(e: Evidence) -> Estimate:
 
 
 def _at_limit(estimate: Estimate, statistic: BestAtLimit, e: Evidence) -> Estimate:
-    cut = cut_of(statistic.name, e)
+    cut = e.cut(statistic.name)
     estimate.noting(np.isinf(cut.threshold), "no threshold that finds a positive meets the limit")
     estimate.noting(np.isfinite(cut.threshold), lambda at: f"at threshold {cut.threshold[at]}")
     false_rows = cut.fp / both_classes(e)[1].value * e.counts.label_rows[:, 0]
@@ -72,46 +59,6 @@ def _at_limit(estimate: Estimate, statistic: BestAtLimit, e: Evidence) -> Estima
     return estimate.without_interval(extreme, "the limit is an extreme", NoteKind.NO_METHOD)
 
 
-def class_auc(e: Evidence) -> Estimate:
-    c = e.counts
-    estimate = settled_estimate(AUC.name, e)
-    estimate.support = (c.actual,)
-    rest = c.label_rows.sum(axis=1, keepdims=True) - c.label_rows
-    estimate.unless(c.actual.value == 0, "no label has the class").unless(rest == 0, "every label has the class")
-    return noting_inversion(estimate).without_interval(rest < FEW_ROWS, f"under {FEW_ROWS} rows have another class")
-
-
-def _averaged_auc(name: str, e: Evidence) -> Estimate:
-    return settled_estimate(name, e).unless(
-        (e.counts.actual.value > 0).sum(axis=1) == 1, "all labels are the same class"
-    )
-
-
-def weighted_auc(e: Evidence) -> Estimate:
-    return noting_inversion(_averaged_auc(WEIGHTED_AUC, e))
-
-
-def macro_auc(e: Evidence) -> Estimate:
-    estimate = _averaged_auc(MACRO_AUC, e)
-    unlabelled = e.counts.present & (e.counts.actual.value == 0)
-    estimate.noting(unlabelled.any(axis=1), lambda at: f"leaves out what no label has: {named(e, unlabelled[at])}")
-    return noting_inversion(with_small_classes(estimate, e))
-
-
-def _classes_ahead(rows: ModelRows) -> Array:
-    """How many classes rank above the true one. Among tied scores the later class does, as in scikit-learn."""
-    truth = rows.score[np.arange(len(rows.label)), rows.label][:, None]
-    later = np.arange(rows.score.shape[1]) > rows.label[:, None]
-    return np.asarray(np.count_nonzero((rows.score > truth) | ((rows.score == truth) & later), axis=1))
-
-
-def rank_metric(
-    name: str, explanation: str, formula: Callable[[Evidence], Estimate], statistic: RankStatistic, **traits: Any
-) -> Metric:
-    return Metric(name, explanation, formula, requires="scores", needs=Needs(ranks=(statistic,)), **traits)
-
-
-_auc = partial(rank_metric, statistic=AUC, interval="delong")
 _SHARE_OF_POSITIVES = frequencies(lambda shares: np.where(shares[:, 1] > 0, shares[:, 1], np.nan))
 
 
@@ -173,29 +120,13 @@ def _fraction(name: str, limit: float, *, may_be_zero: bool = True) -> float:
     return limit
 
 
-def _top_k(name: str, number: float) -> Metric:
-    k = int(number)
-    return mean_loss(
-        name,
-        f"Share of rows whose class is among the {k} highest scores.",
-        Loss(f"top_{k}", lambda rows: _classes_ahead(rows) < k),
-        better="higher",
-        interval="wilson",
-        high=1.0,
-        requires="scores",
-        baseline=frequencies(lambda shares: np.sort(shares, axis=1)[:, -k:].sum(axis=1)),
-        fewest_classes=k + 1,
-    )
-
-
 RECALL_AT_FPR = Family(f"recall_at_fpr_{NUMBER}", _recall_at_fpr, "recall_at_fpr_0.01")
 RECALL_AT_PRECISION = Family(f"recall_at_precision_{NUMBER}", _recall_at_precision, "recall_at_precision_0.9")
 PRECISION_AT_RECALL = Family(f"precision_at_recall_{NUMBER}", _precision_at_recall, "precision_at_recall_0.8")
 PRECISION_AT_TOP = Family(f"precision_at_top_{NUMBER}", _precision_at_top, "precision_at_top_0.01")
-TOP_K = Family(r"top_([1-9]\d*)_accuracy", _top_k, "top_2_accuracy")
 
-OF_POSITIVE_CLASS = (
-    _auc(
+OF_SCORES = (
+    auc_metric(
         "roc_auc",
         "The chance that a positive row scores above a negative one; 0.5 is guessing.",
         roc_auc,
@@ -209,7 +140,7 @@ OF_POSITIVE_CLASS = (
         baseline=_SHARE_OF_POSITIVES,
         decided_by="top ranks",
     ),
-    _auc(
+    auc_metric(
         "gini",
         "Twice the AUC minus one: 0 is guessing and 1 is a perfect ranking.",
         gini,
@@ -224,27 +155,4 @@ OF_POSITIVE_CLASS = (
         interval="widest gap",
         baseline=of_ranking(0),
     ),
-)
-
-OF_ALL_CLASSES = (
-    _auc(
-        MACRO_AUC,
-        "Each class's AUC against the rest, averaged with every class counting equally.",
-        macro_auc,
-        baseline=of_ranking(0.5),
-    ),
-    _auc(
-        WEIGHTED_AUC,
-        "Each class's AUC against the rest, averaged by how common each class is.",
-        weighted_auc,
-        baseline=of_ranking(0.5),
-    ),
-    *(_top_k(f"top_{k}_accuracy", k) for k in (2, 3, 5)),
-)
-
-CLASS_AUC = _auc(
-    "roc_auc",
-    "The chance that a row of the class scores above a row of another, on that class's score.",
-    class_auc,
-    per_class=True,
 )

@@ -1,7 +1,6 @@
 """Metrics of how good scores are as probabilities."""
 
 import math
-from functools import partial
 
 import numpy as np
 
@@ -9,10 +8,9 @@ from evalspark._kernels.losses import PROBABILITIES, Loss
 from evalspark._kernels.needs import Needs
 from evalspark._kernels.rows import ModelRows
 from evalspark._kernels.spec import Array
-from evalspark._metrics.baselines import Best, frequencies, of_ranking
-from evalspark._metrics.classification import both_classes
-from evalspark._metrics.evidence import Estimate, Evidence, Summed
-from evalspark._metrics.metric import Metric
+from evalspark._tasks.classification.baselines import frequencies
+from evalspark._tasks.evidence import Estimate, Evidence, Summed
+from evalspark._tasks.metric import Best, Metric
 
 CLIP = 1e-15
 
@@ -73,42 +71,6 @@ def _impurity(shares: Array) -> Array:
 
 def log_loss_of_base_rate(e: Evidence) -> Best:
     return frequencies(_entropy)(e)
-
-
-def normalized_entropy(e: Evidence) -> Estimate:
-    _, entropy = log_loss_of_base_rate(e)
-    loss = e.mean(LOG_LOSS)
-    influence = Summed("normalized_entropy", 1 / (e.scaled_weight * entropy))
-    estimate = Estimate(loss.value / entropy, influence, both_classes(e))
-    estimate.notes = loss.notes
-    return estimate.unless(np.count_nonzero(e.counts.actual.value, axis=1) == 1, "all labels are the same class")
-
-
-def calibration_ratio(e: Evidence) -> Estimate:
-    positives, negatives = both_classes(e)
-    influence = Summed("calibration_ratio", 1 / positives.value)
-    estimate = Estimate(e.found.calibration_ratio(e.model), influence, (positives, negatives))
-    estimate.unless_outside(PROBABILITIES, e.found.calibration(e.model).undefined_rows)
-    return estimate.unless(positives.value == 0, "no label is positive")
-
-
-_ratio = partial(Metric, interval="log", high=math.inf, requires="probabilities")
-
-NORMALIZED_ENTROPY = _ratio(
-    "normalized_entropy",
-    "Log loss over that of always giving the share of positives: under 1, the model adds something.",
-    normalized_entropy,
-    better="lower",
-    needs=Needs(losses=(LOG_LOSS,), normalized_entropy=True),
-    baseline=of_ranking(1),
-)
-CALIBRATION_RATIO = _ratio(
-    "calibration_ratio",
-    "The positives that the scores predict, for each one observed.",
-    calibration_ratio,
-    better="one",
-    needs=Needs(calibration=True, calibration_ratio=True),
-)
 
 
 def metrics(*, score_for_each_class: bool) -> tuple[Metric, ...]:

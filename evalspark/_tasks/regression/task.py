@@ -4,11 +4,11 @@ from typing import Any
 
 from evalspark._kernels.needs import Needs
 from evalspark._kernels.reducers.amounts import RegressionReducer
-from evalspark._metrics import forecasts
-from evalspark._metrics.metric import Metric
-from evalspark._metrics.regression import ABSOLUTE, LABEL, METRICS, SQUARED
 from evalspark._tasks.columns import DataColumn
+from evalspark._tasks.metric import Metric
 from evalspark._tasks.options import Options
+from evalspark._tasks.regression import forecasts
+from evalspark._tasks.regression.metrics import ABSOLUTE, LABEL, METRICS, SQUARED
 from evalspark._tasks.task import Task
 
 

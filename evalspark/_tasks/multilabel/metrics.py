@@ -16,11 +16,10 @@ from evalspark._kernels.losses import Loss
 from evalspark._kernels.spec import Array
 from evalspark._kernels.spread import Centre
 from evalspark._kernels.tag_rows import TagCentre
-from evalspark._metrics.baselines import Best
-from evalspark._metrics.classification import FEW_ROWS
-from evalspark._metrics.counts import Quantity
-from evalspark._metrics.evidence import Divisor, Estimate, Evidence, Summed
-from evalspark._metrics.metric import Metric, mean_loss, name_against_constant
+from evalspark._tasks.classification.metrics import FEW_ROWS
+from evalspark._tasks.counts import Quantity
+from evalspark._tasks.evidence import Divisor, Estimate, Evidence, Summed
+from evalspark._tasks.metric import Best, Metric, mean_loss, name_against_constant
 
 _ROUNDING = 1e-12
 

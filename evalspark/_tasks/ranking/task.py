@@ -13,11 +13,11 @@ from evalspark._kernels.needs import Needs
 from evalspark._kernels.reducers.queries import CandidateReducer, ListReducer
 from evalspark._kernels.reducers.reducer import Reducer
 from evalspark._kernels.spec import Array
-from evalspark._metrics.evidence import Evidence
-from evalspark._metrics.metric import Metric
-from evalspark._metrics.ranking import AT_EACH_CUT, CHART_CUTS, CHART_NEEDS, MAP, MEASURES, MRR, NDCG, QUERY_AUC
 from evalspark._tasks.columns import DataColumn
+from evalspark._tasks.evidence import Evidence
+from evalspark._tasks.metric import Metric
 from evalspark._tasks.options import ModelColumns, Options
+from evalspark._tasks.ranking.metrics import AT_EACH_CUT, CHART_CUTS, CHART_NEEDS, MAP, MEASURES, MRR, NDCG, QUERY_AUC
 from evalspark._tasks.task import Task
 
 _LAYOUTS = (

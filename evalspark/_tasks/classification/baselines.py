@@ -1,18 +1,15 @@
 """The constant prediction that does best on a metric in each slice, and the value that it reaches."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from evalspark._kernels.spec import Array
-from evalspark._metrics.evidence import Evidence
-
-Best = tuple[list[Any], Array]
-BestConstant = Callable[[Evidence], Best]
+from evalspark._tasks.evidence import Evidence
+from evalspark._tasks.metric import Best, BestConstant
 
 
-def _shares(e: Evidence) -> Array:
+def class_shares(e: Evidence) -> Array:
     shares: Array = e.counts.actual.value / e.counts.total.value[:, None]
     return shares
 
@@ -21,7 +18,7 @@ def commonest(value: Callable[[Array, Array], Array]) -> BestConstant:
     """`value` takes the commonest class's share and the number of classes among the labels."""
 
     def best(e: Evidence) -> Best:
-        shares = _shares(e)
+        shares = class_shares(e)
         # Rounding in weighted sums must not decide a tie.
         winners = np.argmax(shares >= shares.max(axis=1, keepdims=True) - 1e-12, axis=1)
         return [e.classes[i] for i in winners], value(shares.max(axis=1), np.count_nonzero(shares, axis=1) * 1.0)
@@ -29,21 +26,11 @@ def commonest(value: Callable[[Array, Array], Array]) -> BestConstant:
     return best
 
 
-def always_positive(value: Callable[[Array], Array]) -> BestConstant:
-    """`value` takes the share of positive labels."""
-    return lambda e: ([e.classes[1]] * len(e.found.rows), value(_shares(e)[:, 1]))
-
-
-def always_negative(e: Evidence) -> Best:
-    """With the share of negative labels as its value."""
-    return [e.classes[0]] * len(e.found.rows), _shares(e)[:, 0]
-
-
 def frequencies(value: Callable[[Array], Array]) -> BestConstant:
     """Scores equal to the classes' shares, which `value` takes. For rank metrics, any constant does as well."""
 
     def best(e: Evidence) -> Best:
-        shares = _shares(e)
+        shares = class_shares(e)
         return (shares[:, 1] if e.has_positive_class else shares).tolist(), value(shares)
 
     return best
@@ -55,6 +42,6 @@ def of_ranking(value: float) -> BestConstant:
 
 def cheapest(e: Evidence) -> Best:
     assert e.costs is not None
-    expected = _shares(e) @ e.costs
+    expected = class_shares(e) @ e.costs
     least = expected.min(axis=1, keepdims=True)
     return [e.classes[i] for i in np.argmax(expected <= least + 1e-12 * np.abs(least), axis=1)], least[:, 0]

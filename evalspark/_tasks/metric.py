@@ -8,14 +8,18 @@ from typing import Any, Literal
 
 from evalspark._kernels.losses import Loss
 from evalspark._kernels.needs import Needs
+from evalspark._kernels.spec import Array
 from evalspark._kernels.spread import Centre
-from evalspark._metrics.baselines import BestConstant
-from evalspark._metrics.evidence import Estimate, Evidence
+from evalspark._tasks.evidence import Estimate, Evidence
 
 Interval = Literal[
     "wilson", "score", "delong", "normal", "log", "log complement", "calibration", "widest gap", "mean of precisions"
 ]
 Requirement = Literal["classes", "ordered classes", "costs", "scores", "probabilities", "amounts", "scale", "quantiles"]
+
+Best = tuple[list[Any], Array]
+"""For each slice, the constant prediction that does best on a metric, and the value that it reaches."""
+BestConstant = Callable[[Evidence], Best]
 
 NUMBER = r"(\d+(?:\.\d+)?(?:e-\d+)?)"
 

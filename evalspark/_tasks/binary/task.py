@@ -9,10 +9,19 @@ from evalspark._kernels.needs import Needs, Request
 from evalspark._kernels.ranks.statistics import AUC
 from evalspark._kernels.reducers.classes import BinaryReducer
 from evalspark._kernels.state.totals import Totals
-from evalspark._metrics import classification, probabilities, scores
-from evalspark._metrics.evidence import Evidence
-from evalspark._tasks.class_order import require_label_not_indexed, require_not_named_after
+from evalspark._tasks.binary import scores
+from evalspark._tasks.binary.metrics import (
+    BINARY_ON_REQUEST,
+    CALIBRATION_RATIO,
+    F_BETA,
+    NORMALIZED_ENTROPY,
+    OF_POSITIVE_CLASS,
+)
+from evalspark._tasks.classification import probabilities
+from evalspark._tasks.classification.class_order import require_label_not_indexed, require_not_named_after
+from evalspark._tasks.classification.metrics import ACCURACIES, AGREEMENTS, COST
 from evalspark._tasks.columns import DataColumn, as_class, like_label
+from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.options import Options
 from evalspark._tasks.task import Task
 from evalspark._tasks.validity import described_values, lookalikes
@@ -23,16 +32,16 @@ class Binary(Task):
     estimate = "score"
     has_classes = has_positive_class = has_threshold = True
     metrics = (
-        *scores.OF_POSITIVE_CLASS,
-        *classification.ACCURACIES,
-        *classification.OF_POSITIVE_CLASS,
-        *classification.AGREEMENTS,
+        *scores.OF_SCORES,
+        *ACCURACIES,
+        *OF_POSITIVE_CLASS,
+        *AGREEMENTS,
         *probabilities.metrics(score_for_each_class=False),
-        classification.COST,
+        COST,
     )
-    on_request = (*classification.BINARY_ON_REQUEST, probabilities.NORMALIZED_ENTROPY, probabilities.CALIBRATION_RATIO)
+    on_request = (*BINARY_ON_REQUEST, NORMALIZED_ENTROPY, CALIBRATION_RATIO)
     families = (
-        classification.F_BETA,
+        F_BETA,
         scores.RECALL_AT_FPR,
         scores.RECALL_AT_PRECISION,
         scores.PRECISION_AT_RECALL,

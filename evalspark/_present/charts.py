@@ -3,11 +3,15 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from evalspark._present.charts import classes, cuts, errors, scores, tags
 from evalspark._present.drawing import Models, champion
 from evalspark._present.page import Block
 from evalspark._results.evaluation import Evaluation
 from evalspark._tasks import task_named
+from evalspark._tasks.binary import charts as scores
+from evalspark._tasks.classification import charts as classes
+from evalspark._tasks.multilabel import charts as tags
+from evalspark._tasks.ranking import charts as cuts
+from evalspark._tasks.regression import charts as errors
 
 
 class _Entry(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 
 from evalspark._core.custom import Definition, direction_of, parts_of
 from evalspark._kernels.losses import Domain, Loss
-from evalspark._metrics.metric import Metric, mean_loss, ratio_of_sums
+from evalspark._tasks.metric import Metric, mean_loss, ratio_of_sums
 
 
 def key_of(metric: str, part: str) -> str:

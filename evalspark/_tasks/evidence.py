@@ -11,10 +11,10 @@ import numpy as np
 
 from evalspark._core.notes import Note, NoteKind
 from evalspark._kernels.losses import Domain, Loss
+from evalspark._kernels.ranks.statistics import Cut
 from evalspark._kernels.spec import Array
-from evalspark._metrics.counts import Counts, Quantity
-from evalspark._metrics.summaries import Summaries
-from evalspark._metrics.tag_counts import TagCounts
+from evalspark._tasks.counts import Counts, Quantity, TagCounts
+from evalspark._tasks.summaries import Summaries
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,10 @@ class Evidence:
     @property
     def scaled_weight(self) -> Array:
         return self.found.weight * self.found.weight_scale
+
+    def cut(self, statistic: str) -> Cut:
+        """The threshold at which a rank statistic is reached in each slice."""
+        return Cut(*map(self.of_lanes, vars(self.found.sort.settled[statistic].cut).values()))
 
     def of_lanes(self, values: Array, *, with_pool: bool = False) -> Array:
         """This model's part of an array with a row for each lane: by slice, and by class if lanes differ in that.

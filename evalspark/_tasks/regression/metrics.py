@@ -5,19 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from evalspark._kernels.losses import Domain, Loss
+from evalspark._kernels.losses import PREDICTION, Domain, Loss
 from evalspark._kernels.needs import LabelMoments, Needs
 from evalspark._kernels.spec import Array
-from evalspark._metrics.baselines import Best
-from evalspark._metrics.evidence import Estimate, Evidence, Summed
-from evalspark._metrics.metric import Metric, mean_loss
+from evalspark._tasks.evidence import Estimate, Evidence, Summed
+from evalspark._tasks.metric import Best, Metric, mean_loss
 
 _NONZERO_LABEL = Domain(lambda rows: rows.label != 0, "a label of zero")
 _ABOVE_MINUS_ONE = Domain(
     lambda rows: (rows.label > -1) & (rows.prediction > -1), "a label or prediction at or below -1"
 )
 
-PREDICTION = Loss("prediction", lambda rows: rows.prediction)
 ERROR = Loss("error", lambda rows: rows.error)
 SQUARED = Loss("squared", lambda rows: np.square(rows.error))
 ABSOLUTE = Loss("absolute", lambda rows: np.abs(rows.error))

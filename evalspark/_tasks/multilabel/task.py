@@ -13,11 +13,12 @@ from evalspark._kernels.needs import Needs, Request
 from evalspark._kernels.reducers.tags import NOT_FLAGS, REPEATS, TagArrayReducer, TagColumnReducer, TagReducer
 from evalspark._kernels.spec import Spec
 from evalspark._kernels.state.totals import Totals
-from evalspark._metrics import tag_scores, tag_sets
-from evalspark._metrics.evidence import Evidence
-from evalspark._tasks.class_order import require_order_of_tags
+from evalspark._tasks.classification.class_order import require_order_of_tags
 from evalspark._tasks.columns import DataColumn
-from evalspark._tasks.multiclass import MAX_CLASS_ROWS
+from evalspark._tasks.evidence import Evidence
+from evalspark._tasks.multiclass.task import MAX_CLASS_ROWS
+from evalspark._tasks.multilabel.metrics import OF_ALL_TAGS, OF_EACH_TAG
+from evalspark._tasks.multilabel.scores import OF_ALL_SCORES, OF_EACH_SCORE
 from evalspark._tasks.options import ModelColumns, Options
 from evalspark._tasks.task import Task
 from evalspark._tasks.validity import lookalikes
@@ -37,7 +38,7 @@ class TagArrays(Task):
     estimate: Literal["score", "prediction"] = "prediction"
     has_tags = has_lists = True
     own_options = ("count",)
-    metrics = (*tag_sets.OF_ALL_TAGS, *tag_scores.OF_ALL_TAGS, *tag_sets.OF_EACH_TAG, *tag_scores.OF_EACH_TAG)
+    metrics = (*OF_ALL_TAGS, *OF_ALL_SCORES, *OF_EACH_TAG, *OF_EACH_SCORE)
     headlines = ("f1_micro", "f1_macro", "roc_auc_macro", "average_precision_macro", "subset_accuracy", "hamming_loss")
     charts = ("tags",)
     chart_needs = Needs()

@@ -1,0 +1,1 @@
+"""Two classes, of which one is positive."""

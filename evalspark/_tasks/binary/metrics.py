@@ -1,0 +1,174 @@
+"""Metrics of the positive class, from confusion counts and from probabilities."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from evalspark._kernels.losses import PROBABILITIES, Loss
+from evalspark._kernels.needs import Needs
+from evalspark._kernels.spec import Array
+from evalspark._tasks.classification.baselines import class_shares, of_ranking
+from evalspark._tasks.classification.metrics import RIGHT, WRONG, both_classes, proportion, share
+from evalspark._tasks.classification.probabilities import LOG_LOSS, log_loss_of_base_rate
+from evalspark._tasks.evidence import Estimate, Evidence, Summed
+from evalspark._tasks.metric import NUMBER, Best, BestConstant, Family, Metric
+
+
+def precision(e: Evidence) -> Estimate:
+    tp, fp, _, _ = e.counts.binary
+    return share(tp, tp + fp, "nothing is predicted positive")
+
+
+def recall(e: Evidence) -> Estimate:
+    tp, _, fn, _ = e.counts.binary
+    return share(tp, tp + fn, "no label is positive")
+
+
+def specificity(e: Evidence) -> Estimate:
+    _, fp, _, tn = e.counts.binary
+    return share(tn, fp + tn, "no label is negative")
+
+
+def fpr(e: Evidence) -> Estimate:
+    _, fp, _, tn = e.counts.binary
+    return share(fp, fp + tn, "no label is negative")
+
+
+def fnr(e: Evidence) -> Estimate:
+    tp, _, fn, _ = e.counts.binary
+    return share(fn, tp + fn, "no label is positive")
+
+
+def npv(e: Evidence) -> Estimate:
+    _, _, fn, tn = e.counts.binary
+    return share(tn, tn + fn, "nothing is predicted negative")
+
+
+def selection_rate(e: Evidence) -> Estimate:
+    tp, fp, _, _ = e.counts.binary
+    return Estimate.of((tp + fp) / e.counts.total)
+
+
+def f_beta(beta: float, e: Evidence) -> Estimate:
+    tp, fp, fn, _ = e.counts.binary
+    hits, involved = tp * (1 + beta**2), tp + fp + fn
+    estimate = Estimate.of(hits / (hits + fn * beta**2 + fp), involved)
+    return estimate.unless(involved.value == 0, "no label or prediction is positive")
+
+
+def normalized_entropy(e: Evidence) -> Estimate:
+    _, entropy = log_loss_of_base_rate(e)
+    loss = e.mean(LOG_LOSS)
+    influence = Summed("normalized_entropy", 1 / (e.scaled_weight * entropy))
+    estimate = Estimate(loss.value / entropy, influence, both_classes(e))
+    estimate.notes = loss.notes
+    return estimate.unless(np.count_nonzero(e.counts.actual.value, axis=1) == 1, "all labels are the same class")
+
+
+def calibration_ratio(e: Evidence) -> Estimate:
+    positives, negatives = both_classes(e)
+    influence = Summed("calibration_ratio", 1 / positives.value)
+    estimate = Estimate(e.found.calibration_ratio(e.model), influence, (positives, negatives))
+    estimate.unless_outside(PROBABILITIES, e.found.calibration(e.model).undefined_rows)
+    return estimate.unless(positives.value == 0, "no label is positive")
+
+
+def always_positive(value: Callable[[Array], Array]) -> BestConstant:
+    """`value` takes the share of positive labels."""
+    return lambda e: ([e.classes[1]] * len(e.found.rows), value(class_shares(e)[:, 1]))
+
+
+def always_negative(e: Evidence) -> Best:
+    """With the share of negative labels as its value."""
+    return [e.classes[0]] * len(e.found.rows), class_shares(e)[:, 0]
+
+
+_CALLED_POSITIVE = Loss("called positive", lambda rows: rows.prediction == 1)
+_POSITIVE = Loss("positive", lambda rows: rows.label == 1)
+_NEGATIVE = Loss("negative", lambda rows: rows.label == 0)
+
+
+def _among(some: Loss, outcome: Loss) -> Loss:
+    return Loss(f"{outcome.name} among {some.name}", lambda rows: outcome.of(rows) * some.of(rows), per=some)
+
+
+def _f_beta(name: str, beta: float) -> Metric:
+    balance = "equally" if beta == 1 else f"with recall counting {beta:g} times as much"
+    baseline = always_positive(lambda p: (1 + beta**2) * p / (beta**2 * p + 1))
+    return Metric(
+        name, f"Precision and recall combined, {balance}.", partial(f_beta, beta), baseline=baseline, decided_by="hits"
+    )
+
+
+F_BETA = Family(f"f{NUMBER}", lambda name, beta: _f_beta(name, beta) if beta > 0 else None, "f3")
+
+OF_POSITIVE_CLASS = (
+    proportion(
+        "precision",
+        "Of the rows predicted positive, the share that are positive.",
+        precision,
+        loss=_among(_CALLED_POSITIVE, RIGHT),
+        baseline=always_positive(lambda p: p),
+    ),
+    proportion(
+        "recall", "Of the positive rows, the share that are predicted positive.", recall, loss=_among(_POSITIVE, RIGHT)
+    ),
+    proportion(
+        "specificity",
+        "Of the negative rows, the share that are predicted negative.",
+        specificity,
+        loss=_among(_NEGATIVE, RIGHT),
+    ),
+    proportion(
+        "fpr",
+        "Of the negative rows, the share that are wrongly predicted positive.",
+        fpr,
+        better="lower",
+        loss=_among(_NEGATIVE, WRONG),
+    ),
+    _f_beta("f1", 1),
+    _f_beta("f2", 2),
+    _f_beta("f0.5", 0.5),
+)
+
+BINARY_ON_REQUEST = (
+    proportion(
+        "fnr",
+        "Of the positive rows, the share that are wrongly predicted negative.",
+        fnr,
+        better="lower",
+        title="FNR",
+        loss=_among(_POSITIVE, WRONG),
+    ),
+    proportion(
+        "npv",
+        "Of the rows predicted negative, the share that are negative.",
+        npv,
+        baseline=always_negative,
+        title="NPV",
+    ),
+    proportion(
+        "selection_rate", "Share of rows predicted positive.", selection_rate, better=None, loss=_CALLED_POSITIVE
+    ),
+)
+
+
+_ratio = partial(Metric, interval="log", high=math.inf, requires="probabilities")
+
+NORMALIZED_ENTROPY = _ratio(
+    "normalized_entropy",
+    "Log loss over that of always giving the share of positives: under 1, the model adds something.",
+    normalized_entropy,
+    better="lower",
+    needs=Needs(losses=(LOG_LOSS,), normalized_entropy=True),
+    baseline=of_ranking(1),
+)
+CALIBRATION_RATIO = _ratio(
+    "calibration_ratio",
+    "The positives that the scores predict, for each one observed.",
+    calibration_ratio,
+    better="one",
+    needs=Needs(calibration=True, calibration_ratio=True),
+)

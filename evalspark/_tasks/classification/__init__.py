@@ -1,0 +1,1 @@
+"""What the tasks with classes share. It is not a task itself."""

@@ -1,0 +1,178 @@
+"""The metrics of hard classes that binary and multiclass tasks share, and the parts that their own are made of."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from evalspark._core.errors import listing
+from evalspark._core.notes import NoteKind
+from evalspark._kernels.losses import Loss
+from evalspark._kernels.needs import Needs
+from evalspark._kernels.ranks.statistics import AUC, RankStatistic
+from evalspark._kernels.spec import Array
+from evalspark._tasks.classification.baselines import cheapest, commonest
+from evalspark._tasks.counts import Quantity
+from evalspark._tasks.evidence import Estimate, Evidence, Summed
+from evalspark._tasks.metric import Metric
+
+FEW_ROWS = 5
+
+
+def share(part: Quantity, whole: Quantity, reason: str) -> Estimate:
+    return Estimate.of(part / whole, whole).unless(whole.value == 0, reason)
+
+
+def both_classes(e: Evidence) -> tuple[Quantity, ...]:
+    """The positive and the negative rows of a binary task."""
+    if not e.has_positive_class:
+        return ()
+    tp, fp, fn, tn = e.counts.binary
+    return tp + fn, fp + tn
+
+
+def accuracy(e: Evidence) -> Estimate:
+    return Estimate.of(e.counts.correct / e.counts.total)
+
+
+def error_rate(e: Evidence) -> Estimate:
+    return Estimate.of(e.counts.wrong / e.counts.total)
+
+
+def balanced_accuracy(e: Evidence) -> Estimate:
+    c = e.counts
+    labelled = c.actual.value > 0
+    estimate = Estimate.of((c.hits / c.actual).or_zero().sum() / labelled.sum(axis=1), *both_classes(e))
+    unlabelled = ~labelled & (c.present | e.has_positive_class)
+    estimate.noting(unlabelled.any(axis=1), lambda at: f"leaves out what no label has: {named(e, unlabelled[at])}")
+    return with_small_classes(estimate, e)
+
+
+def named(e: Evidence, mask: Array) -> str:
+    return f"class{'es' if mask.sum() > 1 else ''} {listing([e.classes[i] for i in np.flatnonzero(mask)], 5)}"
+
+
+def with_small_classes(estimate: Estimate, e: Evidence) -> Estimate:
+    """An unweighted average gives a tiny class a full vote, and its few rows cannot show how noisy that vote is."""
+    labelled = e.counts.label_rows > 0
+    small = (labelled & (e.counts.label_rows < FEW_ROWS)).sum(axis=1)
+    return estimate.without_interval(small * 5 > labelled.sum(axis=1), f"too many classes have under {FEW_ROWS} rows")
+
+
+def _others(weights: Array) -> Array:
+    others: Array = weights.sum(axis=1, keepdims=True) - weights
+    return others
+
+
+def mcc(e: Evidence) -> Estimate:
+    c = e.counts
+    spread = c.bilinear(c.actual, c.actual, _others).sqrt() * c.bilinear(c.predicted, c.predicted, _others).sqrt()
+    estimate = Estimate.of((c.bilinear(c.actual, c.predicted, _others) - c.wrong * c.total) / spread, *both_classes(e))
+    estimate.unless(np.count_nonzero(c.actual.value, axis=1) == 1, "all labels are the same class")
+    return estimate.unless(np.count_nonzero(c.predicted.value, axis=1) == 1, "all predictions are the same class")
+
+
+def kappa(power: int, e: Evidence) -> Estimate:
+    """One minus observed over expected disagreement, where a miss counts as its distance to this power."""
+    c = e.counts
+    observed = c.linear(np.abs(e.positions[c.label] - e.positions[c.prediction]) ** power) if power else c.wrong
+    expected = c.bilinear(c.actual, c.predicted, lambda weights: _distances(weights, e.positions, power))
+    estimate = Estimate.of(1 - observed * c.total / expected, *both_classes(e))
+    return estimate.unless(c.present.sum(axis=1) == 1, "all labels and predictions are the same class")
+
+
+def _distances(weights: Array, positions: Array, power: int) -> Array:
+    """For each class, the sum over all classes of weight times distance to this power, without the square matrix."""
+    if power == 0:
+        return _others(weights)
+    total = weights.sum(axis=1, keepdims=True)
+    centred = positions - positions[weights.argmax(axis=1), None]
+    moment = (weights * centred).sum(axis=1, keepdims=True)
+    if power == 2:
+        result = total * centred**2 - 2 * moment * centred + (weights * centred**2).sum(axis=1, keepdims=True)
+    else:
+        # Classes are in the order of their positions.
+        result = centred * (2 * weights.cumsum(axis=1) - total) + moment - 2 * (weights * centred).cumsum(axis=1)
+    return np.asarray(result)
+
+
+def cost(e: Evidence) -> Estimate:
+    assert e.costs is not None
+    c = e.counts
+    estimate = Estimate.of(c.linear(e.costs[c.label, c.prediction]) / c.total)
+    estimate.bounds = float(e.costs.min()), float(e.costs.max())
+    return estimate
+
+
+def settled_estimate(name: str, e: Evidence) -> Estimate:
+    return Estimate(e.of_lanes(e.found.sort.settled[name].value), Summed(name))
+
+
+def noting_inversion(auc: Estimate) -> Estimate:
+    return auc.noting(auc.value < 0.5 - 1e-12, "the AUC is under 0.5: the score may be inverted", NoteKind.INVERTED)
+
+
+def rank_metric(
+    name: str, explanation: str, formula: Callable[[Evidence], Estimate], statistic: RankStatistic, **traits: Any
+) -> Metric:
+    return Metric(name, explanation, formula, requires="scores", needs=Needs(ranks=(statistic,)), **traits)
+
+
+auc_metric = partial(rank_metric, statistic=AUC, interval="delong")
+proportion = partial(Metric, interval="wilson")
+_agreement = partial(Metric, interval="normal", low=-1.0, baseline=commonest(lambda p, _: p * 0))
+COMMONEST = commonest(lambda p, _: p)
+
+# Some proportions, written as means over rows.
+RIGHT = Loss("right", lambda rows: rows.label == rows.prediction)
+WRONG = Loss("wrong", lambda rows: rows.label != rows.prediction)
+
+
+ACCURACIES = (
+    proportion("accuracy", "Share of rows given the right class.", accuracy, baseline=COMMONEST, loss=RIGHT),
+    proportion(
+        "error_rate",
+        "Share of rows given the wrong class.",
+        error_rate,
+        loss=WRONG,
+        better="lower",
+        baseline=commonest(lambda p, _: 1 - p),
+    ),
+    Metric(
+        "balanced_accuracy",
+        "Recall averaged over the classes, so that a rare class counts as much as a common one.",
+        balanced_accuracy,
+        baseline=commonest(lambda _, classes: 1 / classes),
+    ),
+)
+
+
+AGREEMENTS = (
+    _agreement("mcc", "Correlation between labels and predictions: 0 is guessing and 1 is perfect.", mcc),
+    _agreement("kappa", "Agreement between labels and predictions beyond what chance would give.", partial(kappa, 0)),
+    _agreement(
+        "kappa_linear",
+        "Kappa for ordered classes, where a miss counts by its distance.",
+        partial(kappa, 1),
+        requires="ordered classes",
+    ),
+    _agreement(
+        "kappa_quadratic",
+        "Kappa for ordered classes, where a miss counts by its squared distance.",
+        partial(kappa, 2),
+        requires="ordered classes",
+    ),
+)
+
+COST = Metric(
+    "cost",
+    "Mean cost of a row, under the costs given for each kind of outcome.",
+    cost,
+    better="lower",
+    low=-math.inf,
+    high=math.inf,
+    requires="costs",
+    baseline=cheapest,
+)

@@ -1,0 +1,1 @@
+"""Any number of classes, of which each row has one."""

@@ -1,0 +1,161 @@
+"""Metrics of each class against the rest, and their averages."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from evalspark._kernels.losses import Loss
+from evalspark._kernels.ranks.statistics import AUC
+from evalspark._kernels.ranks.table import MACRO_AUC, WEIGHTED_AUC
+from evalspark._kernels.rows import ModelRows
+from evalspark._kernels.spec import Array
+from evalspark._tasks.classification.baselines import commonest, frequencies, of_ranking
+from evalspark._tasks.classification.metrics import (
+    COMMONEST,
+    FEW_ROWS,
+    accuracy,
+    auc_metric,
+    named,
+    noting_inversion,
+    proportion,
+    settled_estimate,
+    share,
+    with_small_classes,
+)
+from evalspark._tasks.counts import Quantity
+from evalspark._tasks.evidence import Estimate, Evidence
+from evalspark._tasks.metric import BestConstant, Family, Metric, mean_loss
+
+
+def class_precision(e: Evidence) -> Estimate:
+    return share(e.counts.hits, e.counts.predicted, "the class is never predicted")
+
+
+def class_recall(e: Evidence) -> Estimate:
+    return share(e.counts.hits, e.counts.actual, "no label has the class")
+
+
+def class_f1(e: Evidence) -> Estimate:
+    c = e.counts
+    return Estimate.of(c.hits * 2 / (c.actual + c.predicted), c.actual + c.predicted - c.hits)
+
+
+def averaged(per_class: Callable[[Evidence], Estimate], weighted: bool, e: Evidence) -> Estimate:
+    c = e.counts
+    each = per_class(e).influence
+    assert isinstance(each, Quantity)
+    undefined = np.isnan(each.value) & (c.actual.value > 0 if weighted else c.present)
+    if weighted:
+        estimate = Estimate.of((each.or_zero() * c.actual).sum() / c.total)
+    else:
+        estimate = with_small_classes(Estimate.of(each.or_zero().sum() / c.present.sum(axis=1)), e)
+    return estimate.noting(undefined.any(axis=1), lambda at: f"counted as 0 where undefined: {named(e, undefined[at])}")
+
+
+def _averages(
+    name: str, per_class: Callable[[Evidence], Estimate], macro: BestConstant, weighted: BestConstant
+) -> list[Metric]:
+    title = "F1" if name == "f1" else name
+    equally = f"The classes' {title}, averaged with every class counting equally."
+    pooled = f"The {title} of all classes' counts pooled, which equals accuracy."
+    by_size = f"The classes' {title}, averaged by how common each class is."
+    return [
+        Metric(f"{name}_macro", equally, partial(averaged, per_class, False), baseline=macro),
+        proportion(f"{name}_micro", pooled, accuracy, baseline=COMMONEST),
+        Metric(f"{name}_weighted", by_size, partial(averaged, per_class, True), baseline=weighted),
+    ]
+
+
+def class_auc(e: Evidence) -> Estimate:
+    c = e.counts
+    estimate = settled_estimate(AUC.name, e)
+    estimate.support = (c.actual,)
+    rest = c.label_rows.sum(axis=1, keepdims=True) - c.label_rows
+    estimate.unless(c.actual.value == 0, "no label has the class").unless(rest == 0, "every label has the class")
+    return noting_inversion(estimate).without_interval(rest < FEW_ROWS, f"under {FEW_ROWS} rows have another class")
+
+
+def _averaged_auc(name: str, e: Evidence) -> Estimate:
+    return settled_estimate(name, e).unless(
+        (e.counts.actual.value > 0).sum(axis=1) == 1, "all labels are the same class"
+    )
+
+
+def weighted_auc(e: Evidence) -> Estimate:
+    return noting_inversion(_averaged_auc(WEIGHTED_AUC, e))
+
+
+def macro_auc(e: Evidence) -> Estimate:
+    estimate = _averaged_auc(MACRO_AUC, e)
+    unlabelled = e.counts.present & (e.counts.actual.value == 0)
+    estimate.noting(unlabelled.any(axis=1), lambda at: f"leaves out what no label has: {named(e, unlabelled[at])}")
+    return noting_inversion(with_small_classes(estimate, e))
+
+
+def _classes_ahead(rows: ModelRows) -> Array:
+    """How many classes rank above the true one. Among tied scores the later class does, as in scikit-learn."""
+    truth = rows.score[np.arange(len(rows.label)), rows.label][:, None]
+    later = np.arange(rows.score.shape[1]) > rows.label[:, None]
+    return np.asarray(np.count_nonzero((rows.score > truth) | ((rows.score == truth) & later), axis=1))
+
+
+def _top_k(name: str, number: float) -> Metric:
+    k = int(number)
+    return mean_loss(
+        name,
+        f"Share of rows whose class is among the {k} highest scores.",
+        Loss(f"top_{k}", lambda rows: _classes_ahead(rows) < k),
+        better="higher",
+        interval="wilson",
+        high=1.0,
+        requires="scores",
+        baseline=frequencies(lambda shares: np.sort(shares, axis=1)[:, -k:].sum(axis=1)),
+        fewest_classes=k + 1,
+    )
+
+
+AVERAGES = (
+    *_averages("precision", class_precision, commonest(lambda p, classes: p / classes), commonest(lambda p, _: p * p)),
+    *_averages("recall", class_recall, commonest(lambda _, classes: 1 / classes), COMMONEST),
+    *_averages(
+        "f1",
+        class_f1,
+        commonest(lambda p, classes: 2 * p / (1 + p) / classes),
+        commonest(lambda p, _: 2 * p * p / (1 + p)),
+    ),
+)
+
+OF_EACH_CLASS = (
+    proportion(
+        "precision", "Of the rows predicted as the class, the share that have it.", class_precision, per_class=True
+    ),
+    proportion("recall", "Of the rows that have the class, the share predicted as it.", class_recall, per_class=True),
+    Metric("f1", "The class's precision and recall combined, equally.", class_f1, per_class=True, decided_by="hits"),
+)
+
+
+TOP_K = Family(r"top_([1-9]\d*)_accuracy", _top_k, "top_2_accuracy")
+
+OF_ALL_CLASSES = (
+    auc_metric(
+        MACRO_AUC,
+        "Each class's AUC against the rest, averaged with every class counting equally.",
+        macro_auc,
+        baseline=of_ranking(0.5),
+    ),
+    auc_metric(
+        WEIGHTED_AUC,
+        "Each class's AUC against the rest, averaged by how common each class is.",
+        weighted_auc,
+        baseline=of_ranking(0.5),
+    ),
+    *(_top_k(f"top_{k}_accuracy", k) for k in (2, 3, 5)),
+)
+
+CLASS_AUC = auc_metric(
+    "roc_auc",
+    "The chance that a row of the class scores above a row of another, on that class's score.",
+    class_auc,
+    per_class=True,
+)

@@ -1,0 +1,1 @@
+"""Any number of tags, of which each row has some."""

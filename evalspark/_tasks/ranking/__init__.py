@@ -1,0 +1,1 @@
+"""An order of items for each query."""

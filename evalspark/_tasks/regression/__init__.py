@@ -1,0 +1,1 @@
+"""An amount for each row."""
