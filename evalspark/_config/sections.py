@@ -94,7 +94,7 @@ class _OptionsSection(Section):
     def _columns_of_tags(cls, value: object, info: ValidationInfo) -> object:
         """In other tasks these are one column, whose name may hold a comma."""
         if isinstance(value, str) and "," in value and "task" in info.data and task_named(info.data["task"]).has_tags:
-            return split_names([value])
+            return split_names([value.removesuffix(",")])
         return value
 
     @property

@@ -32,7 +32,7 @@ class Coded:
 
 class ChunkColumns:
     def __init__(self, table: pa.Table, spec: Spec) -> None:
-        self._table, self._spec = table, spec
+        self._table, self.spec = table, spec
         self._faults: dict[str, Array] = {}
         self.facts = Facts()
         self.numbers: dict[str, Array] = {}
@@ -64,10 +64,11 @@ class ChunkColumns:
         else:
             values = floats(column)
         self.numbers[name] = values
-        if name in self._spec.whole_scores and (np.abs(values) >= 2**53).any():
+        # Rounding does no harm to a number that only multiplies or divides.
+        if name not in ("weight", "count", "scale") and _is_exact(column.type) and (np.abs(values) >= 2**53).any():
             raise Refusal(
-                f"Score column {self._spec.names[name]!r} has integers past 2^53, which 64-bit floats cannot tell "
-                "apart. Subtract the smallest from them, or cast them to double to accept the ties."
+                f"Column {self.spec.names[name]!r} has integers past 2^53, which 64-bit floats cannot tell apart. "
+                "Subtract one offset from all such columns, or cast them to double to accept the rounding."
             )
         if not np.isfinite(values).all():
             null, by_row = null_mask(column), values.reshape(len(values), -1)
@@ -101,8 +102,8 @@ class ChunkColumns:
 
     def read_classes(self, name: str) -> None:
         codes, distinct = encode(joined(self._table[name]))
-        require_few_classes(len(distinct), f"Column {self._spec.names[name]!r} has")
-        self.coded[name] = Coded(codes, plain_values(distinct, self._spec.names[name]))
+        require_few_classes(len(distinct), f"Column {self.spec.names[name]!r} has")
+        self.coded[name] = Coded(codes, plain_values(distinct, self.spec.names[name]))
         for code, value in enumerate(self.coded[name].values):
             if value is None:
                 self.fault(name, "null", codes == code)
@@ -124,3 +125,10 @@ class ChunkColumns:
         if count := self.rows_where(mask):
             self.facts.invalid.setdefault(name, Counter())[cause] += count
             self._faults[name] = self._faults.get(name, False) | mask
+
+
+def _is_exact(kind: pa.DataType) -> bool:
+    """Whether its numbers, or those in its arrays, can have more digits than a float holds."""
+    if is_array(kind) or pa.types.is_dictionary(kind):
+        return _is_exact(kind.value_type)
+    return kind in (pa.int64(), pa.uint64()) or pa.types.is_decimal(kind)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -9,9 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evalspark._kernels.arrow import encode, floats, null_mask
+from evalspark._kernels.arrow import encode, floats, null_mask, plain_values
 from evalspark._kernels.columns import ChunkColumns
 from evalspark._kernels.spec import Array, Refusal
+from evalspark._kernels.state.facts import ListProfile
+
+# The values that flags and grades take, by their spelling.
+_GRADES = {spelling: grade for grade in range(-2, 11) for spelling in (str(grade), f"{grade}.0")}
 
 
 @dataclass
@@ -46,7 +51,7 @@ class Items:
         return cls(values, lengths)
 
 
-def read_items(columns: ChunkColumns, name: str) -> Items:
+def read_items(columns: ChunkColumns, name: str, *, ranked: bool = False) -> Items:
     """A null array, or a null in one, makes its row invalid. An empty array does not."""
     column = columns.arrow(name)
     items = Items.of(column)
@@ -54,7 +59,39 @@ def read_items(columns: ChunkColumns, name: str) -> Items:
     if items.values.null_count:
         nulls = np.bincount(items.row[null_mask(items.values)], minlength=len(column))
         columns.fault(name, "an array with a null", nulls > 0)
+    if pa.types.is_floating(items.values.type) or pa.types.is_decimal(items.values.type):
+        numbers = floats(items.values.drop_null())
+        if len(fractions := numbers[np.isinf(numbers) | (numbers != np.floor(numbers))]):
+            raise Refusal(
+                f"Column {columns.spec.names[name]!r} holds {fractions[0]:g}, but an item or a tag is text or a whole "
+                "number. If its arrays hold scores, give each tag a column, or each candidate of a ranking a row."
+            )
+    columns.facts.lists[name] = _profile(items, columns.spec.names[name], columns.arrow("label"), ranked)
     return items
+
+
+def _profile(items: Items, column: str, label: pa.Array, ranked: bool) -> ListProfile:
+    lengths = items.lengths[items.lengths > 0]
+    kind = "text" if "string" in str(items.values.type) else "numbers"
+    profile = ListProfile(Counter({kind: len(items.values) - items.values.null_count}), len(lengths))
+    if not profile.types.total():
+        return profile
+    # A look at the first items spares most lists the work of encoding them all.
+    for values in (items.values[:100], items.values):
+        codes, distinct = encode(values)
+        grades = [_GRADES.get(str(each)) for each in plain_values(distinct[:100], column)]
+        if grades.count(None) > distinct.null_count:
+            profile.not_grades = 1
+            return profile
+    starts = np.cumsum(lengths) - lengths
+    for counter, picked in ((profile.values, codes), (profile.first_values, codes[:0] if ranked else codes[starts])):
+        counts = zip(grades, np.bincount(picked).tolist(), strict=False)
+        counter.update({grade: count for grade, count in counts if count and grade is not None})
+    # With a bit for each value, an array's sum differs from its union only if it has a value twice.
+    bits = np.array([(grade is not None) << code for code, grade in enumerate(grades)])[codes]
+    profile.with_repeats = int(np.count_nonzero(np.add.reduceat(bits, starts) != np.bitwise_or.reduceat(bits, starts)))
+    profile.unlike_label = int(np.count_nonzero(items.lengths != Items.of(label).lengths))
+    return profile
 
 
 def pair_keys(columns: Sequence[Items]) -> list[Array]:

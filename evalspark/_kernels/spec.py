@@ -76,8 +76,6 @@ class Spec:
     names: dict[str, str]
     """The user's name for each projected column."""
     sizes: Sizes
-    whole_scores: tuple[str, ...] = ()
-    """Scores that were integers, which a float holds exactly only up to 2^53."""
     label_indexes: dict[str, tuple[Any, ...]] = field(default_factory=dict)
     """Columns that may be the label after a StringIndexer, each with the class that every index stands for."""
     query: tuple[str, ...] = ()

@@ -69,11 +69,6 @@ class DataColumn:
         return replace(DataColumn.of(pa.field(self.name, self.type.value_type)), type_name=self.type_name)
 
     @property
-    def holds_long_integers(self) -> bool:
-        kind = self._element_type
-        return kind in (pa.int64(), pa.uint64()) or (pa.types.is_decimal(kind) and kind.scale <= 0)
-
-    @property
     def value_type(self) -> type:
         """The Python type of its values as classes."""
         if pa.types.is_boolean(self.type):

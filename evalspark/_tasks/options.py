@@ -92,6 +92,9 @@ class Options:
             del record["auc_interval"]
         threshold = next((text for text, value in _INFINITIES.items() if value == model.threshold), model.threshold)
         record.update(score=_one_or_list(model.scores), prediction=_one_or_list(model.predictions), threshold=threshold)
+        if self.task.has_tag_columns:
+            # A list of one column is one tag, whereas a name alone is a column of arrays.
+            record.update(label=list(self.labels), prediction=list(model.predictions) or None)
         record.update(slices=spelt_slices(self.slices, self.bins), cluster=_one_or_list(self.cluster))
         return {name: list(value) if isinstance(value, tuple) else value for name, value in record.items()}
 

@@ -131,12 +131,9 @@ def plan_projection(
     cluster = cluster if options.confidence else ()
     if cluster:
         names_of["cluster"] = ", ".join(column.name for column in cluster)
-    whole = tuple(alias for model in models for alias in model.scores if chosen[alias].holds_long_integers)
     if options.task.has_lists:
         sizes = replace(sizes, chunk_bytes=sizes.chunk_bytes // _WORK_FOR_EACH_ITEM)
-    spec = Spec(
-        models, tuple(slicings.values()), names_of, sizes, whole, by_alias, query, edges=chooser.edges, labels=labels
-    )
+    spec = Spec(models, tuple(slicings.values()), names_of, sizes, by_alias, query, edges=chooser.edges, labels=labels)
     if options.task.has_tags:
         spec = replace(spec, has_tags=True, lists_tags=bool(classes) or options.task.has_tag_columns)
     custom = {
@@ -181,7 +178,7 @@ def _require_readable(column: DataColumn, role: str, reading: Reading) -> None:
         raise InputError(
             f"{described}, but a multiclass score is a Vector, an array of numbers or a list of columns.{hint}"
         )
-    if reading == "lists" and not (column.items and column.items.holds_values):
+    if reading == "lists" and not (column.items and column.items.holds_values and column.items.value_type is not bool):
         raise InputError(
             f"{described}, but must hold arrays of text or numbers. From an array of structs, select one field."
         )
@@ -190,8 +187,10 @@ def _require_readable(column: DataColumn, role: str, reading: Reading) -> None:
 
 
 def _require_comparable(label: DataColumn, prediction: DataColumn) -> None:
+    # Spark gives a type even to arrays that are all empty, so the scan judges arrays by the items that they have.
+    is_typed = label.items is None and prediction.items is None
     label, prediction = label.items or label, prediction.items or prediction
-    if not (label.is_empty or prediction.is_empty) and (label.value_type is str) != (prediction.value_type is str):
+    if is_typed and (label.value_type is str) != (prediction.value_type is str):
         raise InputError(
             f"The label column {label.name!r} has type {label.type_name} but the prediction column "
             f"{prediction.name!r} has type {prediction.type_name}, so they can never be equal. Give both "

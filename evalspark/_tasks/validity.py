@@ -8,7 +8,7 @@ import numpy as np
 
 from evalspark._core.errors import InputError, counted
 from evalspark._kernels.spec import Spec
-from evalspark._kernels.state.facts import Facts
+from evalspark._kernels.state.facts import Facts, ListProfile
 from evalspark._kernels.state.totals import Totals
 
 
@@ -19,6 +19,7 @@ def dropped_by_cause(facts: Facts, spec: Spec) -> dict[str, int]:
 
 
 def require_valid_rows(totals: Totals, spec: Spec, *, drop_invalid: bool) -> None:
+    _require_lists_of_items(totals.facts.lists, spec)
     rows, dropped = (0 if n is None else round(n.sum() / len(spec.slicings)) for n in (totals.rows, totals.dropped))
     causes = "; ".join(f"{cause} in {count:,}" for cause, count in dropped_by_cause(totals.facts, spec).items())
     if not rows and not dropped:
@@ -38,6 +39,35 @@ def require_valid_rows(totals: Totals, spec: Spec, *, drop_invalid: bool) -> Non
         raise InputError(f"Every valid row has a weight of zero in {weight!r}, so there is nothing to evaluate.")
     if not np.isfinite(totals.weight.sum()):
         raise InputError(f"The weights in {weight!r} add up to more than a 64-bit float holds. Scale them down.")
+
+
+def _require_lists_of_items(lists: dict[str, ListProfile], spec: Spec) -> None:
+    aligned = not any(each.not_grades or each.unlike_label for each in lists.values())
+    for name, profile in lists.items():
+        if not profile.not_grades and _holds_grades(profile, aligned):
+            held = "0/1 flags" if profile.values.keys() <= {0, 1} else "grades"
+            raise InputError(
+                f"The arrays in {spec.names[name]!r} hold {held}, and not items or tags. Give each tag a column, or "
+                "each candidate of a ranking a row. If they are items after all, list each once and add 100 to them."
+            )
+        if len(types := profile.types + lists["label"].types) > 1:
+            raise InputError(
+                f"The arrays in {spec.names['label']!r} and {spec.names[name]!r} hold {' and '.join(sorted(types))}, "
+                "so their items can never be equal. Cast both to one type."
+            )
+
+
+def _holds_grades(profile: ListProfile, aligned: bool) -> bool:
+    """Whether small numbers mean something by their position. As sets, [0, 1, 1] and [1, 0, 0] would be equal.
+
+    `aligned` says that the label and the predictions are small numbers, in arrays of one length in each row.
+    """
+    are_flags = profile.values.keys() <= {0, 1}
+    if profile.with_repeats:
+        # A list of items may repeat one now and then, whereas grades do so in many rows.
+        return are_flags or profile.with_repeats > max(1, profile.rows / (20 if aligned else 2))
+    each_has_all = len(profile.values) > 1 and set(profile.values.values()) == {profile.rows}
+    return each_has_all and (len(profile.first_values) > 1 or (are_flags and aligned and bool(profile.first_values)))
 
 
 def described_values(facts: Facts, spec: Spec) -> str:

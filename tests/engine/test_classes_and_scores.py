@@ -150,6 +150,21 @@ def test_integer_scores_are_ranked_exactly_or_refused(kind):
         auc(2**53)
 
 
+@pytest.mark.parametrize("kind", [pa.int64(), pa.uint64(), pa.decimal128(30, 2)], ids=str)
+@pytest.mark.parametrize("large", ["y", "p", "high"])
+def test_amounts_are_not_rounded_on_their_way_to_floats(kind, large):
+    def mae(start):
+        rows = {"y": [1, 2], "p": [2, 3], "high": [4, 5], "w": [2**60] * 2}
+        rows[large] = pa.array([start + each for each in rows[large]]).cast(kind)
+        return es.evaluate(rows, task="regression", label="y", prediction="p", quantiles={0.9: "high"}, weight="w")[
+            "mae"
+        ]
+
+    assert mae(0) == 1
+    with pytest.raises(es.InputError, match=rf"'{large}' has integers past 2\^53"):
+        mae(2**60)
+
+
 def test_a_threshold_that_no_model_uses_is_refused():
     data = {"y": [0, 1], "p": [0.2, 0.4], "a": [0, 1], "b": [1, 1]}
     options = {"task": "binary", "label": "y", "threshold": 0.3, "metrics": ["accuracy"]}

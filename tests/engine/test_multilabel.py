@@ -296,8 +296,15 @@ BY_COLUMN = {"label": ["a", "b"], "prediction": None, "score": ["p_a", "p_b"]}
     [
         ({"y": [[0, 1, 1]], "p": [[1, 0, 0]]}, {"on_invalid": "drop"}, "'y' hold 0/1 flags"),
         ({"y": [[2]], "p": [[0, 0, 1]]}, {}, "'p' hold 0/1 flags"),
+        ({"y": [[0, 1], [1, 0]], "p": [[1, 0], [0, 1]]}, {}, "'y' hold 0/1 flags"),
+        ({"y": [[0, 1]] * 2, "p": [[1, 0]] * 2}, {}, "'y' hold 0/1 flags"),
+        ({"y": [[0], [1]], "p": [[1, 0], [0, 1]]}, {}, "'p' hold 0/1 flags"),
+        ({"y": [["0", "1", "1"]], "p": [["1"]]}, {}, "'y' hold 0/1 flags"),
+        ({"y": [[-1, 1, 1], [1, -1, -1]], "p": [[1, -1, 1]] * 2}, {}, "'y' hold grades"),
+        ({"y": [[1]], "p": [[False, True]]}, {}, "'p' has type list<item: bool>"),
+        ({"y": [["a"], []], "p": [[], [20]]}, {}, "can never be equal"),
         ({"y": [[True, False]], "p": [[False, True]]}, {}, "0/1 column for each tag"),
-        ({"y": [[1]], "p": [[0.2, 0.8]]}, {}, "holds 0.2, but a tag is text or a whole number"),
+        ({"y": [[1]], "p": [[0.2, 0.8]]}, {}, "holds 0.2, but an item or a tag is text or a whole number"),
         ({"y": [["1"]], "p": [[1]]}, {}, "can never be equal"),
         ({"y": ["a|b"], "p": [["a"]]}, {}, "has type string"),
         ({"y": [["a"]], "p": [["c"]]}, {"classes": ["a", "b"]}, "not in classes: 'c'"),
@@ -318,6 +325,31 @@ BY_COLUMN = {"label": ["a", "b"], "prediction": None, "score": ["p_a", "p_b"]}
 def test_bad_input_is_refused_with_its_cause(rows, options, message):
     with pytest.raises(es.InputError, match=message):
         es.evaluate(rows, **ARRAYS | options)
+
+
+def test_the_tags_0_and_1_are_not_taken_for_flags_however_the_rows_are_divided():
+    rows = {"y": [[0, 1], [1, 0]] * 100 + [[0], [1]] * 25, "p": [[0, 1]] * 250}
+    assert local.evaluate(rows, **ARRAYS)["subset_accuracy"] == 0.8
+
+
+@pytest.mark.parametrize("model", [{"prediction": ["flagged"]}, {"score": ["flagged"]}, {"score": "flagged"}])
+def test_a_list_of_one_column_is_one_tag(model):
+    rows = {"spam": [0, 0, 1], "flagged": [1, 1, 1]}
+    result = es.evaluate(rows, task="multilabel", label=["spam"], **model)
+    assert result["jaccard_macro"] == pytest.approx(1 / 3)
+    stored = es.Evaluation.from_json(result.to_json())
+    assert es.evaluate(rows, **stored.options).metrics.equals(result.metrics)
+    assert "spam" in stored.to_html()
+
+
+@pytest.mark.parametrize(("tag", "empty"), [("x", pa.int32()), (7, pa.string())])
+def test_arrays_that_are_all_empty_may_have_any_type(tag, empty):
+    """Spark reads such a column of a Parquet file as array<int>."""
+    rows = {"y": [[tag], []], "p": pa.array([[], []], pa.list_(empty))}
+    assert es.evaluate(rows, **ARRAYS)["subset_accuracy"] == 0.5
+    [found] = es.evaluate(rows, **ARRAYS | {"label": "p", "prediction": "y"}).per_class()["class"]
+    assert str(found) == str(tag)
+    assert es.evaluate(rows, **ARRAYS | {"task": "ranking"})["mrr"] == 0
 
 
 def test_many_tags_take_a_cell_each_and_too_many_are_refused(monkeypatch):

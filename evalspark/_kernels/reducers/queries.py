@@ -154,7 +154,7 @@ class ListReducer(_QueryReducer):
     """For a row per query, with arrays of the relevant items and of the recommended ones."""
 
     def read_outcome(self, columns: ChunkColumns, name: str) -> None:
-        items = read_items(columns, name)
+        items = read_items(columns, name, ranked=name != "label")
         if np.bincount(items.row).max(initial=0) > MAX_QUERY_ROWS:
             raise Refusal(f"A list has more than {MAX_QUERY_ROWS:,} items, which is the limit. Keep only its top.")
         if name != "label":

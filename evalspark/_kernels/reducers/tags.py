@@ -20,9 +20,6 @@ from evalspark._kernels.state.tags import FALSE_ALARM, MISS, TagCells, require_f
 from evalspark._kernels.state.totals import Totals
 from evalspark._kernels.tag_rows import TagPairs, TagRows
 
-# The tallies that show whether a column's arrays hold 0/1 flags. Each is followed by the column's name.
-REPEATS, NOT_FLAGS = "repeated items in", "items other than 0 and 1 in"
-
 
 @dataclass(frozen=True)
 class TagReducer(Reducer):
@@ -69,15 +66,10 @@ class TagArrayReducer(TagReducer):
         items = {name: Items.of(columns.arrow(name), columns.kept) for name in spec.outcomes}
         positions = {name: _positions(own, position_of, spec.names[name]) for name, own in items.items()}
         tags, models = list(position_of), []
-        flags = [position_of[value] for value in (0, 1) if value in position_of]
         for model in spec.models:
             sides = ("label", model.predictions[0])
-            pairs, repeats = _matched(tags, *((items[name].lengths, positions[name]) for name in sides))
-            for name, count in zip(sides, repeats, strict=True):
-                columns.facts.tallies[f"{REPEATS} {name}"] += count
+            pairs = _matched(tags, *((items[name].lengths, positions[name]) for name in sides))
             models.append(TagRows.of(pairs, columns.size, custom_values(columns, model)))
-        for name, own in positions.items():
-            columns.facts.tallies[f"{NOT_FLAGS} {name}"] += len(own) - sum(int(np.sum(own == flag)) for flag in flags)
         return [], list(models)
 
 
@@ -87,17 +79,12 @@ def _positions(items: Items, position_of: dict[Any, int], column: str) -> Array:
         return np.empty(0, np.int32)
     codes, distinct = encode(items.values)
     tags = plain_values(distinct, column)
-    if fractions := [tag for tag in tags if isinstance(tag, float) and not tag.is_integer()]:
-        raise Refusal(
-            f"Column {column!r} holds {fractions[0]}, but a tag is text or a whole number. If its arrays hold scores, "
-            "give label and score as lists with a column for each tag."
-        )
     require_few_tags(len(tags))
     return np.array([position_of.setdefault(tag, len(position_of)) for tag in tags], np.int32)[codes]
 
 
-def _matched(tags: list[Any], *sides: tuple[Array, Array]) -> tuple[TagPairs, list[int]]:
-    """The pairs, and how often each side repeats a tag in a row.
+def _matched(tags: list[Any], *sides: tuple[Array, Array]) -> TagPairs:
+    """A pair for each tag that a row has on either side.
 
     The sides are the label and the prediction, each as the lengths of its arrays and the positions of their items.
     An item's row, tag and side are the bits of one key. Once the keys are sorted, a repeat is two neighbours that are
@@ -110,7 +97,6 @@ def _matched(tags: list[Any], *sides: tuple[Array, Array]) -> tuple[TagPairs, li
     keys = np.concatenate([np.repeat(rows | side, lengths) | tag << 1 for side, (lengths, tag) in enumerate(sides)])
     keys.sort()
     repeats = np.flatnonzero(keys[1:] == keys[:-1])
-    repeats_by_side = np.bincount(keys[repeats] & 1, minlength=2).tolist()
     keys = np.delete(keys, repeats) if len(repeats) else keys
 
     is_hit = (keys[1:] ^ keys[:-1]) == 1
@@ -121,7 +107,7 @@ def _matched(tags: list[Any], *sides: tuple[Array, Array]) -> tuple[TagPairs, li
     first = np.flatnonzero(starts_a_pair)
     keys = keys[first]
     row, tag = (keys >> row_shift).astype(np.intp), (keys & (1 << row_shift) - 1) >> 1
-    return TagPairs(tags, row, tag, outcome[first]), repeats_by_side
+    return TagPairs(tags, row, tag, outcome[first])
 
 
 class TagColumnReducer(TagReducer):

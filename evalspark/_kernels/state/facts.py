@@ -24,6 +24,25 @@ class Checksum(State):
 
 @travels
 @dataclass
+class ListProfile(State):
+    """What a column of arrays holds. It tells lists of items from arrays that have a flag or a grade for each item."""
+
+    types: Counter[str]
+    """The number of items that are "text", and that are "numbers"."""
+    rows: int
+    """The arrays that are not empty. The fields after `not_grades` count only if that is 0."""
+    not_grades: int = 0
+    """The chunks in which some item is not a small whole number."""
+    values: Counter[int] = field(default_factory=Counter)
+    first_values: Counter[int] = field(default_factory=Counter)
+    """The values that the arrays start with, in a column whose order should mean nothing."""
+    with_repeats: int = 0
+    unlike_label: int = 0
+    """The arrays whose length differs from the label's."""
+
+
+@travels
+@dataclass
 class Facts(State):
     """The counts are of rows."""
 
@@ -34,6 +53,8 @@ class Facts(State):
     """By column: every value in a binary task, and in a multiclass one those that are not among its classes."""
     widths: dict[str, Counter[int]] = field(default_factory=dict)
     """By score column, for scores that have a number for each class."""
+    lists: dict[str, ListProfile] = field(default_factory=dict)
+    """By column, for labels and predictions that are arrays of items."""
     not_probabilities: Counter[int] = field(default_factory=Counter)
     """By model."""
     unlike_label: Counter[str] = field(default_factory=Counter)

@@ -10,8 +10,7 @@ from evalspark._core.errors import InputError, counted, listing
 from evalspark._core.names import name_key
 from evalspark._core.notes import Note, NoteKind
 from evalspark._kernels.needs import Needs, Request
-from evalspark._kernels.reducers.tags import NOT_FLAGS, REPEATS, TagArrayReducer, TagColumnReducer, TagReducer
-from evalspark._kernels.spec import Spec
+from evalspark._kernels.reducers.tags import TagArrayReducer, TagColumnReducer, TagReducer
 from evalspark._kernels.state.totals import Totals
 from evalspark._tasks.classification.class_order import require_order_of_tags
 from evalspark._tasks.columns import DataColumn
@@ -46,7 +45,10 @@ class TagArrays(Task):
 
     def form(self, options: Mapping[str, Any]) -> Task:
         label = options.get("label")
-        return _COLUMNS if isinstance(label, Sized) and not isinstance(label, str) and len(label) > 1 else TASK
+        columns = len(label) if isinstance(label, Sized) and not isinstance(label, str) else 0
+        # One label column in a list is one tag, unless the prediction is named in the way of arrays.
+        is_one_tag = columns == 1 and not isinstance(options.get("prediction"), str)
+        return _COLUMNS if columns > 1 or is_one_tag else TASK
 
     def check_model(self, model: ModelColumns) -> None:
         if model.scores or len(model.predictions) != 1:
@@ -71,7 +73,6 @@ class TagArrays(Task):
 
     def classes(self, totals: Totals, request: Request, options: Options) -> dict[Any, Any]:
         assert isinstance(request.reducer, TagReducer)
-        _require_no_flags(totals.facts.tallies, request.spec)
         tags, listed = totals.classes, request.reducer.tags
         if listed and (unknown := set(tags) - set(listed)):
             raise InputError(
@@ -128,13 +129,6 @@ def _require_one_for_each(tags: Sequence[str], role: str, names: Sequence[str]) 
         raise InputError(f"{role} lists {twice[0]!r} twice. Give each tag a column of its own.")
     if len(names) != len(tags):
         raise InputError(f"label lists {len(tags)} columns, but {role} has {counted(len(names), 'column')}. {_LAYOUTS}")
-
-
-def _require_no_flags(tallies: Mapping[str, int], spec: Spec) -> None:
-    """Read as sets of tags, the flags [0, 1, 1] and [1, 0, 0] would be equal."""
-    for name in spec.outcomes:
-        if tallies[f"{REPEATS} {name}"] and not tallies[f"{NOT_FLAGS} {name}"]:
-            raise InputError(f"The arrays in {spec.names[name]!r} hold 0/1 flags, and not tags. {_LAYOUTS}")
 
 
 def _require_few_cells(totals: Totals, *, with_intervals: bool) -> None:
