@@ -9,6 +9,8 @@ from pydantic import Field, StrictBool, model_validator
 from evalspark._core.names import name_key
 from evalspark._core.section import OneOrMore, Section
 
+_ROLES = ("others", "keys", "categories", "groups", "join_keys", "times", "classes", "numbers", "lists")
+
 
 @dataclass(frozen=True)
 class Uses:
@@ -38,47 +40,38 @@ class Uses:
     """Those of the groups that the job bins if they are numbers. They are numbers where nothing is lost by it."""
     ranked: tuple[str, ...] = ()
     """Those of the lists whose order matters."""
+    categories: tuple[str, ...] = ()
+    """Hold names whose shares are compared with another input's. They stay text unless all are whole numbers."""
+    compares: bool = False
+    """The job may compare any column's values, as drift and custom SQL do, so 2.5 and 2.50 must stay apart."""
 
     def __or__(self, more: "Uses") -> "Uses":
-        return Uses(
-            self.numbers + more.numbers,
-            self.classes + more.classes,
-            self.times + more.times,
-            self.others + more.others,
-            self.groups + more.groups,
-            self.keys + more.keys,
-            self.join_keys + more.join_keys,
-            self.lists + more.lists,
-            self.only and more.only,
-            self.copies or more.copies,
-            self.binnable + more.binnable,
-            self.ranked + more.ranked,
-        )
+        both = {name: own + vars(more)[name] for name, own in vars(self).items() if isinstance(own, tuple)}
+        copies, compares = self.copies or more.copies, self.compares or more.compares
+        return replace(self, **both, only=self.only and more.only, copies=copies, compares=compares)
 
     def binning_all_but(self, categories: list[str]) -> "Uses":
         kept = set(map(name_key, categories))
         return replace(self, binnable=tuple(name for name in self.groups if name_key(name) not in kept))
 
     def roles(self) -> dict[str, str]:
-        """The role of each column, by its `name_key`. Of a column's several roles, the later one here decides."""
-        order = ("others", "keys", "groups", "join_keys", "times", "classes", "numbers", "lists")
-        return {name_key(name): role for role in order for name in getattr(self, role)}
+        """The role of each column, by its `name_key`. Of several roles, the later one in `_ROLES` decides."""
+        return {name_key(name): role for role in _ROLES for name in getattr(self, role)}
 
     def narrowed(self, columns: Sequence[str]) -> "Uses":
         """For a job that reads these columns alone, in the roles that they have here."""
         kept = set(map(name_key, columns))
         roles: dict[str, Any] = {
-            role: tuple(name for name in getattr(self, role) if name_key(name) in kept)
-            for role in self.roles().values()
+            role: tuple(name for name in getattr(self, role) if name_key(name) in kept) for role in _ROLES
         }
-        return Uses(**roles, only=True, binnable=self.binnable)
+        return replace(self, **roles, only=True)
 
     def needs(self, column: str) -> bool:
         return not self.only or name_key(column) in map(name_key, self.names())
 
     def names(self) -> tuple[str, ...]:
         typed = self.numbers + self.classes + self.lists + self.times
-        return typed + self.others + self.groups + self.keys + self.join_keys
+        return typed + self.others + self.groups + self.keys + self.categories + self.join_keys
 
 
 class InputConfig(Section):

@@ -79,7 +79,7 @@ class Watchlist:
     def uses(self) -> Uses:
         # A nightly job may slice by a watched column too, which alone would leave its numbers as text.
         measured = tuple(name for name in self.columns if name not in self.categories)
-        return Uses(others=self.columns, keys=self.categories, only=True, binnable=measured)
+        return Uses(others=self.columns, categories=self.categories, only=True, binnable=measured, compares=True)
 
 
 def plan_drift(current: object, reference: object, watched: Watchlist, engine: str) -> DriftJob:

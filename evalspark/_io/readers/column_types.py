@@ -58,7 +58,7 @@ class Typing:
             return Conversion() if kind is None else Conversion(is_json=True, type=kind)
         if census.json_types == {"boolean"}:
             return Conversion(type=pa.bool_())
-        if not column.is_csv and not column.is_json_number and column.role in (None, "others", "keys", "join_keys"):
+        if not (column.is_csv or column.is_json_number or column.role in ("numbers", "classes", "times", "groups")):
             return Conversion()
         absent = NOTHING if self._has_missing_words(column) else {kinds.BLANK}
         if column.role == "classes" and census.count(absent) == census.counts.total():

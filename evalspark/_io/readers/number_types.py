@@ -68,7 +68,7 @@ def as_number(column: TextColumn, plain: Conversion) -> Conversion | None:
 def _lossless(column: TextColumn, plain: Conversion) -> Conversion | None:
     """A conversion by which no two spellings merge and no digit is dropped, if there is one."""
     habits, double = column.habits(plain.decimal_mark), replace(plain, type=pa.float64())
-    if column.role == "join_keys" or "code" in habits or column.census.count({kinds.DIGITS}):
+    if column.role in ("join_keys", "categories") or "code" in habits or column.census.count({kinds.DIGITS}):
         return None
     if column.role == "groups" and not column.is_json_number:
         # A slice's value is a name. It is respelt only so that a file with decimal commas has the same slices.

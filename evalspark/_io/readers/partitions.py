@@ -38,7 +38,7 @@ def typed_partitions(files: Sequence[str], names: Sequence[str], source: InputCo
             texts = _as_role_needs(name, role, texts, source)
         is_feature = role == "others" or (role is None and not uses.only and not uses.copies)
         values, hashed_as = _as_written(texts, is_feature=is_feature)
-        if role == "join_keys" and pa.types.is_floating(values.type):
+        if role in ("join_keys", "categories") and pa.types.is_floating(values.type):
             values = pa.array(texts)
         fields.append(hashed_field(name, values.type, hashed_as))
         columns.append(values.to_pylist())

@@ -24,7 +24,7 @@ class TextColumn:
     @property
     def keeps_spelling(self) -> bool:
         """Whether it must read back as written, rather than become what its role needs."""
-        return self.role in ("keys", "join_keys", "groups") or (self.is_copied and self.role is None)
+        return self.role in ("keys", "categories", "join_keys", "groups") or (self.is_copied and self.role is None)
 
     @property
     def is_json_number(self) -> bool:
