@@ -6,6 +6,7 @@ The names below, `evalspark.splits` and `evalspark.ml` are public. Everything th
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from evalspark._core import old_pickles as _old_pickles
 from evalspark._core.errors import InputError
 from evalspark._core.errors import pyspark_required as _pyspark_required
 from evalspark._version import __version__
@@ -14,6 +15,7 @@ if _TYPE_CHECKING:
     from evalspark import ml, splits
     from evalspark._api import compare, evaluate
     from evalspark._backends.naive_scale import naive_scale
+    from evalspark._cli.main import main
     from evalspark._core.bins import bins
     from evalspark._explain.change.api import explain_change
     from evalspark._explain.change.result import Change
@@ -53,6 +55,7 @@ __all__ = [
     "explain_change",
     "find_slices",
     "learning_curve",
+    "main",
     "ml",
     "naive_scale",
     "read_history",
@@ -86,7 +89,10 @@ _HOMES = {
     "run_nightly": "_nightly.run",
     "NightlyRun": "_nightly.outcome",
     "read_history": "_nightly.history",
+    "main": "_cli.main",
 }
+
+_old_pickles.install()
 
 
 def __getattr__(name: str) -> object:

@@ -26,10 +26,6 @@ class Symptom:
     message: str
 
 
-# The name under which older results were pickled.
-Finding = Symptom
-
-
 @dataclass(frozen=True, repr=False)
 class Diagnosis:
     """What the train and test scores say about a model. `"overfitting" in diagnosis` tests for a finding.

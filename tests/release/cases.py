@@ -57,6 +57,21 @@ def predictions(rows=6000):
     return frame
 
 
+@cache
+def recommendations(rows=6000):
+    """The predictions, with what ranking, tags and quantiles need."""
+    frame = predictions(rows).copy()
+    for name in ANIMALS:
+        frame[name] = ((frame["animal"] == name) | (frame[f"old_{name}"] > 0.6)).astype("int64")
+    return frame.assign(
+        query=frame["user"] // 4,
+        region=np.where(frame["user"] // 4 % 2 == 0, "north", "south"),
+        grade=frame["churned"] * (1 + frame["id"] % 3),
+        low=frame["new_amount"] * 0.7,
+        high=frame["new_amount"] * 1.3,
+    )
+
+
 BINARY = {"task": "binary", "label": "churned"}
 MULTICLASS = {"task": "multiclass", "label": "animal", "classes": ANIMALS}
 REGRESSION = {"task": "regression", "label": "amount"}
@@ -96,6 +111,23 @@ CALLS = {
     },
     "evaluate custom SQL": ONE_MODEL["regression"]
     | {"metrics": ["mae"], "custom": {"over": "int({prediction} > {label})"}, "confidence": 0.95},
+}
+
+RANKING = {"task": "ranking", "query": "query", "label": "grade"}
+MULTILABEL = {"task": "multilabel", "label": ANIMALS}
+_BINS = [{"bins": "amount", "edges": [6, 9]}, ["country", {"bins": "w", "quantiles": 2}]]
+# These take `recommendations()`, and options that the first release lacked.
+CALLS_SINCE_0_2 = {
+    "binned": ONE_MODEL["binary"] | _INTERVALS | {"slices": _BINS, "metrics": ["roc_auc", "f1"], "cluster": "user"},
+    "ranking": RANKING | _INTERVALS | {"score": "new", "slices": ["region"]},
+    "multilabel": MULTILABEL | _INTERVALS | {"score": ANIMAL_SCORES["new"], "weight": "w"},
+    "quantiles": ONE_MODEL["regression"] | _INTERVALS | {"quantiles": {0.1: "low", 0.9: "high"}, "scale": "w"},
+    "ranking_comparison": RANKING | {"models": ["old", "new"], "gain": "exponential", "metrics": ["ndcg_at_3", "mrr"]},
+    "multilabel_comparison": MULTILABEL | {"models": ANIMAL_SCORES, "metrics": ["f1_micro"], "charts": False},
+}
+CUSTOM = {
+    "over": "int({prediction} > {label})",
+    "excess": {"mean": "greatest({prediction} - {label}, 0)", "better": "lower"},
 }
 
 
@@ -178,5 +210,31 @@ NIGHTLY_CONFIG = {
     ],
     "output": {"history": "history"},
 }
+
+# On the last night the scores are much worse, so a gate fails against history and the run explains why.
+MONITORED_CONFIG = {
+    "name": "monitored",
+    "input": "monitored.parquet",
+    "window": {"time": "day", "length": "10d", "timezone": "Europe/Berlin"},
+    "evaluate": ONE_MODEL["binary"]
+    | {"metrics": ["roc_auc", "brier"], "slices": ["country", {"bins": "amount", "quantiles": 2}]},
+    "drift": {"columns": ["new", "country"], "reference": "10d"},
+    "gates": [
+        {"metric": "brier", "against": "history", "max_regression": "5%", "slices": "all"},
+        {"metric": "roc_auc", "against": NIGHTS[0], "max_regression": 0.02, "min": 0.1},
+        {"metric": "recall", "ratio_to": "largest", "min": 0.5, "slices": ["country"]},
+        {"metric": "psi", "column": "all", "max": 0.05, "severity": "warn"},
+    ],
+    "output": {"history": "history"},
+}
+UNLABELLED_NIGHT = "2026-02-19"
+
+
+def monitored():
+    rows = predictions()[["day", "country", "amount", "churned", "new"]]
+    late = rows["day"] > dt.date(2026, 1, 30)
+    labels = rows["churned"].astype("Int64").where(rows["day"] <= dt.date(2026, 2, 9))
+    return rows.assign(new=rows["new"].where(~late, (1 - rows["new"]) ** 2), churned=labels)
+
 
 EVALUATOR = {"task": "binary", "metric": "cost", "label": "churned", "score": "new", "costs": {"fp": 1, "fn": 5}}

@@ -11,14 +11,28 @@ import typing
 from functools import reduce
 from types import FunctionType, MethodType
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
 import evalspark as es
-from evalspark._pipeline.cli import main
+from evalspark._cli.commands import drift, slices, split, tune
+from evalspark._cli.evaluation_job import JobConfig
+from evalspark._cli.explain_job import ExplainConfig
+from evalspark._cli.main import main
+from evalspark._nightly.config import NightlyConfig
 from tests.release import cases
 
-COMMANDS = ["evaluate", "compare", "split", "tune", "nightly", "history"]
+COMMANDS = ["evaluate", "compare", "split", "tune", "nightly", "history", "disparity", "drift", "explain", "slices"]
+CONFIGS = {
+    "evaluate": JobConfig,
+    "split": split.SplitConfig,
+    "tune": tune.TuneConfig,
+    "nightly": NightlyConfig,
+    "drift": drift.DriftJobConfig,
+    "explain": ExplainConfig,
+    "slices": slices.SliceSearchConfig,
+}
 _ROW_KEYS = ["model", "slice", "class", "metric"]
 
 
@@ -32,6 +46,8 @@ def plain(value):
         return [plain(item) for item in value]
     if pd.isna(value):
         return None
+    if isinstance(value, np.generic):
+        return plain(value.item())
     if isinstance(value, float):
         return float(f"{value:.12g}")
     return value if isinstance(value, str | int) else str(value)
@@ -127,7 +143,9 @@ def _details(result):
         names = overall.loc[overall["class"].isna(), "metric"]
         seen["constants"] = {name: result.baseline(name).constant for name in names}
     if result.classes:
-        seen |= {"confusion_matrix": result.confusion_matrix(), "per_class": result.per_class()}
+        seen["per_class"] = result.per_class()
+    if result.task in ("binary", "multiclass"):
+        seen["confusion_matrix"] = result.confusion_matrix()
     if "cost" in result.curves:
         seen["cost_curve_area"] = result.cost_curve_area()
         seen["thresholds"] = {name: dataclasses.asdict(result.best_threshold(name)) for name in ("f1", "youden")}
@@ -162,15 +180,30 @@ def picked_rows(splitter, data):
 def contents(result):
     """The tables and figures of a result that its `to_dict` does not hold."""
     if isinstance(result, es.NightlyRun):
-        return plain({"checks": result.checks, "metrics": result.result.metrics})
+        return plain({"checks": result.checks, "metrics": result.result and result.result.metrics})
     if isinstance(result, es.Search):
-        return plain({"curve": result.validation_curve("C"), "coefficients": result.best_model.coef_.tolist()})
+        coefficients = result.best_model.coef_.tolist() if result.holdout else None
+        return plain({"curve": result.validation_curve(result.varied()[0][1]), "coefficients": coefficients})
     if isinstance(result, es.CrossValidation):
-        return plain({"overview": result.overview(), "boundary": float(result.boundary.predicted.sum())})
+        boundary = result.boundary and float(result.boundary.predicted.sum())
+        return plain({"overview": result.overview(), "boundary": boundary})
     if isinstance(result, es.Evaluation):
         sums = {name: result.curve(name).select_dtypes("number").sum().to_dict() for name in result.curves}
         return plain({"curves": sums, "last slice": result.slice(result.slices[-1]).rows})
     return {}
+
+
+def public_tables(result):
+    """Every table that a result has as an attribute, and those that its methods work out."""
+    attributes = [name for name, arguments in members(result).items() if arguments is None and name != "predictions"]
+    found = {name: getattr(result, name) for name in attributes if name != "best_model"}
+    if isinstance(result, es.Evaluation) and "country" in result.options["slices"]:
+        found["disparity"] = result.disparity("country")
+    if isinstance(result, es.Evaluation) and result.classes:
+        found["per_class"] = result.per_class()
+    if isinstance(result, es.Drift | es.SplitCheck):
+        found["distribution"] = result.distribution("country")
+    return plain({name: table for name, table in found.items() if isinstance(table, pd.DataFrame)})
 
 
 def history(path):

@@ -5,26 +5,53 @@ import json
 import math
 import pickle
 import warnings
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 RECORDED = Path(__file__).parent / "recorded"
 
 
-@cache
-def recorded(name):
-    return json.loads((RECORDED / f"{name}.json").read_text())
+@dataclass(frozen=True)
+class Release:
+    """One release's recording."""
+
+    version: str
+
+    @property
+    def folder(self):
+        return RECORDED if self.version == "0.1.0" else RECORDED / self.version
+
+    @property
+    def results(self):
+        """The names of the results that it stored, each as JSON and as a pickle."""
+        return sorted({path.name.removesuffix(".pickle.gz") for path in self.folder.glob("*.pickle.gz")} - {"parts"})
+
+    def read(self, name):
+        plain = self.folder / name
+        return plain.read_bytes() if plain.exists() else gzip.decompress((self.folder / f"{name}.gz").read_bytes())
+
+    def text(self, name):
+        return self.read(f"{name}.json").decode()
+
+    @cache  # noqa: B019 (releases last as long as the process)
+    def recorded(self, name):
+        return json.loads(self.text(name))
+
+    def unpickled(self, name):
+        with warnings.catch_warnings():
+            # scikit-learn warns about a model from another version of itself.
+            warnings.filterwarnings("ignore", "Trying to unpickle estimator")
+            return pickle.loads(self.read(f"{name}.pickle"))
+
+    def __str__(self):
+        return self.version
 
 
-def stored_text(name):
-    return gzip.decompress((RECORDED / f"{name}.json.gz").read_bytes()).decode()
-
-
-def unpickled(name):
-    with warnings.catch_warnings():
-        # scikit-learn warns about a model from another version of itself.
-        warnings.filterwarnings("ignore", "Trying to unpickle estimator")
-        return pickle.loads(gzip.decompress((RECORDED / f"{name}.pickle.gz").read_bytes()))
+RELEASES = [Release("0.1.0"), Release("0.2.0")]
+STORED_RESULTS = [(release, name) for release in RELEASES for name in release.results]
+# Other tests take their samples from the first release.
+recorded, unpickled = RELEASES[0].recorded, RELEASES[0].unpickled
 
 
 def departures(released, today, ignoring=(), path=""):

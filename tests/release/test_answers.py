@@ -3,7 +3,7 @@
 import pytest
 
 from tests.release import cases, observe
-from tests.release.recording import departures, recorded
+from tests.release.recording import Release, departures, recorded
 
 ON_SPARK = [name for name in cases.CALLS if "everything" in name or "SQL" in name]
 
@@ -32,6 +32,12 @@ def test_answers_in_process(name):
 @pytest.mark.parametrize("name", ["evaluate with defaults", "evaluate chosen metrics", "compare regression"])
 def test_new_options_at_their_defaults_are_not_in_a_result_s_options(name):
     assert observe.answers(cases.predictions(), cases.CALLS[name])["options"] == recorded("answers")[name]["options"]
+
+
+@pytest.mark.parametrize("name", cases.CALLS_SINCE_0_2)
+def test_answers_of_later_tasks_and_options(name):
+    today = observe.answers(cases.recommendations(), cases.CALLS_SINCE_0_2[name])
+    assert departures(Release("0.2.0").recorded("answers")[name], today) == []
 
 
 @pytest.mark.parametrize("name", ON_SPARK)

@@ -1,4 +1,4 @@
-"""What users stored with the release opens whole."""
+"""What users stored with a release opens whole."""
 
 import json
 import shutil
@@ -7,49 +7,53 @@ import pytest
 
 import evalspark as es
 from tests.release import cases, observe
-from tests.release.recording import RECORDED, departures, recorded, stored_text, unpickled
+from tests.release.recording import RELEASES, STORED_RESULTS, departures
 
 VERSIONS = ["evalspark_version", "format_version"]
-HISTORY = json.loads(stored_text("history"))
-FROM_JSON = {
-    **dict.fromkeys(["binary", "multiclass", "regression", "untidy"], es.Evaluation),
-    "comparison": es.Comparison,
-    "split_check": es.SplitCheck,
-}
+# Drawing is slow, so of later releases only the results that have new parts are drawn.
+DRAWN = ["ranking", "multilabel", "drift", "change", "weak_slices", "monitored_run", "unlabelled_run", "backtest"]
+each_release = pytest.mark.parametrize("release", RELEASES, ids=str)
+each_result = pytest.mark.parametrize(("release", "name"), STORED_RESULTS, ids=str)
 
 
-def assert_has_its_members(name, thing):
-    assert [member for member in recorded("interface")["objects"][name] if not hasattr(thing, member)] == []
+def assert_has_its_members(release, name, thing):
+    members = release.recorded("interface")["objects"][name]
+    assert [member for member in members if not (hasattr(type(thing), member) or hasattr(thing, member))] == []
 
 
-def assert_whole(name, result):
-    assert_has_its_members(name, result)
-    assert departures(json.loads(stored_text(name)), json.loads(result.to_json()), ignoring=VERSIONS) == []
-    assert departures(recorded("contents")[name], observe.contents(result)) == []
+def assert_whole(release, name, result):
+    assert_has_its_members(release, name, result)
+    assert departures(release.recorded(name), json.loads(result.to_json()), ignoring=VERSIONS) == []
+    assert departures(release.recorded("contents")[name], observe.contents(result)) == []
+    if release is not RELEASES[0]:
+        assert departures(release.recorded("tables")[name], observe.public_tables(result)) == []
     assert " object at 0x" not in repr(result)
 
 
-@pytest.mark.parametrize("name", FROM_JSON)
-def test_stored_json_opens_whole(name):
-    result = FROM_JSON[name].from_json(stored_text(name))
-    assert_whole(name, result)
-    assert "<table" in result.to_html()
+@each_result
+def test_a_pickled_result_opens_whole(release, name):
+    fresh, already_read = release.unpickled(name)
+    assert_whole(release, name, fresh)
+    assert_whole(release, name, already_read)
+    assert repr(fresh) == repr(already_read)
+    if release is RELEASES[0] or name in DRAWN:
+        assert "<table" in already_read.to_html()
 
 
-@pytest.mark.parametrize("name", recorded("contents"))
-def test_a_pickled_result_opens_whole(name):
-    fresh, already_read = unpickled(name)
-    assert_whole(name, fresh)
-    assert_whole(name, already_read)
-    assert "<table" in already_read.to_html()
-    if name in FROM_JSON:
-        assert repr(fresh) == repr(already_read) == repr(FROM_JSON[name].from_json(stored_text(name)))
+@each_result
+def test_stored_json_opens_whole(release, name):
+    pickled, _ = release.unpickled(name)
+    if hasattr(pickled, "from_json"):
+        result = type(pickled).from_json(release.text(name))
+        assert_whole(release, name, result)
+        assert repr(result) == repr(pickled)
 
 
-def test_pickled_parts_of_results_and_splitters_open():
-    parts, (binary, _), (validated, _) = unpickled("parts"), unpickled("binary"), unpickled("cross_validation")
+@each_release
+def test_pickled_parts_of_results_and_splitters_open(release):
+    parts, (binary, _), (validated, _) = map(release.unpickled, ["parts", "binary", "cross_validation"])
     for name, part in parts.items():
-        assert_has_its_members(name, part)
+        assert_has_its_members(release, name, part)
     assert parts["threshold"] == binary.best_threshold()
     assert parts["baseline"] == binary.baseline("f1")
     assert parts["finding"].kind in parts["diagnosis"]
@@ -57,36 +61,42 @@ def test_pickled_parts_of_results_and_splitters_open():
     assert isinstance(parts["error"], es.InputError)
     assert parts["evaluator"].getOrDefault("costs") == cases.EVALUATOR["costs"]
     assert {name: parts[name] for name in cases.SPLITTERS} == cases.SPLITTERS
+    if release is not RELEASES[0]:
+        assert parts["bins"] == es.bins("age", [18, 30])
+        assert parts["calibration_ratio"] == pytest.approx(binary.calibration_ratio)
 
 
-def test_history_opens_whole():
-    assert departures(HISTORY, observe.history(RECORDED / "history")) == []
+@each_release
+def test_history_opens_whole(release):
+    assert departures(release.recorded("history"), observe.history(release.folder / "history")) == []
 
 
-@pytest.mark.usefixtures("spark")
-def test_a_nightly_job_carries_on_from_its_history(tmp_path, monkeypatch):
+@each_release
+def test_a_nightly_job_carries_on_from_its_history(release, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(RECORDED / "history", "history")
+    shutil.copytree(release.folder / "history", "history")
     observe.write_parquet(cases.predictions(), "predictions.parquet")
+    before = es.read_history("history", name="churn")
     run = es.run_nightly(cases.NIGHTLY_CONFIG, "2026-02-19")
-    assert {run.config_hash} == set(HISTORY["runs"]["config_hash"])
+    runs = es.read_history("history", name="churn", view="runs")
+    assert runs["config_hash"].tolist() == [run.config_hash] * (len(cases.NIGHTS) + 1)
     assert run.checks.query("metric == 'log_loss'")["reference"].notna().all()
-    assert len(es.read_history("history", view="runs")) == len(cases.NIGHTS) + 1
-    earlier = observe.plain(es.read_history("history", end=cases.NIGHTS[-1]))
-    assert departures(HISTORY["metrics"], earlier) == []
+    assert observe.plain(es.read_history("history", name="churn", end=cases.NIGHTS[-1])) == observe.plain(before)
 
 
+@each_release
 @pytest.mark.usefixtures("spark")
-def test_splitting_again_replaces_a_manifest_with_its_like(tmp_path, monkeypatch):
+def test_splitting_again_replaces_a_manifest_with_its_like(release, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "folds").mkdir()
-    shutil.copy(RECORDED / "manifest.json", "folds")
+    shutil.copy(release.folder / "manifest.json", "folds")
     today = json.loads(observe.split_manifest())
-    assert departures(recorded("manifest"), today, ignoring=["evalspark_version", "message"]) == []
+    assert departures(release.recorded("manifest"), today, ignoring=["evalspark_version", "message"]) == []
 
 
-def test_a_saved_evaluator_loads_and_gives_the_same_value(spark, tmp_path):
-    evaluator = es.ml.Evaluator.load(str(RECORDED / "evaluator"))
+@each_release
+def test_a_saved_evaluator_loads_and_gives_the_same_value(release, spark, tmp_path):
+    evaluator = es.ml.Evaluator.load(str(release.folder / "evaluator"))
     assert {param.name: value for param, value in evaluator.extractParamMap().items()} == cases.EVALUATOR
     rows = spark.read.parquet(observe.write_parquet(cases.predictions(), tmp_path / "rows"))
-    assert evaluator.evaluate(rows) == pytest.approx(recorded("evaluator"), rel=1e-9)
+    assert evaluator.evaluate(rows) == pytest.approx(release.recorded("evaluator"), rel=1e-9)
