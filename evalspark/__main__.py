@@ -1,4 +1,4 @@
-from evalspark._cli.main import main
+from evalspark import main
 
 if __name__ == "__main__":
     main()

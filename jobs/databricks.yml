@@ -55,7 +55,7 @@ resources:
           disable_auto_optimization: true
           python_wheel_task:
             package_name: evalspark
-            entry_point: evalspark
+            entry_point: evalspark  # The console script, which is evalspark.main.
             parameters:
               - nightly
               - --config=${var.config}

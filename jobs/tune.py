@@ -2,7 +2,7 @@
 
 import sys
 
-from evalspark._cli.main import main
+from evalspark import main
 
 if __name__ == "__main__":
     main(["tune", *sys.argv[1:]])

@@ -26,7 +26,7 @@ from IPython.core.interactiveshell import InteractiveShell
 # Rich takes a shell of this name for a notebook.
 shell = type("ZMQInteractiveShell", (InteractiveShell,), {}).instance()
 shell.showtraceback = lambda *args, **kwargs: None
-ends = [shell.run_cell(f"from evalspark._cli.main import main; main({argv})").error_in_exec for argv in sys.argv[1:]]
+ends = [shell.run_cell(f"from evalspark import main; main({argv})").error_in_exec for argv in sys.argv[1:]]
 print(json.dumps([end and [end.code, str(end), type(end.__cause__).__name__] for end in ends]))
 """
 

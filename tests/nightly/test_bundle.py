@@ -22,7 +22,7 @@ def test_the_job_is_a_scheduled_wheel_task_that_databricks_models_accept():
     assert len(job.schedule.quartz_cron_expression.split()) == 6
     assert task.environment_key == environment.environment_key
     assert environment.spec.dependencies == ["../dist/evalspark-*.whl"]
-    assert f"\n{task.python_wheel_task.entry_point} = " in (ROOT / "pyproject.toml").read_text()
+    assert f'\n{task.python_wheel_task.entry_point} = "evalspark:main"' in (ROOT / "pyproject.toml").read_text()
     assert set(re.findall(r"\$\{var\.(\w+)\}", str(NIGHTLY))) == set(BUNDLE["variables"])
     with pytest.raises(ValueError, match="shedule"):
         Job.from_dict(NIGHTLY | {"shedule": {}})
