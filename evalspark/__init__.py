@@ -17,6 +17,7 @@ if _TYPE_CHECKING:
     from evalspark._backends.naive_scale import naive_scale
     from evalspark._cli.main import main
     from evalspark._core.bins import bins
+    from evalspark._dataset import Dataset, read
     from evalspark._explain.change.api import explain_change
     from evalspark._explain.change.result import Change
     from evalspark._explain.drift.api import drift
@@ -37,6 +38,7 @@ __all__ = [
     "Change",
     "Comparison",
     "CrossValidation",
+    "Dataset",
     "Drift",
     "Evaluation",
     "InputError",
@@ -58,6 +60,7 @@ __all__ = [
     "main",
     "ml",
     "naive_scale",
+    "read",
     "read_history",
     "run_nightly",
     "splits",
@@ -68,6 +71,8 @@ __all__ = [
 _HOMES = {
     "evaluate": "_api",
     "compare": "_api",
+    "read": "_dataset",
+    "Dataset": "_dataset",
     "bins": "_core.bins",
     "naive_scale": "_backends.naive_scale",
     "Evaluation": "_results.evaluation",

@@ -5,11 +5,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from evalspark._backends.choice import backend_for
 from evalspark._core.bins import Bins, spelt_slices
 from evalspark._core.errors import InputError
 from evalspark._core.notes import Note, NoteKind
 from evalspark._engine.job import Job
+from evalspark._engine.opening import open_for
 from evalspark._results.assembly import Assembly
 from evalspark._results.comparison import Comparison
 from evalspark._results.evaluation import Evaluation
@@ -53,7 +53,7 @@ def evaluate(
 
     Args:
         data: A row for each prediction: a Spark DataFrame, a pandas or Polars frame, an Arrow table, a dict of arrays,
-            or the path of Parquet, Delta, CSV or JSON Lines files.
+            the path of Parquet, Delta, CSV or JSON Lines files, or what `read` returns.
         task: "binary", "multiclass", "multilabel", "regression" or "ranking".
         label: The column of true classes or amounts. Ranking: a candidate's relevance, or the relevant items.
             Multilabel: a column of arrays of tags, or a list with a 0/1 column for each tag.
@@ -158,13 +158,13 @@ def _without_data(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _run(data: Any, options: Options, finish: Callable[[Assembly], R], *, overall: bool = True) -> R:
-    backend, on_reading = backend_for(data, options)
-    job = Job.plan(backend, options, overall=overall).with_edges()
-    notes = [*(Note(NoteKind.READING, wording) for wording in on_reading), *job.projection.notes]
+    table = open_for(data, options)
+    job = Job.plan(table, options, overall=overall).with_edges()
+    notes = [*(Note(NoteKind.READING, wording) for wording in table.notes), *job.projection.notes]
     # An undefined metric is NaN by design, and gets a note.
     with np.errstate(all="ignore"):
         found, classes = job.run()
-        return finish(Assembly(found, job.options, job.metrics, classes, engine=backend.engine, notes=notes))
+        return finish(Assembly(found, job.options, job.metrics, classes, engine=table.engine, notes=notes))
 
 
 def _first_model(assembly: Assembly) -> Evaluation:
@@ -186,4 +186,4 @@ def evaluate_groups(data: Any, by: Sequence[str], **options: Any) -> dict[tuple[
 def check_options(data: Any, **options: Any) -> list[str]:
     """Check the options of `evaluate` or `compare` against the schema, and return the names of their metrics."""
     parsed = parse_options(**options)
-    return [metric.name for metric in Job.plan(backend_for(data, parsed)[0], parsed).metrics]
+    return [metric.name for metric in Job.plan(open_for(data, parsed), parsed).metrics]

@@ -16,7 +16,7 @@ from evalspark._present import terminal
 from evalspark._spark.session import spark_session
 
 if TYPE_CHECKING:
-    from evalspark._io.readers.opened import Opened
+    from evalspark._engine.table import Table
 
 OutputFlags = Annotated[Overrides, FlagGroup(ResultOutput.flags())]
 
@@ -39,33 +39,29 @@ def remedies_as_flags() -> Iterator[None]:
 
 
 @contextmanager
-def opened_input(
-    job: JobConfig, config: str | None, doing: str, uses: Callable[[], Uses]
-) -> Iterator[tuple["Opened", str]]:
-    """The job's rows and their engine, once it is known that no output would overwrite them."""
+def opened_input(job: JobConfig, config: str | None, doing: str, uses: Callable[[], Uses]) -> Iterator["Table"]:
+    """The job's rows, once it is known that no output would overwrite them."""
     options = job.evaluate
     guard = job.output.guard(job, config)
     with terminal.progress("Reading") as now, remedies_as_flags():
-        from evalspark._backends.routes import open_rows
+        from evalspark._engine.opening import open_table
 
-        opened, engine = open_rows(
-            job.input, uses(), engine=options.engine, has_sql=bool(options.custom), session=spark_session
-        )
-        guard.protect(opened)
-        for note in opened.notes:
+        table = open_table(job.input, uses(), options.engine, has_sql=bool(options.custom), session=spark_session)
+        guard.protect(table.origin)
+        for note in table.notes:
             terminal.note(note)
         now(doing)
-        yield opened, engine
+        yield table.with_notes()
 
 
 def run_job(job: JobConfig, config: str | None, *, as_json: bool) -> None:
     options = job.evaluate
-    with opened_input(job, config, "Evaluating", options.uses) as (opened, engine):
-        keywords: dict[str, Any] = {"charts": job.output.shows_curves(), **options.keywords(), "engine": engine}
-        result = (es.evaluate if options.models is None else es.compare)(opened, **keywords)
+    with opened_input(job, config, "Evaluating", options.uses) as table:
+        keywords: dict[str, Any] = {"charts": job.output.shows_curves(), **options.keywords()}
+        result = (es.evaluate if options.models is None else es.compare)(table, **keywords)
 
     def document(*, curves: bool = True) -> dict[str, Any]:
-        return {**result.to_dict(curves=curves), "input": about_input(opened)}
+        return {**result.to_dict(curves=curves), "input": about_input(table.origin)}
 
     if as_json:
         terminal.print_json(document(curves=bool(job.evaluate.charts)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from evalspark._cli.flags import Overrides
 from evalspark._cli.outputs import ResultOutput
@@ -15,6 +15,7 @@ from evalspark._io.source import InputConfig
 from evalspark._spark.session import spark_session
 
 if TYPE_CHECKING:
+    from evalspark._engine.table import Table
     from evalspark._explain.change.result import Change
     from evalspark._tasks.options import Options
 
@@ -34,8 +35,8 @@ class ExplainConfig(Section):
 
 @dataclass(frozen=True)
 class ExplainJob:
-    before: Any
-    after: Any
+    before: "Table"
+    after: "Table"
     options: "Options"
     metric: str | None
     notes: Sequence[str]
@@ -48,27 +49,22 @@ class ExplainJob:
 
 
 def between_inputs(file: str | None, overrides: Overrides) -> ExplainJob:
-    from evalspark._backends.routes import open_on_one_engine
+    from evalspark._engine.opening import TableRequest, open_tables
 
     config = load_config(ExplainConfig, file, overrides)
-    options, sources = _options(config.evaluate, config.explain), [config.before, config.after]
+    options = _options(config.evaluate, config.explain)
     guard = config.output.guard(config, file)
-    (before, after), engine = open_on_one_engine(
-        [(source, config.evaluate.uses()) for source in sources],
-        engine=options.engine,
-        has_sql=bool(options.custom),
-        session=spark_session,
-    )
-    guard.protect(before, after)
-    notes = [f"In {side}: {note}" for side, opened in (("before", before), ("after", after)) for note in opened.notes]
-    return ExplainJob(before, after, replace(options, engine=engine), config.explain.metric, notes, config.output)
+    requests = [TableRequest(getattr(config, side), config.evaluate.uses(), side) for side in ("before", "after")]
+    before, after = open_tables(requests, options.engine, has_sql=bool(options.custom), session=spark_session)
+    guard.protect(before.origin, after.origin)
+    return ExplainJob(before, after, options, config.explain.metric, [], config.output)
 
 
 def between_runs(file: str, dates: Sequence[str], overrides: Overrides) -> ExplainJob:
     """The windows are read from the job's inputs as they are now. Its history is neither read nor written."""
     from evalspark._nightly.config import NightlyConfig
     from evalspark._nightly.dates import as_date
-    from evalspark._nightly.opening import open_inputs
+    from evalspark._nightly.window import JobInputs
 
     days = [as_date(date, "Each run's date") for date in dates]
     subject, output = Subject(**overrides["explain"]), load_config(ResultOutput, None, overrides["output"])
@@ -77,7 +73,7 @@ def between_runs(file: str, dates: Sequence[str], overrides: Overrides) -> Expla
     config = load_config(NightlyConfig, file, changes | {"engine": overrides["evaluate"]["engine"]})
     options = _options(config.evaluate, subject)
     guard = output.guard(config, file, *config.stored_paths())
-    inputs = open_inputs(config, spark_session)
+    inputs = JobInputs(config, spark_session)
     guard.protect(*inputs.opened)
     inputs.note_unplaced()
 
@@ -88,7 +84,7 @@ def between_runs(file: str, dates: Sequence[str], overrides: Overrides) -> Expla
     starts, ends = zip(*map(config.window.bounds, days), strict=True)
     if max(starts) < min(ends):
         notes.append("The two windows share rows, so the intervals may be wider than they need be.")
-    options = replace(options, engine=inputs.engine, title=options.title or f"{config.name}, {days[0]} to {days[1]}")
+    options = replace(options, title=options.title or f"{config.name}, {days[0]} to {days[1]}")
     return ExplainJob(before.usable, after.usable, options, subject.metric, notes, output)
 
 

@@ -22,6 +22,7 @@ _TYPES_FOR_TYPER = {
     Spelling.SWITCH: bool,
     **dict.fromkeys((Spelling.TEXT, Spelling.POSITIONAL, Spelling.COLUMNS, Spelling.COSTS), str),
     **dict.fromkeys((Spelling.REPEATED, Spelling.NAMES, Spelling.SLICINGS, Spelling.PAIRS, Spelling.MODELS), list[str]),
+    Spelling.WHERE: list[str],
 }
 
 
@@ -73,6 +74,8 @@ def _value(given: Any, own: Flag, name: str) -> Any:
         case Spelling.MODELS:
             named = pairs([each if "=" in each else f"{each}={each}" for each in given], name, "new=p_new") or {}
             return Replace({model: _column_or_columns(columns) for model, columns in named.items()})
+        case Spelling.WHERE:
+            return _where(given)
         case Spelling.COSTS if "=" in given:
             return Replace(pairs(names([given]), name, "fp=1,fn=5") or {})
         case Spelling.COSTS:
@@ -104,6 +107,20 @@ def _column_or_columns(given: str) -> str | list[str]:
     return given if not found else found if len(found) > 1 else found[0]
 
 
+def _where(given: list[str]) -> dict[str, Any]:
+    """Read `country=DE,FR`, `age>=18` and `age<30`. The column's type decides how a value is read."""
+    where: dict[str, Any] = {}
+    for item in given:
+        if not (found := re.fullmatch(r"([^<>=!]+)(>=|<|=)([^=].*)?", item)):
+            raise InputError(f"--where takes country=DE,FR, 'age>=18' or 'age<30', not {item!r}.")
+        column, sign, value = found[1].strip(), found[2], (found[3] or "").strip()
+        bound, earlier = "from" if sign == ">=" else "before", where.get(column, {})
+        if earlier and (sign == "=" or isinstance(earlier, list) or bound in earlier):
+            raise InputError(f"--where gives {column!r} twice. List its values in one, or give one >= and one <.")
+        where[column] = (names([value]) or [None]) if sign == "=" else Replace(earlier, **{bound: value})
+    return where
+
+
 def replace_source(values: Overrides) -> Overrides:
     """An input on the command line takes the place of the config's, of whichever kind that is."""
     if values["path"] or values["table"] or values["sql"]:
@@ -119,6 +136,7 @@ _SOURCE_FLAGS = {
     "sql": Flag("QUERY", "Read the rows of a query."),
 }
 READING_FLAGS = {
+    "where": Flag("COLUMN=A,B", "Keep these rows only. Also 'COLUMN>=A' and 'COLUMN<B'. Repeat.", Spelling.WHERE),
     "format": Flag("NAME", "Any Spark format. Default: by the files' names."),
     "options": Flag("KEY=VALUE", "An option for Spark's reader.", Spelling.PAIRS, "--option"),
     "delimiter": Flag("CHAR", "CSV: what separates fields, or 'tab'."),

@@ -107,7 +107,7 @@ class _OptionsSection(Section):
 
     def uses(self) -> Uses:
         """Checks the options too. Needs NumPy, which `--help` should not wait for."""
-        from evalspark._backends.routes import uses_of
+        from evalspark._engine.opening import uses_of
         from evalspark._tasks.options import parse_options
 
         if "models" in type(self).model_fields:

@@ -1,1 +1,1 @@
-"""Plan the scans, run them on a backend and merge what comes back."""
+"""Tables on every engine, and the scans that reduce them to merged state."""

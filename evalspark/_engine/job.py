@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from evalspark._backends.backend import Backend
-from evalspark._backends.regrouped import RegroupedBackend
 from evalspark._engine.quantile_edges import with_edges
 from evalspark._engine.scans import summarise
+from evalspark._engine.table import Table
 from evalspark._kernels.needs import Needs, Request
 from evalspark._kernels.spec import Sizes
 from evalspark._kernels.state.totals import Totals
@@ -26,34 +25,34 @@ SIZES = Sizes()
 class Job:
     """An evaluation whose options have been checked against the data's columns. Making one reads no row."""
 
-    backend: Backend
+    table: Table
     options: Options
     metrics: list[Metric]
     projection: Projection
     request: Request
 
     @classmethod
-    def plan(cls, backend: Backend, options: Options, *, overall: bool = True) -> "Job":
-        projection, spec, reducer = plan_projection(backend.columns, options, SIZES, overall=overall)
+    def plan(cls, table: Table, options: Options, *, overall: bool = True) -> "Job":
+        projection, spec, reducer = plan_projection(table.columns, options, SIZES, overall=overall)
         metrics = choose_metrics(options, text_labels=projection.columns["label"].value_type is str)
-        backend.check(projection)
+        table.check(projection)
         needs = needs_of(metrics, options)
-        needs |= Needs(checksums=needs.second_scan and backend.rows_can_change)
-        return cls(backend, options, metrics, projection, Request(spec, reducer, needs))
+        needs |= Needs(checksums=needs.second_scan and table.rows_can_change)
+        return cls(table, options, metrics, projection, Request(spec, reducer, needs))
 
     def with_edges(self) -> "Job":
         """The job with the edges of its quantile bins, which take a scan to find. Call this before `run`."""
-        bins = with_edges(self.backend, self.options.bins, self.options.count)
+        bins = with_edges(self.table, self.options.bins, self.options.count)
         if bins == self.options.bins:
             return self
-        return Job.plan(self.backend, replace(self.options, bins=bins), overall=() in self.request.spec.slicings)
+        return Job.plan(self.table, replace(self.options, bins=bins), overall=() in self.request.spec.slicings)
 
     @cached_property
-    def scanner(self) -> Backend:
-        """The backend, made to bring each query's rows together if there are queries."""
+    def scanner(self) -> Table:
+        """The table, made to bring each query's rows together if there are queries."""
         if self.options.query:
-            return RegroupedBackend(self.backend, self.projection, self.request.spec)
-        return self.backend
+            return self.table.grouped_by_query(self.projection, self.request.spec)
+        return self.table
 
     def run(self) -> tuple[Summaries, list[Any]]:
         """What the scans found, and the user's class values by their position in it."""

@@ -6,16 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
-from typing import cast
 
 import numpy as np
 
-from evalspark._backends.backend import Backend
 from evalspark._core.bins import Bins, plain_edge
-from evalspark._core.errors import InputError
-from evalspark._kernels.binning import ColumnCounts, ValueCounts, count_values, merge_counts
-from evalspark._kernels.spec import Refusal, Sizes
-from evalspark._kernels.stages import Stage
+from evalspark._engine.table import Table
+from evalspark._kernels.binning import ColumnCounts, ValueCounts, count_values
+from evalspark._kernels.spec import Sizes
 from evalspark._tasks.columns import DataColumn, find_column
 from evalspark._tasks.projection import Projection
 
@@ -23,28 +20,23 @@ from evalspark._tasks.projection import Projection
 _SLACK = 0.001
 
 
-def with_edges(backend: Backend, bins: Mapping[str, Bins], count: str | None = None) -> dict[str, Bins]:
+def with_edges(table: Table, bins: Mapping[str, Bins], count: str | None = None) -> dict[str, Bins]:
     """The same bins, all with edges. One scan finds those that are lacking, if any are."""
     wanted = {name: each.quantiles for name, each in bins.items() if each.edges is None and each.quantiles}
     complete = dict(bins)
-    for name, counts in value_counts(backend, list(wanted), count).items() if wanted else ():
-        edges = edges_of(counts, wanted[name], find_column(backend.columns, name, "binned"))
+    for name, counts in value_counts(table, list(wanted), count).items() if wanted else ():
+        edges = edges_of(counts, wanted[name], find_column(table.columns, name, "binned"))
         complete[name] = replace(bins[name], edges=edges)
     return complete
 
 
-def value_counts(backend: Backend, columns: Sequence[str], count: str | None = None) -> dict[str, ValueCounts]:
+def value_counts(table: Table, columns: Sequence[str], count: str | None = None) -> dict[str, ValueCounts]:
     """Of columns that hold numbers. `count` names a column that says how many rows each row stands for."""
     aliases = {name: f"c{position}" for position, name in enumerate(columns)}
-    read = {alias: find_column(backend.columns, name, "binned") for name, alias in aliases.items()}
+    read = {alias: find_column(table.columns, name, "binned") for name, alias in aliases.items()}
     if count is not None:
-        read["count"] = find_column(backend.columns, count, "count")
-    stages = [Stage(partial(count_values, Sizes()), 1), Stage(merge_counts)]
-    try:
-        messages = backend.scan(Projection(read, {}, (), 0), stages)
-    except Refusal as refusal:
-        raise InputError(str(refusal)) from None
-    [(_, total)] = merge_counts(cast(list[ColumnCounts], messages))
+        read["count"] = find_column(table.columns, count, "count")
+    total = table.reduce(Projection(read, {}, (), 0), partial(count_values, Sizes()), ColumnCounts({}))
     return {name: total.by_column.get(alias, ValueCounts.of(np.empty(0))) for name, alias in aliases.items()}
 
 

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from evalspark._backends.backend import Backend
-from evalspark._core.errors import InputError
 from evalspark._engine.planning import plan_from_sample, plan_from_survey
+from evalspark._engine.table import Table, refusals_as_input_errors
 from evalspark._kernels import stages
 from evalspark._kernels.needs import Request
 from evalspark._kernels.plan import Plan
@@ -27,20 +26,17 @@ from evalspark._tasks.summaries import Sorted, Summaries
 Judge = Callable[[Totals], list[Any]]
 """Sees the first totals. It raises if the data is unfit, and else returns their classes in order."""
 
-# Past these, one more task merges the totals before they reach the driver.
-_TASKS_FOR_THE_DRIVER = 32
+# Past this, one more task merges the totals before they reach the driver.
 _SUMS_FOR_THE_DRIVER = 100_000
 
 
 def summarise(
-    backend: Backend, projection: Projection, request: Request, judge: Judge, metrics: list[Metric], baseline: bool
+    table: Table, projection: Projection, request: Request, judge: Judge, metrics: list[Metric], baseline: bool
 ) -> Summaries:
-    try:
+    with refusals_as_input_errors():
         if _sample_is_enough(request):
-            return _sample_then_sort(backend, projection, request, judge)
-        return _survey_then_sort(backend, projection, request, judge, metrics, baseline)
-    except Refusal as refusal:
-        raise InputError(str(refusal)) from None
+            return _sample_then_sort(table, projection, request, judge)
+        return _survey_then_sort(table, projection, request, judge, metrics, baseline)
 
 
 def _sample_is_enough(request: Request) -> bool:
@@ -51,13 +47,13 @@ def _sample_is_enough(request: Request) -> bool:
     return isinstance(request.reducer, BinaryReducer) and simple and point_estimates
 
 
-def _sample_then_sort(backend: Backend, projection: Projection, request: Request, judge: Judge) -> Summaries:
+def _sample_then_sort(table: Table, projection: Projection, request: Request, judge: Judge) -> Summaries:
     spec = request.spec
     assert isinstance(request.reducer, BinaryReducer)
     scores = projection.only([model.scores[0] for model in spec.models])
-    drawn = backend.scan(scores, [Stage(partial(stages.sample_scores, spec, request.reducer))], spec.sizes.sample_rate)
+    drawn = table.scan(scores, [Stage(partial(stages.sample_scores, spec, request.reducer))], spec.sizes.sample_rate)
     plan = plan_from_sample(request, [message for message in drawn if isinstance(message, Sample)])
-    messages = backend.scan(projection, _sort_stages(plan))
+    messages = table.scan(projection, _sort_stages(plan))
     totals = _totals(messages, spec)
     found = Summaries(spec, request.needs, totals.renumbered(plan.slices, judge(totals)), second_plan=plan)
     found.sort_result = _settled(messages, found)
@@ -65,17 +61,15 @@ def _sample_then_sort(backend: Backend, projection: Projection, request: Request
 
 
 def _survey_then_sort(
-    backend: Backend, projection: Projection, request: Request, judge: Judge, metrics: list[Metric], baseline: bool
+    table: Table, projection: Projection, request: Request, judge: Judge, metrics: list[Metric], baseline: bool
 ) -> Summaries:
     spec = request.spec
-    survey = [Stage(partial(stages.survey_rows, request))]
-    if backend.tasks is None or backend.tasks > _TASKS_FOR_THE_DRIVER:
-        survey = [Stage(survey[0].work, 1), Stage(partial(stages.merge_totals, spec))]
-    totals = _totals(backend.scan(projection.without_cluster(), survey), spec)
+    survey, merge = partial(stages.survey_rows, request), partial(merged_within_limits, spec=spec)
+    totals = table.reduce(projection.without_cluster(), survey, Totals(), merge)
     found = Summaries(spec, request.needs, totals.renumbered(sorted(totals.slices, key=_slice_order), judge(totals)))
     if request.needs.second_scan:
         found.second_plan = plan_from_survey(found, request.reducer, metrics, baseline)
-        messages = backend.scan(projection, _sort_stages(found.plan))
+        messages = table.scan(projection, _sort_stages(found.plan))
         found.second = _totals(messages, spec)
         _require_same_rows(found)
         found.sort_result = _settled(messages, found) if found.plan.tracks else None

@@ -91,6 +91,7 @@ class InputConfig(Section):
     label_case: Literal["keep", "lower"] | None = None
     list_separator: str | None = Field(None, min_length=1, max_length=1)
     on_malformed: Literal["error", "drop"] = "error"
+    where: dict[str, Any] = Field(default_factory=dict)
 
     @model_validator(mode="before")
     @classmethod

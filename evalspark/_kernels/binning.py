@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 
 from evalspark._kernels.arrow import chunks, floats, joined, null_mask
 from evalspark._kernels.spec import Array, Sizes
+from evalspark._kernels.state.base import State
 from evalspark._kernels.wire import travels
 
 MOST_CELLS = 1 << 14
@@ -33,7 +35,7 @@ def bin_numbers(column: pa.Array, edges: Sequence[float]) -> pa.Array:
 
 @travels
 @dataclass
-class ValueCounts:
+class ValueCounts(State):
     """A column's finite values as cells in rising order, each with its least value, its greatest and its rows.
 
     A cell holds the values whose bits agree but for the last `shift`, which is the least that leaves no more than
@@ -76,24 +78,17 @@ class ValueCounts:
 
 @travels
 @dataclass
-class ColumnCounts:
+class ColumnCounts(State):
     by_column: dict[str, ValueCounts]
 
 
-def count_values(sizes: Sizes, batches: Iterable[pa.RecordBatch], task: int) -> Iterator[tuple[int, ColumnCounts]]:
-    """A stage that counts the values of each column but `count`, which says how many rows each row stands for."""
-    return merge_counts(map(_counts_of, chunks(batches, sizes.survey_rows, sizes.chunk_bytes)))
+def count_values(sizes: Sizes, batches: Iterable[pa.RecordBatch], task: int) -> ColumnCounts:
+    """Count the values of each column but `count`, which says how many rows each row stands for."""
+    by_chunk = map(_counts_of, chunks(batches, sizes.survey_rows, sizes.chunk_bytes))
+    return reduce(ColumnCounts.merged, by_chunk, ColumnCounts({}))
 
 
 def _counts_of(table: pa.Table) -> ColumnCounts:
     columns = {name: floats(joined(table[name])) for name in table.column_names}
     rows = columns.pop("count", None)
     return ColumnCounts({name: ValueCounts.of(values, rows) for name, values in columns.items()})
-
-
-def merge_counts(messages: Iterable[ColumnCounts]) -> Iterator[tuple[int, ColumnCounts]]:
-    total: dict[str, ValueCounts] = {}
-    for message in messages:
-        for name, counts in message.by_column.items():
-            total[name] = total[name].merged(counts) if name in total else counts
-    yield 0, ColumnCounts(total)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +14,7 @@ from evalspark._kernels.losses import Loss
 from evalspark._kernels.needs import Request
 from evalspark._kernels.rows import Rows, of_one
 from evalspark._kernels.spec import Array, Refusal, SliceKey
-from evalspark._kernels.stages import TOTALS, Batches, Mail, decoded_again
+from evalspark._kernels.stages import Batches, decoded_again
 from evalspark._kernels.state.base import State
 from evalspark._kernels.state.sums import Span
 from evalspark._kernels.state.totals import Totals
@@ -131,15 +130,15 @@ class _ChunkLosses:
         return np.ones(len(self.loss)) if self.weight is None else self.weight
 
 
-def sum_crossings(plan: SearchPlan, crossings: Sequence[Crossing], batches: Batches, task: int) -> Mail:
+def sum_crossings(plan: SearchPlan, crossings: Sequence[Crossing], batches: Batches, task: int) -> SearchTotals:
     def of_chunk(chunk: _ChunkLosses) -> SearchTotals:
         losses = Span(chunk.loss.min(keepdims=True), chunk.loss.max(keepdims=True))
         return SearchTotals(cells=_cell_sums(chunk, crossings), losses=losses)
 
-    return merge_search(_by_chunk(plan, batches, plan.request.spec.sizes.survey_rows, of_chunk))
+    return _summed_by_chunk(plan, batches, plan.request.spec.sizes.survey_rows, of_chunk)
 
 
-def sum_shortlist(plan: SearchPlan, shortlist: Sequence[Conditions], batches: Batches, task: int) -> Mail:
+def sum_shortlist(plan: SearchPlan, shortlist: Sequence[Conditions], batches: Batches, task: int) -> SearchTotals:
     def of_chunk(chunk: _ChunkLosses) -> SearchTotals:
         membership = _membership(chunk, shortlist)
         totals = _shortlist_sums(chunk, membership, len(shortlist))
@@ -151,20 +150,18 @@ def sum_shortlist(plan: SearchPlan, shortlist: Sequence[Conditions], batches: Ba
         return totals
 
     # Each row may need a number for each slice, so the chunks are smaller than usual.
-    return merge_search(_by_chunk(plan, batches, max(plan.request.spec.sizes.survey_rows // 4, 1), of_chunk))
+    return _summed_by_chunk(plan, batches, max(plan.request.spec.sizes.survey_rows // 4, 1), of_chunk)
 
 
-def merge_search(messages: Iterable[SearchTotals]) -> Iterator[tuple[int, SearchTotals]]:
-    yield TOTALS, reduce(SearchTotals.merged, messages, SearchTotals())
-
-
-def _by_chunk(
+def _summed_by_chunk(
     plan: SearchPlan, batches: Batches, chunk_rows: int, of_chunk: Callable[[_ChunkLosses], SearchTotals]
-) -> Iterator[SearchTotals]:
+) -> SearchTotals:
+    summed = SearchTotals()
     for seen, rows in decoded_again(plan.request, plan.slices, batches, chunk_rows):
         totals = of_chunk(_ChunkLosses.of(rows, plan)) if rows else SearchTotals()
         totals.seen = seen
-        yield totals
+        summed = summed.merged(totals)
+    return summed
 
 
 def _cell_sums(chunk: _ChunkLosses, crossings: Sequence[Crossing]) -> SliceSums:

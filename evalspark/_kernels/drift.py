@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -93,7 +92,7 @@ class RangeGap:
     deciles: list[Decile]
 
 
-def profile_rows(columns: Sequence[Watched], sizes: Sizes, batches: Batches, task: int) -> Mail:
+def profile_rows(columns: Sequence[Watched], sizes: Sizes, batches: Batches, task: int) -> Profile:
     profile, random = Profile(), np.random.default_rng(task)
     for table in chunks(batches, sizes.survey_rows, sizes.chunk_bytes):
         picked = random.integers(0, len(table), random.binomial(len(table), sizes.sample_rate))
@@ -110,11 +109,7 @@ def profile_rows(columns: Sequence[Watched], sizes: Sizes, batches: Batches, tas
             else:
                 part.present[column.alias], part.categories[column.alias] = _counted(values, column)
         profile = profile.merged(part)
-    yield TOTALS, profile
-
-
-def merge_profiles(profiles: Iterable[Profile]) -> Mail:
-    yield TOTALS, reduce(Profile.merged, profiles, Profile())
+    return profile
 
 
 def sort_side(

@@ -20,7 +20,7 @@ _MOST_DIGITS_IN_A_LONG = 18
 
 
 def cluster_groups(columns: Sequence[pa.Array], seed: int) -> pa.Array:
-    """Each row's group, or null where all its cluster columns are. `_backends/spark.py` has the same in SQL."""
+    """Each row's group, or null where all its cluster columns are. `DataFrameTable` has the same in SQL."""
     start = _hash_numbers(np.array([seed], np.int64), np.array([_SPARK_SEED], np.uint64))
     if len(columns) == 1 and pa.types.is_dictionary(columns[0].type) and len(columns[0].dictionary) < len(columns[0]):
         return cluster_groups([columns[0].dictionary], seed).take(columns[0].indices)

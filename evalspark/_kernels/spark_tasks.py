@@ -11,19 +11,17 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from evalspark._kernels.binning import ColumnCounts
-from evalspark._kernels.crossings import SearchTotals
 from evalspark._kernels.feed import Feed
 from evalspark._kernels.reading.parts import Part
 from evalspark._kernels.regrouping import QueryPiece
 from evalspark._kernels.spec import Refusal
 from evalspark._kernels.stages import TOTALS, Mail, Stage
-from evalspark._kernels.state.totals import Totals
+from evalspark._kernels.state.base import State
 from evalspark._kernels.wire import pack, travels, unpack
 from evalspark._kernels.worker import ArrowFunction
 
 _FEW_TASKS = 32
-_LARGE_MESSAGES = (Totals, QueryPiece, ColumnCounts, SearchTotals)
+_LARGE_MESSAGES = (State, QueryPiece)
 _ABORTED = "evalspark stopped this job: "
 
 

@@ -1,4 +1,4 @@
-"""The stages of the scans. Each yields (partition, message) pairs, and a backend delivers them to the next."""
+"""The stages of the scans. Each yields (partition, message) pairs, and an engine delivers them to the next."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +27,7 @@ from evalspark._kernels.reducers.classes import BinaryReducer
 from evalspark._kernels.rows import Rows
 from evalspark._kernels.spec import CHANGED, Array, Refusal, SliceKey, Spec
 from evalspark._kernels.spread import add_spread
+from evalspark._kernels.state.base import State
 from evalspark._kernels.state.sums import Sample
 from evalspark._kernels.state.totals import Totals, merged_within_limits
 from evalspark._kernels.survey import add_survey, sample
@@ -43,6 +46,14 @@ class Stage:
     """A scan's first stage takes batches of rows and its task's number. The later ones take messages."""
     partitions: int = 0
     """How many partitions its messages are shuffled into. Zero sends them to the driver."""
+
+
+def send_state(summarise: Callable[[Batches, int], State], batches: Batches, task: int) -> Mail:
+    yield TOTALS, summarise(batches, task)
+
+
+def merge_states(merge: Callable[[Any, Any], State], empty: State, states: Iterable[object]) -> Mail:
+    yield TOTALS, reduce(merge, states, empty)
 
 
 def read_one_batch(batches: Batches, task: int) -> Mail:
@@ -70,7 +81,7 @@ def sample_scores(spec: Spec, reducer: BinaryReducer, batches: Batches, task: in
         yield TOTALS, Sample(np.zeros((len(keys), 1), int), keys)
 
 
-def survey_rows(request: Request, batches: Batches, task: int) -> Mail:
+def survey_rows(request: Request, batches: Batches, task: int) -> Totals:
     spec, needs = request.spec, request.needs
     totals = Totals()
     ids: dict[SliceKey, int] = {}
@@ -82,7 +93,7 @@ def survey_rows(request: Request, batches: Batches, task: int) -> Mail:
             request.reducer.add_survey(part, rows)
             part.sample = sample(rows, request) if needs.sort else None
         totals = merged_within_limits(totals, part, spec)
-    yield TOTALS, totals
+    return totals
 
 
 def decoded_again(

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from evalspark._api import evaluate
+from evalspark._engine.labels import LABELLED, ZERO
 from evalspark._inference.quantiles import normal_quantile
 from evalspark._inference.wilson import wilson
 from evalspark._nightly.config import NightlyConfig
 from evalspark._nightly.gate_config import COUNT_METRICS, Gate
 from evalspark._nightly.records import OVERALL
-from evalspark._nightly.window import LABELLED, ZERO, WindowRows
+from evalspark._nightly.window import WindowRows
 
 _NO_TEXT = dict.fromkeys(["model", "class", "note", "note_kind", "no_interval"])
 

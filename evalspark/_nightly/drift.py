@@ -10,7 +10,6 @@ import pandas as pd
 from evalspark._core.calendar import parse_duration, shift
 from evalspark._core.errors import InputError, counted
 from evalspark._core.names import name_key
-from evalspark._explain.drift.api import plan_drift
 from evalspark._explain.drift.result import CATEGORY, ColumnDrift, Drift
 from evalspark._explain.drift.scans import DriftJob
 from evalspark._nightly import records
@@ -66,10 +65,11 @@ class DriftWatch:
         return replace(run, drift=found, _outcomes=outcomes, notes=[*run.notes, *notes])
 
     def _planned(self, window: tuple[dt.datetime, dt.datetime]) -> DriftJob:
-        rows, reference = self._inputs.rows, self._inputs.reference
+        inputs, reference = self._inputs, self._inputs.reference
         if isinstance(period := self._config.reference, str):
-            reference = rows.in_window(shift(window[0], -parse_duration(period, "drift.reference")), window[0])
-        return plan_drift(rows.in_window(*window), reference, self._config.watchlist(), self._inputs.engine)
+            reference = inputs.during(shift(window[0], -parse_duration(period, "drift.reference")), window[0])
+        assert reference is not None
+        return self._config.watchlist().plan(inputs.during(*window), reference)
 
 
 def as_metrics(found: Drift) -> pd.DataFrame:

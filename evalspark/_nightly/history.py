@@ -3,21 +3,20 @@
 import datetime as dt
 import json
 import os
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
 from evalspark._core.errors import InputError, pyspark_required, suggestion
+from evalspark._engine.opening import Session, callers_session
 from evalspark._nightly import records
 from evalspark._nightly.dates import as_date
 from evalspark._nightly.delta_store import DeltaStore
 from evalspark._nightly.verdicts import GATE_COLUMNS
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+    pass
 
-Session = Callable[[], "SparkSession"]
 """Gives the SparkSession, and is called only if Spark is needed."""
 
 
@@ -61,12 +60,6 @@ def read_history(
     if view == "metrics":
         return rows
     return runs_of(rows) if view == "runs" else gates_of(rows)
-
-
-def callers_session() -> "SparkSession":
-    with pyspark_required():
-        from evalspark._spark.frames import active_session
-    return active_session()
 
 
 def open_store(

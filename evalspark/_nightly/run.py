@@ -16,6 +16,7 @@ from evalspark import _api
 from evalspark._config.loading import load_config
 from evalspark._config.named_paths import named_paths
 from evalspark._core.errors import InputError, counted
+from evalspark._engine.opening import Session, callers_session
 from evalspark._io.access import require_writable
 from evalspark._io.files import write_file
 from evalspark._io.overwrite_guard import OverwriteGuard
@@ -30,8 +31,7 @@ from evalspark._nightly.drift import DriftWatch, as_metrics, with_drift_trend
 from evalspark._nightly.explanations import Explanation, explanations
 from evalspark._nightly.gate_config import COUNT_METRICS
 from evalspark._nightly.gates import judge, judge_without_labels
-from evalspark._nightly.history import Session, callers_session, open_store
-from evalspark._nightly.opening import open_inputs
+from evalspark._nightly.history import open_store
 from evalspark._nightly.outcome import NightlyRun
 from evalspark._nightly.outputs import ReportFolder, WouldChangeInput
 from evalspark._nightly.past import TREND_RUNS, Past, StoredRun, stored_runs
@@ -178,7 +178,7 @@ class NightlyJob:
 
     @cached_property
     def _inputs(self) -> JobInputs:
-        return open_inputs(self.config, self._session)
+        return JobInputs(self.config, self._session)
 
     @cached_property
     def _drift(self) -> DriftWatch | None:
@@ -187,8 +187,8 @@ class NightlyJob:
     @cached_property
     def _keywords(self) -> dict[str, Any]:
         """The arguments of `evaluate` or `compare`, with any metric added that a gate needs."""
-        options, data = self.config.evaluate, self._inputs.rows.unfiltered
-        keywords = {"charts": bool(self.reports.folder), **options.keywords(), "engine": self._inputs.engine}
+        options, data = self.config.evaluate, self._inputs.columns_alone()
+        keywords = {"charts": bool(self.reports.folder), **options.keywords()}
         custom = options.custom or {}
         computed = [name for name in _api.check_options(data, **keywords) if name not in custom]
         more = [gate.metric for gate in self._gates if gate.metric not in (*computed, *custom, *COUNT_METRICS)]

@@ -1,100 +1,85 @@
-"""The rows of one run: the window's predictions, their labels, and the counts of both.
-
-The rules are here and in `join.py`. `spark_rows.py` and `arrow_rows.py` carry them out.
-"""
+"""The rows of one run: the window's predictions, their labels, and the counts of both."""
 
 import datetime as dt
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
 
-from evalspark._core.calendar import unreadable_times
+from evalspark._core.calendar import parse_zone, unreadable_times
 from evalspark._core.errors import InputError, counted
-from evalspark._io.readers.opened import Opened
+from evalspark._engine.filters import Filter, Period, find_time
+from evalspark._engine.labels import LabelJoin, plan_join
+from evalspark._engine.opening import Session, TableRequest, open_tables
+from evalspark._engine.table import LabelledTable, Table
+from evalspark._io.source import InputConfig, Uses
 from evalspark._nightly.config import NightlyConfig
-from evalspark._nightly.join import LabelJoin
+from evalspark._tasks.columns import find_column
 
-LABELLED, ZERO = "__evalspark_labelled", "__evalspark_zero"
+# How a note on each input begins.
+_PREDICTIONS, _LABELS, _REFERENCE = "", "Labels: ", "Drift's reference: "
 
 
 @dataclass(frozen=True)
 class WindowRows:
-    everything: Any
-    """Each prediction in the window once, with the columns LABELLED, which is 1.0 or 0.0, and ZERO."""
-    usable: Any
-    """What is evaluated: the same, less any that are skipped for having no label."""
+    everything: Table
+    usable: Table
+    """Both as in a `LabelledTable`."""
     rows: int
     labelled: int
-    keyless: int = 0
-    ambiguous: int = 0
-    """Predictions that more than one label row matches."""
-    ambiguous_key: str | None = None
-
-
-class Unplaced(NamedTuple):
-    """The rows of the whole inputs that no run can use."""
-
-    timeless: int
-    garbled_time: str | None
-    """An example of a time that is there but is not ISO."""
-    labels: int | None = None
-    """How many rows the labels have in all."""
-    keyless_labels: int = 0
-
-
-class JobRows(Protocol):
-    """A job's predictions and labels on one engine. Making one checks their schemas."""
-
-    time: str
-    """The time column's name, as the predictions spell it."""
-    join: LabelJoin | None
-    unfiltered: Any
-    """Rows with the columns that a window's have, for checking options against."""
-
-    def unplaced(self) -> Unplaced: ...
-
-    def in_window(self, start: dt.datetime, end: dt.datetime) -> Any:
-        """The predictions of that period alone. Nothing is read yet."""
-
-    def during(self, start: dt.datetime, end: dt.datetime) -> WindowRows: ...
+    keyless: int
 
 
 class JobInputs:
-    """A job's inputs, opened once for all the dates of a backfill."""
+    """A job's inputs, opened on one engine and once for all the dates of a backfill. That checks their columns."""
 
-    def __init__(
-        self, config: NightlyConfig, engine: str, rows: JobRows, opened: Sequence[Opened], reference: Opened | None
-    ) -> None:
-        """`opened` has the predictions and any labels. `reference` is the input that drift is measured from."""
-        self._config, self.engine, self.rows, self.reference = config, engine, rows, reference
-        self.opened = [*opened, reference] if reference else opened
-        predictions, *labels = opened
-        self.notes = [*predictions.notes, *(f"Labels: {note}" for each in labels for note in each.notes)]
-        self.notes += [f"Drift's reference: {note}" for note in (reference.notes if reference else ())]
+    def __init__(self, config: NightlyConfig, session: Session) -> None:
+        self._config, requests = config, _requests(config)
+        engine, has_sql = config.engine or config.evaluate.engine, bool(config.evaluate.custom)
+        opened = open_tables(list(requests.values()), engine, has_sql=has_sql, session=session)
+        self.opened = [table.origin for table in opened]
+        # The run reports how its inputs were read, so its results need not.
+        self.notes = [f"{name}{note}" for name, table in zip(requests, opened, strict=True) for note in table.notes]
+        tables = {name: table.with_notes() for name, table in zip(requests, opened, strict=True)}
+        self._predictions, self._labels = tables[_PREDICTIONS], tables.get(_LABELS)
+        self.reference = tables.get(_REFERENCE)
+        """The input that drift is measured from."""
+        self._time = find_time(self._predictions.columns, config.window.time, "window.time")
+        self._join = _planned_join(config, self._predictions, self._labels) if self._labels else None
+        self._label = find_column((self._labels or self._predictions).columns, config.evaluate.labels[0], "label").name
+
+    def columns_alone(self) -> Table:
+        """A table with the columns that a window has, for checking options against."""
+        return self._labelled(self._predictions.without_rows()).usable
+
+    def during(self, start: dt.datetime, end: dt.datetime) -> Table:
+        """The predictions of that period alone. Nothing is read yet."""
+        period = Period(start, end, parse_zone(self._config.window.timezone))
+        return self._predictions.filtered(Filter(self._time, [period]))
 
     def note_unplaced(self) -> None:
         """Rows with no readable time or key are in no run, so they would otherwise go unseen."""
-        found, time, join = self.rows.unplaced(), self.rows.time, self.rows.join
-        if found.garbled_time is not None and self._config.evaluate.on_invalid != "drop":
-            raise unreadable_times(time, found.timeless, found.garbled_time)
-        needs_labels = not self._config.runs_without_labels
-        if needs_labels and join and found.labels == 0 and any(key.ours.type != key.theirs.type for key in join.keys):
+        time = self._time.name
+        timeless, garbled = self._predictions.unreadable_times(time)
+        if garbled is not None and self._config.evaluate.on_invalid != "drop":
+            raise unreadable_times(time, timeless, garbled)
+        if timeless:
+            self.notes.append(f"No window holds the input's {counted(timeless, 'row')} with no time in {time}.")
+        if not (self._labels and self._join):
+            return
+        labels, keyless = self._labels.count_keys(self._join.keys)
+        types_differ = any(key.ours.type != key.theirs.type for key in self._join.keys)
+        if not labels and types_differ and not self._config.runs_without_labels:
             # A file with no rows and the wrong types is more likely a broken export than a day with no labels.
             raise InputError("In labels.input: the data is empty. Check the step that wrote it.")
-        if found.timeless:
-            self.notes.append(f"No window holds the input's {counted(found.timeless, 'row')} with no time in {time}.")
-        if found.keyless_labels:
-            self.notes.append(
-                f"No prediction can match the labels' {counted(found.keyless_labels, 'row')} with no key."
-            )
+        if keyless:
+            self.notes.append(f"No prediction can match the labels' {counted(keyless, 'row')} with no key.")
 
     def window(self, date: dt.date, *, needs_labels: bool = True) -> WindowRows:
         start, end = self._config.window.bounds(date)
-        window, labels = self.rows.during(start, end), self._config.labels
+        labelled, labels = self._labelled(self.during(start, end)), self._config.labels
+        window = labelled.count()
         span = f"the window for {date}, from {start.isoformat()} to {end.isoformat()}"
         if not window.rows:
             raise InputError(
-                f"The window is empty: no row has its {self.rows.time} in {span}. "
+                f"The window is empty: no row has its {self._time.name} in {span}. "
                 "Check that the predictions have landed, and the date, window.delay and window.timezone."
             )
         if labels and window.ambiguous:
@@ -109,7 +94,7 @@ class JobInputs:
                 f"None of the {counted(window.rows, 'prediction')} in {span}, has a label. "
                 "Check labels.key, or lengthen window.delay so that the labels have time to arrive."
             )
-        return window
+        return WindowRows(labelled.everything, labelled.usable, window.rows, window.labelled, window.keyless)
 
     def awaits_labels(self, window: WindowRows) -> bool:
         """Whether the run can only measure drift, and leaves its metrics to a rerun."""
@@ -123,3 +108,32 @@ class JobInputs:
         if window.keyless:
             notes.append(f"{window.keyless:,} of those had no key, or one too long for the float that holds it.")
         return notes
+
+    def _labelled(self, predictions: Table) -> LabelledTable:
+        return predictions.labelled(self._label, self._join, self._labels)
+
+
+def _requests(config: NightlyConfig) -> dict[str, TableRequest]:
+    uses = config.evaluate.uses() | Uses(join_keys=tuple(config.labels.key if config.labels else ()), only=True)
+    watched = config.drift.watchlist().uses() if config.drift else Uses(only=True)
+    of_predictions = uses | watched | Uses(times=(config.window.time,), only=True)
+    requests = {_PREDICTIONS: TableRequest(config.input, of_predictions)}
+    if config.labels:
+        requests[_LABELS] = TableRequest(config.labels.input, uses)
+    if config.drift and isinstance(config.drift.reference, InputConfig):
+        # In the same roles, the columns of a text file get the same types on both sides.
+        requests[_REFERENCE] = TableRequest(config.drift.reference, of_predictions.narrowed(watched.names()))
+    return requests
+
+
+def _planned_join(config: NightlyConfig, predictions: Table, labels: Table) -> LabelJoin:
+    assert config.labels is not None
+    return plan_join(
+        predictions.columns,
+        labels.columns,
+        key=config.labels.key,
+        label=config.evaluate.labels,
+        uses=config.evaluate.uses(),
+        fill=config.labels.missing.fill if config.labels.missing else None,
+        missing_values=[text for source in (config.input, config.labels.input) for text in source.missing_values or ()],
+    )

@@ -13,11 +13,12 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from evalspark._backends.spark import DataFrameBackend
 from evalspark._core.custom import all_sql
 from evalspark._core.errors import InputError, listing, suggestion
 from evalspark._core.options import OPTIONS
+from evalspark._engine.opening import open_table
 from evalspark._engine.quantile_edges import with_edges
+from evalspark._io.source import Uses
 from evalspark._kernels.fitting import Categories, Target
 from evalspark._selection.candidates import Candidate
 from evalspark._selection.mllib import stages
@@ -121,7 +122,7 @@ class Problem:
         in_the_data = {name: each for name, each in options.bins.items() if name.lower() != self.horizon}
         for name in in_the_data:
             _number_column(self.schema, name, "binned")
-        found = with_edges(DataFrameBackend(self.data), in_the_data, options.count)
+        found = with_edges(open_table(self.data, Uses()), in_the_data, options.count)
         return replace(self, options=replace(options, bins=options.bins | found))
 
     def vector_input(self, estimator: Any) -> str | None:

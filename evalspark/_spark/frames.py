@@ -1,12 +1,13 @@
 """Accept a Spark or a pandas DataFrame."""
 
+from collections.abc import Iterable, Iterator
 from typing import cast
 
 import pandas as pd
 import pyarrow as pa
 import pyspark
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from evalspark._core.arrays import as_arrow
 from evalspark._core.errors import InputError
@@ -55,6 +56,21 @@ def from_arrow(table: pa.Table, spark: SparkSession) -> DataFrame:
     if int(pyspark.__version__.split(".")[0]) >= 4:
         return spark.createDataFrame(table, schema)
     return spark.createDataFrame(list(zip(*(array.to_pylist() for array in arrays), strict=True)), schema)
+
+
+def to_arrow(frame: DataFrame) -> pa.Table:
+    """Collect the rows. Spark 3.5 has no `toArrow`, so each task sends its batches as Arrow's own bytes."""
+
+    def as_bytes(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            sink = pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, batch.schema) as writer:
+                writer.write_batch(batch)
+            yield pa.RecordBatch.from_pydict({"body": [sink.getvalue().to_pybytes()]})
+
+    bodies = frame.mapInArrow(as_bytes, "body binary").collect()
+    tables = [pa.ipc.open_stream(bytes(row.body)).read_all() for row in bodies]
+    return pa.concat_tables(tables) if tables else to_arrow_schema(frame.schema).empty_table()
 
 
 def spark_typed(array: pa.Array) -> pa.Array:

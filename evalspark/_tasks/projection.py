@@ -33,7 +33,7 @@ class CustomColumn:
 
 @dataclass(frozen=True)
 class Projection:
-    """What a backend feeds to a scan, under the names that the keys give. It adds `cluster`, each row's group."""
+    """What a table feeds to a scan, under the names that the keys give. It adds `cluster`, each row's group."""
 
     columns: dict[str, DataColumn]
     custom: dict[str, CustomColumn]

@@ -71,7 +71,7 @@ def test_spark_3_is_not_given_an_arrow_table_even_if_it_has_to_arrow(spark, monk
 
 
 def test_tasks_with_no_context_keep_identical_partitions_apart(spark, monkeypatch):
-    from evalspark._backends import spark as backend
+    from evalspark._engine.spark import table
 
     def without_context(function):
         def run(batches):
@@ -82,8 +82,8 @@ def test_tasks_with_no_context_keep_identical_partitions_apart(spark, monkeypatc
 
         return run
 
-    shipped = backend.shipped
-    monkeypatch.setattr(backend, "shipped", lambda function: shipped(without_context(function)))
+    shipped = table.shipped
+    monkeypatch.setattr(table, "shipped", lambda function: shipped(without_context(function)))
     random = np.random.default_rng(0)
     rows = pd.DataFrame({"y": random.integers(0, 2, 200), "a": random.random(200), "b": random.random(200)})
     half = spark.createDataFrame(rows).repartition(1)

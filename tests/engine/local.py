@@ -1,4 +1,4 @@
-"""The local backend, made to cut a few hundred rows into as many parts, chunks and ranges as a large table has."""
+"""The local engine, made to cut a few hundred rows into as many parts, chunks and ranges as a large table has."""
 
 from contextlib import contextmanager
 from unittest import mock
@@ -6,8 +6,8 @@ from unittest import mock
 import pandas as pd
 
 import evalspark as es
-from evalspark._backends import choice, in_memory
 from evalspark._engine import job
+from evalspark._engine.arrow import threads
 from evalspark._kernels.spec import Sizes
 
 TINY = Sizes(survey_rows=37, chunk_rows=120, range_rows=46, samples_per_range=8)
@@ -15,10 +15,7 @@ TINY = Sizes(survey_rows=37, chunk_rows=120, range_rows=46, samples_per_range=8)
 
 @contextmanager
 def cut_up(partitions=3, sizes=TINY):
-    def parts_of(table, _):
-        return in_memory.parts_of(table, partitions)
-
-    with mock.patch.object(job, "SIZES", sizes), mock.patch.object(choice, "parts_of", parts_of):
+    with mock.patch.object(job, "SIZES", sizes), mock.patch.object(threads, "threads_for", return_value=partitions):
         yield
 
 

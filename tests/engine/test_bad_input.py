@@ -8,7 +8,7 @@ import pytest
 
 import evalspark as es
 from evalspark._backends.in_memory import parts_of
-from evalspark._backends.local import LocalBackend
+from evalspark._engine.arrow.table import ArrowTable
 from evalspark._kernels.spec import Sizes
 from tests.engine import local
 from tests.engine.reference import TASKS, table
@@ -153,14 +153,14 @@ def reversed_(name):
     ],
 )
 def test_data_that_changes_between_scans_is_an_error(options, change, monkeypatch):
-    scan, changed = LocalBackend.scan, pa.table(local.arrays(change(table(0))))
+    scan, changed = ArrowTable.scan, pa.table(local.arrays(change(table(0))))
 
-    def scan_and_change(backend, *arguments):
-        messages, backend.parts = scan(backend, *arguments), parts_of(changed, 2)
+    def scan_and_change(scanned, *arguments):
+        messages, scanned.parts = scan(scanned, *arguments), parts_of(changed, 2)
         return messages
 
-    monkeypatch.setattr(LocalBackend, "scan", scan_and_change)
-    monkeypatch.setattr(LocalBackend, "rows_can_change", True)
+    monkeypatch.setattr(ArrowTable, "scan", scan_and_change)
+    monkeypatch.setattr(ArrowTable, "rows_can_change", True)
     with pytest.raises(es.InputError, match="changed while it was being evaluated"):
         local.evaluate(table(0), slices=["g"], **options)
 

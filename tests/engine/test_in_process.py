@@ -9,7 +9,7 @@ import pytest
 from pyspark.ml.linalg import Vectors
 
 import evalspark as es
-from evalspark._backends import local
+from evalspark._engine.arrow import threads
 from evalspark._kernels.spec import Refusal
 
 BINARY = {"task": "binary", "label": "y", "score": "p"}
@@ -74,7 +74,7 @@ def test_polars_names_are_not_patterns_and_its_own_types_are_refused():
 
 @pytest.mark.parametrize(("failing", "error"), [(1, Refusal("bad")), (0, KeyboardInterrupt())])
 def test_a_failure_in_one_thread_stops_the_other(monkeypatch, failing, error):
-    monkeypatch.setattr(local, "cores", lambda: 2)
+    monkeypatch.setattr(threads, "cores", lambda: 2)
     stopped, finished = Event(), []
 
     def fail():
@@ -82,9 +82,9 @@ def test_a_failure_in_one_thread_stops_the_other(monkeypatch, failing, error):
 
     def read():
         stopped.wait(5)
-        finished.extend(local._until(stopped, ["batch"]))
+        finished.extend(threads._until(stopped, ["batch"]))
         return []
 
     with pytest.raises(type(error)):
-        local._delivered([read, fail] if failing else [fail, read], stopped)
+        threads._delivered([read, fail] if failing else [fail, read], stopped)
     assert not finished

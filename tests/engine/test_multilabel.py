@@ -14,7 +14,7 @@ from sklearn import metrics as sk
 from sklearn.linear_model import LogisticRegression
 
 import evalspark as es
-from evalspark._backends.local import LocalBackend
+from evalspark._engine.arrow.table import ArrowTable
 from evalspark._kernels.spec import Sizes
 from evalspark._kernels.state import tags as tag_state
 from tests.engine import local
@@ -366,14 +366,14 @@ def test_tags_that_change_between_the_scans_are_noticed(monkeypatch):
     """Every cell stays in use, and each row keeps its numbers of tags."""
     before = {"y": [["a"], ["b"], ["a"]] * 5, "p": [["a"], ["b"], ["a"]] * 5}
     after = pa.table({"y": [["a"], ["b"], ["b"]] * 5, "p": [["a"], ["b"], ["b"]] * 5})
-    scan = LocalBackend.scan
+    scan = ArrowTable.scan
 
     def scan_and_change(self, *arguments):
-        found, self.parts = scan(self, *arguments), local.in_memory.parts_of(after, 1)
+        found, self.parts = scan(self, *arguments), ArrowTable.in_memory(after).parts
         return found
 
-    monkeypatch.setattr(LocalBackend, "scan", scan_and_change)
-    monkeypatch.setattr(LocalBackend, "rows_can_change", True)
+    monkeypatch.setattr(ArrowTable, "scan", scan_and_change)
+    monkeypatch.setattr(ArrowTable, "rows_can_change", True)
     with pytest.raises(es.InputError, match="The data changed"):
         es.evaluate(before, **ARRAYS, confidence=0.95)
 

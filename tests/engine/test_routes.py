@@ -11,8 +11,9 @@ import pytest
 from deltalake import write_deltalake
 
 import evalspark as es
-from evalspark._backends import routes, spark_files
-from evalspark._backends.local import LocalBackend
+from evalspark._engine import opening
+from evalspark._engine.arrow.table import ArrowTable
+from evalspark._engine.spark import files
 from evalspark._io.readers import opened
 from tests.engine import local
 from tests.engine.reference import TASKS, answers, assert_same, table
@@ -166,8 +167,8 @@ def path(tmp_path):
 
 @pytest.mark.parametrize("limit", ["MOST_LOCAL_BYTES", "MOST_LOCAL_ROWS"])
 def test_past_the_limit_with_no_spark_the_remedy_is_named(path, monkeypatch, limit):
-    monkeypatch.setattr(routes, limit, 100)
-    monkeypatch.setattr(routes, "find_spec", lambda name: None)
+    monkeypatch.setattr(opening, limit, 100)
+    monkeypatch.setattr(opening, "find_spec", lambda name: None)
     with pytest.raises(es.InputError, match=r"\[spark\] extra.*engine='local'"):
         es.evaluate(path, **BINARY)
     assert es.evaluate(path, engine="local", **BINARY).rows == 200
@@ -179,7 +180,7 @@ def test_auto_hands_over_to_spark_for_size_sql_or_a_platform(spark, path, monkey
     with monkeypatch.context() as patch:
         patch.setenv("DATABRICKS_RUNTIME_VERSION", "16.4")
         assert es.evaluate(path, **options).engine == "spark"
-    monkeypatch.setattr(routes, "MOST_LOCAL_ROWS", 100)
+    monkeypatch.setattr(opening, "MOST_LOCAL_ROWS", 100)
     result = es.evaluate(path, **{**options, "metrics": ["roc_auc"]})
     assert (result.engine, result.notes) == ("spark", [])
     assert result["roc_auc"] == pytest.approx(answers("binary", table(0))["roc_auc"])
@@ -188,40 +189,40 @@ def test_auto_hands_over_to_spark_for_size_sql_or_a_platform(spark, path, monkey
 
 
 def test_where_executors_cannot_open_the_files_a_dataframe_is_read_and_the_result_says_so(spark, path, monkeypatch):
-    obstacle = spark_files.FilesBackend.obstacle
+    obstacle = files.FilesTable.obstacle
 
-    def with_the_file_hidden(backend):
+    def with_the_file_hidden(scanned):
         hidden = path.rename(path.with_suffix(".hidden"))
         try:
-            return obstacle(backend)
+            return obstacle(scanned)
         finally:
             hidden.rename(path)
 
-    monkeypatch.setattr(spark_files.FilesBackend, "obstacle", with_the_file_hidden)
-    monkeypatch.setattr(spark_files, "runs_on_this_machine", lambda spark: False)
+    monkeypatch.setattr(files.FilesTable, "obstacle", with_the_file_hidden)
+    monkeypatch.setattr(files, "runs_on_this_machine", lambda spark: False)
     result = es.evaluate(path, engine="spark", metrics=["accuracy"], **BINARY)
     assert result.rows == 200
     assert result.notes[0].startswith("Read as a DataFrame, which is slower. The executors cannot open the files")
 
 
-def touch_after_each_scan(backend_class, path, monkeypatch):
-    scan = backend_class.scan
+def touch_after_each_scan(table_class, path, monkeypatch):
+    scan = table_class.scan
 
-    def scan_and_touch(backend, projection, stages, *share):
-        messages = scan(backend, projection, stages, *share)
+    def scan_and_touch(scanned, projection, stages, *share):
+        messages = scan(scanned, projection, stages, *share)
         os.utime(path, (0, 0))
         return messages
 
-    monkeypatch.setattr(backend_class, "scan", scan_and_touch)
+    monkeypatch.setattr(table_class, "scan", scan_and_touch)
 
 
 def test_a_file_that_changes_during_a_run_is_an_error(path, monkeypatch):
-    touch_after_each_scan(LocalBackend, path, monkeypatch)
+    touch_after_each_scan(ArrowTable, path, monkeypatch)
     with pytest.raises(es.InputError, match=r"rows\.parquet was changed or removed"):
         es.evaluate(path, **BINARY)
 
 
 def test_a_file_that_changes_during_a_run_on_spark_is_an_error(spark, path, monkeypatch):
-    touch_after_each_scan(spark_files.FilesBackend, path, monkeypatch)
+    touch_after_each_scan(files.FilesTable, path, monkeypatch)
     with pytest.raises(es.InputError, match=r"rows\.parquet was changed or removed"):
         es.evaluate(path, engine="spark", **BINARY)

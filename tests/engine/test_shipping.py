@@ -7,7 +7,7 @@ import sys
 import pytest
 from pyspark import cloudpickle
 
-from evalspark._backends.local import LocalBackend
+from evalspark._engine.arrow.table import ArrowTable
 from evalspark._kernels import spark_tasks, wire
 from evalspark._kernels.stages import Stage
 from evalspark._spark.shipping import shipped
@@ -39,13 +39,13 @@ def run(options):
 
 
 def test_stages_load_where_evalspark_is_not_installed(monkeypatch):
-    scan, functions = LocalBackend.scan, []
+    scan, functions = ArrowTable.scan, []
 
-    def recording(backend, projection, stages, *share):
+    def recording(scanned, projection, stages, *share):
         functions.extend([spark_tasks.on_rows(stages[0]), *map(spark_tasks.on_messages, stages[1:])])
-        return scan(backend, projection, stages, *share)
+        return scan(scanned, projection, stages, *share)
 
-    monkeypatch.setattr(LocalBackend, "scan", recording)
+    monkeypatch.setattr(ArrowTable, "scan", recording)
     for options in CALLS:
         run(options)
     pickled = cloudpickle.dumps([shipped(function) for function in functions])
@@ -55,7 +55,7 @@ def test_stages_load_where_evalspark_is_not_installed(monkeypatch):
 
 @pytest.mark.parametrize("options", CALLS, ids=[*TASKS, "two models", *TAGS])
 def test_messages_survive_the_wire_and_name_only_what_every_executor_has(options, monkeypatch):
-    scan, expected = LocalBackend.scan, run(options).metrics
+    scan, expected = ArrowTable.scan, run(options).metrics
 
     def sent(message):
         body = wire.dumps(message)
@@ -66,7 +66,5 @@ def test_messages_survive_the_wire_and_name_only_what_every_executor_has(options
     def over_the_wire(stage):
         return Stage(lambda *inputs: ((to, sent(message)) for to, message in stage.work(*inputs)), stage.partitions)
 
-    monkeypatch.setattr(
-        LocalBackend, "scan", lambda self, rows, stages: scan(self, rows, [*map(over_the_wire, stages)])
-    )
+    monkeypatch.setattr(ArrowTable, "scan", lambda self, rows, stages: scan(self, rows, [*map(over_the_wire, stages)]))
     assert run(options).metrics.equals(expected)

@@ -11,8 +11,8 @@ from scipy import stats
 from sklearn import metrics as sk
 
 import evalspark as es
-from evalspark._backends.local import LocalBackend
 from evalspark._cli.main import run
+from evalspark._engine.arrow.table import ArrowTable
 from evalspark._explain.weak import candidates
 from evalspark._kernels.spec import Sizes
 from tests.engine.local import cut_up
@@ -317,14 +317,14 @@ def test_too_few_rows_are_not_taken_for_a_clean_bill(data):
 
 
 def test_rows_that_change_between_scans_are_refused(data, monkeypatch):
-    scan = LocalBackend.scan
+    scan = ArrowTable.scan
 
-    def losing_a_part(backend, *arguments):
-        found = scan(backend, *arguments)
-        backend.parts = backend.parts[1:]
+    def losing_a_part(scanned, *arguments):
+        found = scan(scanned, *arguments)
+        scanned.parts = scanned.parts[1:]
         return found
 
-    monkeypatch.setattr(LocalBackend, "scan", losing_a_part)
+    monkeypatch.setattr(ArrowTable, "scan", losing_a_part)
     with cut_up(4, Sizes()), pytest.raises(es.InputError, match="The data changed"):
         search(data)
 

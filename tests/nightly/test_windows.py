@@ -17,7 +17,7 @@ import evalspark as es
 from evalspark._config.loading import load_config
 from evalspark._kernels.reading.row_groups import RowGroups
 from evalspark._nightly.config import NightlyConfig
-from evalspark._nightly.opening import open_inputs
+from evalspark._nightly.window import JobInputs
 
 FIRST = dt.date(2026, 3, 1)
 LONG = 1_850_000_000_000_000_000
@@ -25,19 +25,17 @@ NAN = float("nan")
 
 
 def on_spark(spark, job):
-    return open_inputs(load_config(NightlyConfig, job | {"engine": "spark"}), lambda: spark)
+    return JobInputs(load_config(NightlyConfig, job | {"engine": "spark"}), lambda: spark)
 
 
 def opened(job):
-    inputs = open_inputs(load_config(NightlyConfig, job), session=None)
+    inputs = JobInputs(load_config(NightlyConfig, job), session=None)
     inputs.note_unplaced()
     return inputs
 
 
 def values(rows, name):
-    if hasattr(rows, "collect"):
-        return [row[name] for row in rows.collect()]
-    return [value for part in rows.parts() for batch in part([name]) for value in batch.column(name).to_pylist()]
+    return rows.to_arrow()[name].to_pylist()
 
 
 def written(folder, name, columns):
@@ -71,8 +69,8 @@ def joining(folder, ours, theirs, formats=("parquet", "parquet")):
 def matches(inputs):
     """Each labelled prediction's position with its label's, and how many predictions have no key."""
     window = inputs.window(FIRST)
-    pairs = window.usable.select("p", "y").collect() if hasattr(window.usable, "collect") else None
-    return dict(pairs or zip(values(window.usable, "p"), values(window.usable, "y"), strict=True)), window.keyless
+    rows = window.usable.to_arrow().to_pydict()
+    return dict(zip(rows["p"], rows["y"], strict=True)), window.keyless
 
 
 JOINS = {
@@ -86,6 +84,13 @@ JOINS = {
     "floats and text": ([1.5, 2.0], ["x", "2", "1.5"], ("parquet", "csv"), {0: 2, 1: 1}, 0),
     "decimals and integers": ([Decimal("1.00"), Decimal("2.50")], [2, 1], None, {0: 1}, 0),
     "dates and text": ([FIRST, dt.date(2026, 3, 2)], ["2026-03-02"], ("parquet", "csv"), {1: 0}, 0),
+    "a UUID and a number": (
+        {"id": [b"\x80" * 16, b"\x81" * 16, None], "n": [1, 1, 1]},
+        {"id": [b"\x81" * 16, b"\x80" * 16], "n": [1, 2]},
+        None,
+        {1: 0},
+        1,
+    ),
     "two columns": (
         {"id": ["1", "12", "1", None], "n": [23, 3, None, 3]},
         {"id": ["12", "1", None], "n": ["3", "", "3"]},
@@ -94,7 +99,7 @@ JOINS = {
         2,
     ),
 }
-ON_SPARK_TOO = ["integers and text", "missing text", "floats", "two columns"]
+ON_SPARK_TOO = ["integers and text", "missing text", "floats", "a UUID and a number", "two columns"]
 
 
 @pytest.mark.parametrize("case", JOINS)

@@ -75,24 +75,21 @@ def spark_settings(s3_endpoint, tmp_path_factory):
 @pytest.fixture
 def between_scans(spark, monkeypatch):
     """`between_scans(statement)` has it run after the next scan, on any route. Gives a list of the routes that scan."""
-    from evalspark._backends.local import LocalBackend
-    from evalspark._backends.spark import DataFrameBackend
-    from evalspark._backends.spark_files import FilesBackend
+    from evalspark._engine.table import Table
 
     waiting, routes = [], []
 
     def watched(real):
-        def scan(backend, *args, **kwargs):
-            found = real(backend, *args, **kwargs)
-            routes.append(type(backend).__name__)
+        def scan(table, *args, **kwargs):
+            found = real(table, *args, **kwargs)
+            routes.append(type(table).__name__)
             while waiting:
                 spark.sql(waiting.pop())
             return found
 
         return scan
 
-    for backend in (LocalBackend, FilesBackend, DataFrameBackend):
-        monkeypatch.setattr(backend, "scan", watched(backend.scan))
+    monkeypatch.setattr(Table, "scan", watched(Table.scan))
 
     def schedule(statement):
         routes.clear()

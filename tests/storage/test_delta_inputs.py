@@ -22,10 +22,10 @@ def folder(tmp_path):
 def test_every_route_keeps_its_version_while_a_writer_commits(spark, folder, between_scans, capsys):
     name = create(spark, "delta", f"LOCATION '{folder}'")
     routes = [
-        ("LocalBackend", [folder]),
-        ("FilesBackend", [folder, "--engine", "spark"]),
-        ("DataFrameBackend", [folder, "--option", "anOptionForSpark=1"]),
-        ("DataFrameBackend", ["--table", name]),
+        ("ArrowTable", [folder]),
+        ("FilesTable", [folder, "--engine", "spark"]),
+        ("DataFrameTable", [folder, "--option", "anOptionForSpark=1"]),
+        ("DataFrameTable", ["--table", name]),
     ]
     for version, (route, flags) in enumerate(routes):
         scanned = between_scans(f"INSERT OVERWRITE {name} {as_sql(ROWS[10 * (version + 1) :])}")

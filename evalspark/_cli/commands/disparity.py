@@ -33,8 +33,8 @@ def command(
         raise InputError("Name one model's output with --score or --prediction (in a config, score: or prediction:).")
     if not job.evaluate.slices:
         raise InputError("Name the column of groups with --slice or --bins (in a config, slices:).")
-    with opened_input(job, config, "Evaluating", job.evaluate.uses) as (opened, engine):
-        keywords: dict[str, Any] = {**job.evaluate.keywords(), "charts": False, "engine": engine}
-        result = es.evaluate(opened, **keywords)
+    with opened_input(job, config, "Evaluating", job.evaluate.uses) as table:
+        keywords: dict[str, Any] = {**job.evaluate.keywords(), "charts": False}
+        result = es.evaluate(table, **keywords)
     report = DisparityReport(result, reference or [])
-    job.output.publish(report, report.table, report.to_dict() | {"input": about_input(opened)}, as_json=as_json)
+    job.output.publish(report, report.table, report.to_dict() | {"input": about_input(table.origin)}, as_json=as_json)

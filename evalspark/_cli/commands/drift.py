@@ -47,22 +47,17 @@ def command(
     evalspark drift --table ml.scores --reference-table ml.train --columns p --categories store_id --json
     """
     job = load_config(DriftJobConfig, config, {"input": source, "drift": options, "output": output})
-    sources = [job.input, _reference(job, path, table)]
+    reference = _reference(job, path, table)
     guard = job.output.guard(job, config, path)
     with terminal.progress("Reading") as now, remedies_as_flags():
-        from evalspark._backends.routes import open_on_one_engine
+        from evalspark._engine.opening import open_tables
         from evalspark._explain.drift.api import Watchlist, drift
 
-        uses = Watchlist.of(job.drift.columns, job.drift.categories).uses()
-        (current, reference), engine = open_on_one_engine(
-            [(each, uses) for each in sources], engine=job.drift.engine, has_sql=False, session=spark_session
-        )
-        guard.protect(current, reference)
+        requests = Watchlist.of(job.drift.columns, job.drift.categories).requests(job.input, reference)
+        ours, theirs = open_tables(requests, job.drift.engine, session=spark_session)
+        guard.protect(ours.origin, theirs.origin)
         now("Comparing")
-        found = drift(
-            current, reference=reference, engine=engine, **job.drift.model_dump(exclude={"reference", "engine"})
-        )
-    found.notes += [*current.notes, *(f"In the reference data: {note}" for note in reference.notes)]
+        found = drift(ours, reference=theirs, **job.drift.model_dump(exclude={"reference"}))
     job.output.publish(found, found.table, found.to_dict(), as_json=as_json)
 
 
@@ -72,8 +67,9 @@ def _reference(job: DriftJobConfig, path: str | None, table: str | None) -> Inpu
     if table:
         return InputConfig.model_validate({"table": table})
     if path:
-        # Unless the config says otherwise, the reference is read as the input is.
-        return (job.drift.reference or job.input).model_copy(update={"path": path, "table": None, "sql": None})
+        # Unless the config says otherwise, the reference is read as the input is, though not filtered.
+        settings = job.drift.reference or job.input.model_copy(update={"where": {}})
+        return settings.model_copy(update={"path": path, "table": None, "sql": None})
     if not job.drift.reference:
         raise InputError("Name the rows to compare with: --reference or --reference-table (in a config, reference:).")
     return job.drift.reference

@@ -57,10 +57,9 @@ def command(
     def uses() -> Uses:
         return job.evaluate.uses().binning_all_but(job.search.categories or [])
 
-    with opened_input(job, config, "Searching", uses) as (opened, engine):
-        keywords["engine"] = engine
-        found = es.find_slices(opened, **keywords)
-    job.output.publish(found, found.table, found.to_dict() | {"input": about_input(opened)}, as_json=as_json)
+    with opened_input(job, config, "Searching", uses) as table:
+        found = es.find_slices(table, **keywords)
+    job.output.publish(found, found.table, found.to_dict() | {"input": about_input(table.origin)}, as_json=as_json)
 
 
 def _keywords(job: SliceSearchConfig, config: str | None) -> dict[str, Any]:

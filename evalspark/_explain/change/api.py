@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from evalspark._backends.choice import backend_for
 from evalspark._core.errors import InputError, listing
 from evalspark._core.notes import row_wording
 from evalspark._engine.job import Job
+from evalspark._engine.opening import TableRequest, open_tables, uses_of
 from evalspark._explain.change.matching import differ_in_kind
 from evalspark._explain.change.result import Breakdown, Change, ChangeHeader
 from evalspark._explain.change.sides import Evaluated, LinedUp, line_up, naming
@@ -65,14 +65,15 @@ def explain_change(
 def explain(before: Any, after: Any, options: Options, metric: str | None, notes: Sequence[str] = ()) -> Change:
     """`options` have one model, and their slices are `by`. `notes` say how the rows were read."""
     options = _for_one_metric(options, metric)
-    jobs, notes = {}, list(notes)
-    for side, data in zip(SIDES, (before, after), strict=True):
+    requests = [TableRequest(data, uses_of(options), side) for side, data in zip(SIDES, (before, after), strict=True)]
+    tables = open_tables(requests, options.engine, has_sql=bool(options.custom))
+    notes = [*notes, *(note for table in tables for note in table.notes)]
+    jobs = {}
+    for side, table in zip(SIDES, tables, strict=True):
         with naming(side):
-            backend, on_reading = backend_for(data, options)
-            jobs[side] = Job.plan(backend, options).with_edges()
+            jobs[side] = Job.plan(table, options).with_edges()
         # After is cut at the edges that were found for before.
         options = jobs[side].options
-        notes += [f"In {side}: {note}" for note in on_reading]
     # An undefined figure is NaN by design, and gets a note.
     with np.errstate(all="ignore"):
         first, second = (_defined(Evaluated(side, job)) for side, job in jobs.items())
@@ -143,7 +144,7 @@ def _with_intervals(found: Breakdown, steps: Waypoints[LinedUp]) -> Breakdown:
 
 
 def _counts(side: Evaluated) -> dict[str, Any]:
-    return {"rows": int(side.found.rows[0]), "dropped": int(side.found.dropped[0]), "engine": side.job.backend.engine}
+    return {"rows": int(side.found.rows[0]), "dropped": int(side.found.dropped[0]), "engine": side.job.table.engine}
 
 
 def _remarks(before: Evaluated, after: Evaluated) -> Iterator[str]:

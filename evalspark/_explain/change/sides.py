@@ -52,7 +52,7 @@ class Evaluated:
     def sliced_only_by(self, slicing: int) -> Job:
         as_given = {name_key(name): name for names in self.job.options.slices for name in names}
         columns = tuple(as_given[name_key(column.name)] for column in self.columns(slicing))
-        return Job.plan(self.job.backend, replace(self.job.options, slices=(columns,)))
+        return Job.plan(self.job.table, replace(self.job.options, slices=(columns,)))
 
 
 @dataclass(frozen=True)

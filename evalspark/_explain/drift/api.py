@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from evalspark._backends.backend import Backend
-from evalspark._backends.choice import backend_reading
-from evalspark._core.errors import InputError, suggestion
+from evalspark._core.errors import InputError
 from evalspark._core.names import name_key
+from evalspark._engine.opening import TableRequest, open_tables
+from evalspark._engine.table import Table
 from evalspark._explain.drift.result import Drift
 from evalspark._explain.drift.scans import DriftJob
 from evalspark._io.source import Uses
-
-_ENGINES = ("auto", "local", "spark")
 
 
 def drift(
@@ -48,11 +46,10 @@ def drift(
     0      p  0.5       0.25             NaN
     1   site  NaN       0.00             0.5
     """
-    if not isinstance(engine, str) or engine not in _ENGINES:
-        raise InputError(f"engine cannot be {engine!r}. {suggestion(engine, _ENGINES)}")
     if not isinstance(title, str | None):
         raise InputError(f"title must be text, not {title!r}.")
-    found = plan_drift(current, reference, Watchlist.of(columns, categories), engine).run(title)
+    watched = Watchlist.of(columns, categories)
+    found = watched.plan(*open_tables(watched.requests(current, reference), engine)).run(title)
     for name, rows in (("current", found.rows), ("reference", found.reference_rows)):
         if not rows:
             raise InputError(f"The {name} data has no rows, so there is nothing to compare. Check its path or filters.")
@@ -81,22 +78,13 @@ class Watchlist:
         measured = tuple(name for name in self.columns if name not in self.categories)
         return Uses(others=self.columns, categories=self.categories, only=True, binnable=measured, compares=True)
 
+    def requests(self, current: object, reference: object) -> list[TableRequest]:
+        sides = {"the current data": current, "the reference data": reference}
+        return [TableRequest(data, self.uses(), name) for name, data in sides.items()]
 
-def plan_drift(current: object, reference: object, watched: Watchlist, engine: str) -> DriftJob:
-    """Open both tables on one engine, and check their columns. No row is compared yet."""
-
-    def opened(name: str, data: object, engine: str) -> tuple[Backend, list[str]]:
-        try:
-            backend, notes = backend_reading(data, watched.uses(), engine)
-        except InputError as error:
-            raise InputError(f"In the {name} data: {error}") from None
-        return backend, [f"In the {name} data: {note}" for note in notes]
-
-    ours, our_notes = opened("current", current, engine)
-    theirs, their_notes = opened("reference", reference, "spark" if ours.engine == "spark" else engine)
-    if theirs.engine != ours.engine:
-        ours, our_notes = opened("current", current, theirs.engine)
-    return DriftJob(theirs, ours, watched.columns, watched.categories, [*our_notes, *their_notes])
+    def plan(self, current: Table, reference: Table) -> DriftJob:
+        """Check the tables' columns. No row is compared yet."""
+        return DriftJob(reference, current, self.columns, self.categories)
 
 
 def _names(option: str, given: Any) -> tuple[str, ...]:

@@ -3,22 +3,21 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import cast
 
 import numpy as np
 import pyarrow as pa
 
-from evalspark._backends.backend import Backend
-from evalspark._backends.together import TableScan, scan_together
 from evalspark._core.errors import InputError
 from evalspark._engine import job
 from evalspark._engine.layout import lay_out
+from evalspark._engine.table import FirstStage, Table, scan_together
 from evalspark._explain.drift.result import CATEGORY, NUMBER, TIME, ColumnDrift, Drift
 from evalspark._explain.drift.shifts import Presence, of_categories, of_numbers
 from evalspark._kernels import drift as stages
 from evalspark._kernels.drift import CURRENT, REFERENCE, CategoryCounts, Profile, RangeGap, Watched
-from evalspark._kernels.spec import CHANGED, Refusal
+from evalspark._kernels.spec import CHANGED
 from evalspark._kernels.stages import Stage
 from evalspark._tasks.columns import DataColumn, as_class, find_column
 from evalspark._tasks.projection import Projection
@@ -72,46 +71,35 @@ class ColumnPair:
 class DriftJob:
     """Making one checks the columns, and reads no row."""
 
-    def __init__(
-        self,
-        reference: Backend,
-        current: Backend,
-        columns: Sequence[str],
-        categories: Collection[str],
-        notes: list[str],
-    ) -> None:
-        self._backends, self._notes = [reference, current], notes
+    def __init__(self, reference: Table, current: Table, columns: Sequence[str], categories: Collection[str]) -> None:
+        self._tables, self._notes = [reference, current], [*current.notes, *reference.notes]
         self.pairs = []
         for position, name in enumerate(columns):
-            found = [_found(backend, name, _SIDES[side]) for side, backend in enumerate(self._backends)]
+            found = [_found(table, name, _SIDES[side]) for side, table in enumerate(self._tables)]
             kinds = [CATEGORY, CATEGORY] if name in categories else [_kind(*found), _kind(*found[::-1])]
             self.pairs.append(ColumnPair(f"c{position}", name, found, kinds))
 
     def run(self, title: str | None = None) -> Drift:
         """A table with no rows leaves the figures undefined."""
-        try:
-            profiles = [self._profile(side) for side in _SIDES]
-            kinds = {pair.alias: pair.kind(profiles) for pair in self.pairs}
-            gaps: dict[str, list[RangeGap]] = {}
-            for pairs in self._sorted_at_once([pair for pair in self.pairs if kinds[pair.alias] != CATEGORY], profiles):
-                gaps |= self._sort(pairs, profiles)
-        except Refusal as refusal:
-            raise InputError(str(refusal)) from None
+        profiles = [self._profile(side) for side in _SIDES]
+        kinds = {pair.alias: pair.kind(profiles) for pair in self.pairs}
+        gaps: dict[str, list[RangeGap]] = {}
+        for pairs in self._sorted_at_once([pair for pair in self.pairs if kinds[pair.alias] != CATEGORY], profiles):
+            gaps |= self._sort(pairs, profiles)
         shifts = [_shift(pair, kinds[pair.alias], profiles, gaps.get(pair.alias, [])) for pair in self.pairs]
-        engine = self._backends[CURRENT].engine
+        engine = self._tables[CURRENT].engine
         return Drift(profiles[CURRENT].rows, profiles[REFERENCE].rows, shifts, engine, self._notes, title)
 
     def _profile(self, side: int) -> Profile:
         columns = [pair.watched(side) for pair in self.pairs]
-        steps = [Stage(partial(stages.profile_rows, columns, job.SIZES), 1), Stage(stages.merge_profiles)]
-        merged = cast(list[Profile], self._backends[side].scan(_projection(self.pairs, side), steps))
-        return reduce(Profile.merged, merged, Profile())
+        profile = partial(stages.profile_rows, columns, job.SIZES)
+        return self._tables[side].reduce(_projection(self.pairs, side), profile, Profile())
 
     def _sorted_at_once(self, pairs: list[ColumnPair], profiles: Sequence[Profile]) -> list[list[ColumnPair]]:
         """Spark spills a shuffle to disk. This process holds it in memory, so it takes a few columns at a time."""
         if not pairs or not all(profile.rows for profile in profiles):
             return []
-        if self._backends[CURRENT].engine == "spark":
+        if self._tables[CURRENT].engine == "spark":
             return [pairs]
         step = max(1, _MOST_VALUES_HELD // sum(profile.rows for profile in profiles))
         return [pairs[start : start + step] for start in range(0, len(pairs), step)]
@@ -123,22 +111,22 @@ class DriftJob:
         sources = [both.sample.keys[:, [self.pairs.index(pair)]] for pair in pairs]
         tracks, partitions = lay_out(np.array([both.rows]), np.zeros(1), both.sample, sources, job.SIZES)
         tables = []
-        for side, backend in enumerate(self._backends):
+        for side, table in enumerate(self._tables):
             columns = [pair.watched(side) for pair in pairs]
             sort = Stage(partial(stages.sort_side, side, columns, tracks, partitions, job.SIZES), partitions[-1] + 1)
-            tables.append(TableScan(backend, _projection(pairs, side), sort))
+            tables.append(FirstStage(table, _projection(pairs, side), sort))
         gaps: dict[str, list[RangeGap]] = {pair.alias: [] for pair in pairs}
         for gap in cast(list[RangeGap], scan_together(tables, [Stage(stages.compare_ranges)])):
             gaps[pairs[gap.source].alias].append(gap)
         for alias, own in gaps.items():
             if any(sum(gap.rows[side] for gap in own) != profiles[side].present[alias] for side in _SIDES):
-                raise Refusal(CHANGED)
+                raise InputError(CHANGED)
         return gaps
 
 
-def _found(backend: Backend, name: str, side: str) -> DataColumn:
+def _found(table: Table, name: str, side: str) -> DataColumn:
     try:
-        column = find_column(backend.columns, name, "drift")
+        column = find_column(table.columns, name, "drift")
     except InputError as error:
         raise InputError(f"In the {side} data: {error}") from None
     if not column.holds_values:

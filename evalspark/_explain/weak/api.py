@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from evalspark._backends.choice import backend_reading
-from evalspark._backends.routes import uses_of
 from evalspark._core.bins import Bins
 from evalspark._core.errors import InputError
 from evalspark._core.notes import Note, NoteKind
 from evalspark._engine.job import Job
+from evalspark._engine.opening import open_table, uses_of
 from evalspark._explain.weak.candidates import require_few_crossings, with_bins
 from evalspark._explain.weak.losses import choose_metric
 from evalspark._explain.weak.result import WeakSlices
@@ -87,11 +86,11 @@ def find_slices(
 
     unbinned = _names(categories)
     uses = uses_of(options).binning_all_but(unbinned)
-    backend, on_reading = backend_reading(data, uses, options.engine, has_sql=bool(options.custom))
-    chosen = choose_metric(Job.plan(backend, options).metrics, metric, options)
-    options = with_bins(backend, options, unbinned)
-    job = Job.plan(backend, replace(options, metrics=(chosen.name,)))
-    notes = [*(Note(NoteKind.READING, wording) for wording in on_reading), *job.projection.notes]
+    table = open_table(data, uses, options.engine, has_sql=bool(options.custom))
+    chosen = choose_metric(Job.plan(table, options).metrics, metric, options)
+    options = with_bins(table, options, unbinned)
+    job = Job.plan(table, replace(options, metrics=(chosen.name,)))
+    notes = [*(Note(NoteKind.READING, wording) for wording in table.notes), *job.projection.notes]
     # An empty cell has no mean, and is never tried.
     with np.errstate(all="ignore"):
         return SliceSearch(job, chosen, limits, notes).run()

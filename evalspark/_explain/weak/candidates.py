@@ -7,11 +7,11 @@ from itertools import combinations
 
 import numpy as np
 
-from evalspark._backends.backend import Backend
 from evalspark._core.bins import Bins
 from evalspark._core.errors import InputError, listing
 from evalspark._core.names import name_key
 from evalspark._engine.quantile_edges import edges_of, value_counts
+from evalspark._engine.table import Table
 from evalspark._kernels.crossings import Conditions, Crossing
 from evalspark._kernels.spec import Array
 from evalspark._tasks.columns import find_column
@@ -36,9 +36,9 @@ def require_few_crossings(columns: int, depth: int) -> None:
         )
 
 
-def with_bins(backend: Backend, options: Options, categories: Collection[str]) -> Options:
+def with_bins(table: Table, options: Options, categories: Collection[str]) -> Options:
     """The options with edges for quantile bins, and with bins for numbers of many values. One scan serves both."""
-    columns = {name: find_column(backend.columns, name, "slice") for (name,) in options.slices}
+    columns = {name: find_column(table.columns, name, "slice") for (name,) in options.slices}
     as_they_are = {name_key(name) for name in categories}
     if strays := [name for name in categories if name_key(name) not in map(name_key, columns)]:
         raise InputError(f"categories has {listing(strays)}, but columns does not. Add them to columns.")
@@ -47,7 +47,7 @@ def with_bins(backend: Backend, options: Options, categories: Collection[str]) -
     wanted = {name: each.quantiles for name, each in options.bins.items() if each.quantiles and each.edges is None}
     if not (undecided or wanted):
         return options
-    counts = value_counts(backend, [*undecided, *wanted], options.count)
+    counts = value_counts(table, [*undecided, *wanted], options.count)
     wanted |= {name: DEFAULT_BINS for name in undecided if len(counts[name].rows) > MOST_UNBINNED}
     found = {name: Bins(name, edges_of(counts[name], bins, columns[name]), bins) for name, bins in wanted.items()}
     return replace(options, bins=options.bins | found)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import cast
 
 import numpy as np
 
@@ -19,9 +18,9 @@ from evalspark._explain.weak.losses import loss_of
 from evalspark._explain.weak.result import SearchScope, WeakSlice, WeakSlices
 from evalspark._inference.bounds import FEWEST_UNITS
 from evalspark._inference.gaps import ROUNDING, LossGap, MeanLoss
-from evalspark._kernels.crossings import SearchPlan, SearchTotals, merge_search, sum_crossings, sum_shortlist
-from evalspark._kernels.spec import CHANGED, Array, Refusal
-from evalspark._kernels.stages import Mail, Stage
+from evalspark._kernels.crossings import SearchPlan, SearchTotals, sum_crossings, sum_shortlist
+from evalspark._kernels.spec import CHANGED, Array
+from evalspark._kernels.stages import Batches
 from evalspark._results.assembly import Assembly
 from evalspark._results.remarks import about_null_clusters
 from evalspark._results.slices import name_of_slice
@@ -45,7 +44,7 @@ class SliceSearch:
         self._metric, self._limits = metric, limits
         self._found, classes = self._job.run()
         options = replace(job.options, confidence=None)
-        self._assembly = Assembly(self._found, options, job.metrics, classes, engine=job.backend.engine, notes=notes)
+        self._assembly = Assembly(self._found, options, job.metrics, classes, engine=job.table.engine, notes=notes)
         self._evaluation = self._assembly.evaluation(0)
         self._candidates = Candidates.of(self._found, limits.depth, limits.min_rows)
         self._plan = self._planned()
@@ -75,13 +74,9 @@ class SliceSearch:
         loss = loss_of(metric, self._assembly.models[0].evidence.costs)
         return SearchPlan(request, found.first.slices, self._candidates.codes, loss, centre, scale, found.weight_scale)
 
-    def _scan(self, work: Callable[..., Mail], *, with_clusters: bool = False) -> SearchTotals:
+    def _scan(self, work: Callable[[Batches, int], SearchTotals], *, with_clusters: bool = False) -> SearchTotals:
         projection = self._job.projection if with_clusters else self._job.projection.without_cluster()
-        try:
-            messages = self._job.scanner.scan(projection, [Stage(work, 1), Stage(merge_search)])
-        except Refusal as refusal:
-            raise InputError(str(refusal)) from None
-        [(_, totals)] = merge_search(cast(list[SearchTotals], messages))
+        totals = self._job.scanner.reduce(projection, work, SearchTotals())
         if not self._found.first.has_same_rows_as(totals.seen):
             raise InputError(CHANGED)
         return totals
@@ -153,7 +148,7 @@ class SliceSearch:
             confidence=self._limits.confidence,
             weight=options.weight,
             cluster=list(options.cluster),
-            engine=self._job.backend.engine,
+            engine=self._job.table.engine,
             title=options.title,
         )
 

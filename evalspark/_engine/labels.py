@@ -1,18 +1,19 @@
-"""How late labels meet their predictions. It follows from the columns alone, so every engine does the same."""
+"""How labels in a table of their own meet their predictions. The columns alone decide, so every engine agrees."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 
 from evalspark._core.errors import InputError
 from evalspark._core.names import name_key
+from evalspark._io.source import Uses
 from evalspark._kernels.arrow import is_array
 from evalspark._kernels.reading.cells import MISSING_VALUES
-from evalspark._nightly.config import NightlyConfig
 from evalspark._tasks.columns import DataColumn, find_column, like_label
 
+LABELLED, ZERO = "__evalspark_labelled", "__evalspark_zero"
 NUMBER_TEXT = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?$"
 KeyForm = Literal["stored", "text", "float"]
 
@@ -44,26 +45,42 @@ class LabelJoin:
     """The label for a prediction that has none. None skips it."""
 
 
-def plan_join(config: NightlyConfig, predictions: Sequence[DataColumn], labels: Sequence[DataColumn]) -> LabelJoin:
-    assert config.labels is not None
-    own_spellings = [text for source in (config.input, config.labels.input) for text in source.missing_values or ()]
-    missing_texts = ["", *(own_spellings or [*MISSING_VALUES, "None"])]
+class LabelCounts(NamedTuple):
+    rows: int
+    labelled: int
+    keyless: int = 0
+    ambiguous: int = 0
+    """Predictions that more than one label row matches."""
+    ambiguous_key: str | None = None
+
+
+def plan_join(
+    predictions: Sequence[DataColumn],
+    labels: Sequence[DataColumn],
+    *,
+    key: Sequence[str],
+    label: Sequence[str],
+    uses: Uses,
+    fill: Any,
+    missing_values: Sequence[str],
+) -> LabelJoin:
+    """`label` has several columns only for tags. `missing_values` are the inputs' own spellings of no value."""
+    missing_texts = ["", *(missing_values or [*MISSING_VALUES, "None"])]
     keys = []
-    for name in config.labels.key:
+    for name in key:
         ours = _find(predictions, name, "labels.key", "input")
         theirs = _find(labels, name, "labels.key", "labels.input")
         keys.append(KeyPair(ours, theirs, _compared_as(ours, theirs), missing_texts))
 
-    label, *other_tags = (_find(labels, name, "label", "labels.input") for name in config.evaluate.labels)
-    label_keys = set(map(name_key, config.evaluate.labels))
+    first, *other_tags = (_find(labels, name, "label", "labels.input") for name in label)
+    label_keys = set(map(name_key, label))
     kept = [column.name for column in predictions if name_key(column.name) not in label_keys]
-    uses, offered = config.evaluate.uses(), [column.name for column in labels]
+    offered = [column.name for column in labels]
     wanted = set(map(name_key, uses.names() if uses.only else offered)) - set(map(name_key, kept))
-    fill = config.labels.missing.fill if config.labels.missing else None
-    if fill is not None and (other_tags or is_array(label.type)):
+    if fill is not None and (other_tags or is_array(first.type)):
         raise InputError("labels.missing.fill is one value, and cannot stand for a row's tags or items. Use skip.")
-    if fill is not None and not label.is_empty:
-        fill = like_label(fill, label, "labels.missing.fill")
+    if fill is not None and not first.is_empty:
+        fill = like_label(fill, first, "labels.missing.fill")
     return LabelJoin(keys, kept, [name for name in offered if name_key(name) in wanted], fill)
 
 
@@ -87,6 +104,8 @@ def _kind(column: DataColumn) -> str:
         return "exact number"
     if pa.types.is_floating(column.type):
         return "float"
+    if column.holds_bytes:
+        return "bytes"
     return "text" if column.is_empty or column.type in (pa.string(), pa.large_string()) else str(column.type)
 
 

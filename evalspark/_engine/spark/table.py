@@ -1,62 +1,99 @@
-"""Run the stages on Spark, on the rows of a DataFrame."""
+"""The rows of a Spark DataFrame."""
 
 import operator
 from collections.abc import Sequence
 from functools import reduce
 from itertools import pairwise
 
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from evalspark._backends.custom import custom_column, row_failure
+from evalspark._core.calendar import parse_zone
 from evalspark._core.errors import InputError
+from evalspark._engine.filters import Filter
+from evalspark._engine.labels import KeyPair, LabelJoin
+from evalspark._engine.spark import labels as joining
+from evalspark._engine.spark.custom import custom_column, row_failure
+from evalspark._engine.spark.filters import predicate
+from evalspark._engine.table import LabelledTable, Table
+from evalspark._io.readers.opened import Opened
 from evalspark._kernels import spark_tasks, wire
 from evalspark._kernels.hashing import GROUP_MASK
 from evalspark._kernels.spec import Refusal
 from evalspark._kernels.stages import Stage
 from evalspark._kernels.worker import ArrowFunction, tuned
 from evalspark._spark.columns import column, described, is_ml_vector
+from evalspark._spark.frames import to_arrow
 from evalspark._spark.shipping import shipped
+from evalspark._spark.times import TimeColumn
 from evalspark._tasks.columns import DataColumn
 from evalspark._tasks.projection import Projection
 
 
-class DataFrameBackend:
+class DataFrameTable(Table):
     engine = "spark"
     rows_can_change = True
-    tasks: int | None = None
 
-    def __init__(self, data: DataFrame, columns: Sequence[DataColumn] | None = None) -> None:
+    def __init__(self, frame: DataFrame, origin: Opened, columns: Sequence[DataColumn] | None = None) -> None:
         """`columns` describes them as they were, if they were converted for Spark."""
-        self._data, self._types = data, {field.name: field.dataType for field in data.schema}
-        self.columns = columns or [described(field) for field in data.schema]
+        super().__init__(columns or [described(field) for field in frame.schema], origin)
+        self._frame, self._types = frame, {field.name: field.dataType for field in frame.schema}
 
     def check(self, projection: Projection) -> None:
         self._projected(projection)
 
-    def count_rows(self) -> int:
-        return self._data.count()
+    def estimate_rows(self) -> int:
+        return self._frame.count()
+
+    def filtered(self, *filters: Filter) -> "DataFrameTable":
+        frame = reduce(lambda rows, each: rows.where(predicate(self._frame, each)), filters, self._frame)
+        return DataFrameTable(frame, self.origin, self.columns).with_notes(*self.notes)
+
+    def without_rows(self) -> "DataFrameTable":
+        return DataFrameTable(self._frame.limit(0), self.origin, self.columns)
+
+    def unreadable_times(self, time: str) -> tuple[int, str | None]:
+        times = TimeColumn.find(self._frame, time, parse_zone("UTC"))
+        rows, example = self._frame.where(times.unreadable).agg(times.audit()).collect()[0][0]
+        return rows, example
+
+    def labelled(self, label: str, join: LabelJoin | None = None, labels: Table | None = None) -> LabelledTable:
+        *frames, count = joining.with_labels(self._frame, label, join, labels.to_spark() if labels else None)
+        everything, usable = (DataFrameTable(frame, self.origin).with_notes(*self.notes) for frame in frames)
+        return LabelledTable(everything, usable, count)
+
+    def count_keys(self, keys: Sequence[KeyPair]) -> tuple[int, int]:
+        return joining.count_keys(self._frame, keys)
+
+    def to_arrow(self) -> pa.Table:
+        return to_arrow(self._frame)
+
+    def to_spark(self) -> DataFrame:
+        return self._frame
 
     def scan(self, projection: Projection, stages: Sequence[Stage], share: float = 1.0) -> list[object]:
         try:
-            return delivered(self.sent(projection, stages[0], share), stages)
+            return super().scan(projection, stages, share)
         except Exception as error:
             if not projection.custom or not (cause := row_failure(error)):
                 raise
             raise InputError(f"A custom metric, or the query behind the data, failed on some row: {cause}") from None
 
-    def sent(self, projection: Projection, first: Stage, share: float = 1.0) -> DataFrame:
-        """The first stage's messages. Nothing runs yet."""
+    def _start(self, projection: Projection, stage: Stage, share: float) -> DataFrame:
         rows = self._projected(projection)
-        return messages(rows.sample(fraction=share, seed=0) if share < 1 else rows, spark_tasks.on_rows(first))
+        return messages(rows.sample(fraction=share, seed=0) if share < 1 else rows, spark_tasks.on_rows(stage))
+
+    def _finish(self, started: Sequence[DataFrame], stages: Sequence[Stage]) -> list[object]:
+        return delivered(started, stages)
 
     def _projected(self, projection: Projection) -> DataFrame:
         columns = {alias: self._for_arrow(source.name) for alias, source in projection.columns.items()}
-        columns |= {alias: custom_column(self._data, custom) for alias, custom in projection.custom.items()}
+        columns |= {alias: custom_column(self._frame, custom) for alias, custom in projection.custom.items()}
         if projection.cluster:
             columns["cluster"] = self._group([source.name for source in projection.cluster], projection.seed)
-        return self._data.select([value.alias(alias) for alias, value in columns.items()])
+        return self._frame.select([value.alias(alias) for alias, value in columns.items()])
 
     def _for_arrow(self, name: str) -> Column:
         kind = self._types[name]
@@ -80,8 +117,9 @@ def messages(frame: DataFrame, stage: ArrowFunction) -> DataFrame:
     return frame.mapInArrow(shipped(tuned(stage)), wire.SCHEMA)
 
 
-def delivered(frame: DataFrame, stages: Sequence[Stage]) -> list[object]:
+def delivered(sent: Sequence[DataFrame], stages: Sequence[Stage]) -> list[object]:
     """Pass what the first of the stages sent through the others, and return the last one's messages."""
+    frame = reduce(lambda one, other: one.union(other), sent)
     for sender, receiver in pairwise(stages):
         if sender.partitions:
             frame = frame.repartition(sender.partitions, "address")

@@ -10,39 +10,48 @@ from typing import TypeVar
 
 import numpy as np
 
-from evalspark._backends.backend import PartsBackend
+from evalspark._core.errors import InputError
 from evalspark._kernels.feed import Feed
+from evalspark._kernels.reading.parts import ChangedFile, DamagedFile, Part
 from evalspark._kernels.stages import Mail, Stage
 from evalspark._kernels.worker import keep_freed_memory
-from evalspark._tasks.projection import Projection
 
 T = TypeVar("T")
+Found = TypeVar("Found")
+
+_ROWS_WORTH_A_THREAD = 1 << 16
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class LocalBackend(PartsBackend):
-    engine = "local"
-
-    def scan(self, projection: Projection, stages: Sequence[Stage], share: float = 1.0) -> list[object]:
-        return scan_in_threads([(self, self.feed(projection, share), stages[0])], stages[1:])
+def threads_for(rows: int) -> int:
+    return min(cores(), 1 + rows // _ROWS_WORTH_A_THREAD)
 
 
-def scan_in_threads(tables: Sequence[tuple[LocalBackend, Feed, Stage]], later: Sequence[Stage]) -> list[object]:
-    """Each table has a first stage of its own, and their messages meet in the later ones."""
+def scan_in_threads(firsts: Sequence[tuple[Stage, Feed, Sequence[Part]]], later: Sequence[Stage]) -> list[object]:
+    """Each table's parts have a first stage of their own, and their messages meet in the later ones."""
     keep_freed_memory()
     stopped = Event()
     tasks = [
         partial(first.work, _until(stopped, feed.batches(part, number)), number)
-        for backend, feed, first in tables
-        for number, part in enumerate(backend.parts)
+        for first, feed, parts in firsts
+        for number, part in enumerate(parts)
     ]
     inboxes = _delivered(tasks, stopped)
     for stage in later:
         inboxes = _delivered([partial(stage.work, _until(stopped, _emptying(inbox))) for inbox in inboxes], stopped)
     return [message for inbox in inboxes for message in inbox]
+
+
+def read_each(read: Callable[[T], Found], items: Sequence[T]) -> list[Found]:
+    """What is found in each piece or part, in their order."""
+    try:
+        with ThreadPoolExecutor(cores()) as pool:
+            return list(pool.map(read, items))
+    except (ChangedFile, DamagedFile) as error:
+        raise InputError(str(error)) from None
 
 
 def _delivered(tasks: Sequence[Callable[[], Mail]], stopped: Event) -> list[list[object]]:

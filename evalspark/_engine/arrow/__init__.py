@@ -1,0 +1,1 @@
+"""Tables that pyarrow reads, piece by piece."""

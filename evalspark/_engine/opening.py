@@ -1,0 +1,243 @@
+"""The one way to open inputs as tables. It chooses one engine for all of them, and imports only that engine."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pyarrow as pa
+
+from evalspark._backends.in_memory import as_table, refuse_sets
+from evalspark._core.calendar import unreadable_times
+from evalspark._core.errors import InputError, pyspark_required, suggestion
+from evalspark._engine.arrow.table import ArrowTable
+from evalspark._engine.filters import plan_filters, with_filtered_columns
+from evalspark._engine.table import Table
+from evalspark._io.paths import is_local
+from evalspark._io.readers import Input, LocalInput, NeedsSpark, open_locally, read_input
+from evalspark._io.readers.opened import Opened
+from evalspark._io.source import InputConfig, Uses
+from evalspark._tasks.columns import DataColumn
+from evalspark._tasks.options import Options
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+Session = Callable[[], "SparkSession"]
+
+ENGINES = ("auto", "local", "spark")
+MOST_LOCAL_BYTES = 2 * 10**9
+MOST_LOCAL_ROWS = 100_000_000
+
+# spark-submit, Spark Connect and Databricks each set one of these.
+_SIGNS_OF_A_PLATFORM = ("PYSPARK_GATEWAY_PORT", "SPARK_REMOTE", "DATABRICKS_RUNTIME_VERSION")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Source:
+    """Where some rows are, and which of them to keep. Nothing has been opened yet."""
+
+    _rows: Any
+    """An `InputConfig`, or a frame of any kind."""
+    _where: Mapping[str, Any] = field(default_factory=dict)
+
+
+class TableRequest(NamedTuple):
+    data: Any
+    """A path, a frame, an `InputConfig`, a `Source`, or a `Table` that is open already."""
+    uses: Uses
+    name: str | None = None
+    """Where there are several inputs, the one that an error or a note is about, such as "the reference data"."""
+
+
+def callers_session() -> "SparkSession":
+    with pyspark_required():
+        from evalspark._spark.frames import active_session
+    return active_session()
+
+
+def uses_of(options: Options) -> Uses:
+    task = options.task
+    predictions = tuple(name for model in options.models for name in model.predictions)
+    outcomes = (*options.labels, *predictions)
+    numbers = (*(name for model in options.models for name in model.scores), *options.other_numbers())
+    return Uses(
+        numbers=numbers if task.has_classes or task.has_lists or task.has_tags else numbers + outcomes,
+        classes=outcomes if task.has_classes else (),
+        lists=outcomes if task.has_lists else (),
+        ranked=predictions if task.has_lists and not task.has_tags else (),
+        # Flags may be written as numbers or as true and false.
+        others=outcomes if task.has_tag_columns else (),
+        groups=tuple(name for names in options.slices for name in names if name not in options.bins),
+        keys=options.query + options.cluster,
+        only=not options.custom,
+    )
+
+
+def open_for(data: Any, options: Options) -> Table:
+    """The table that an evaluation with these options reads."""
+    return open_table(data, uses_of(options), options.engine, has_sql=bool(options.custom))
+
+
+def open_table(
+    data: Any, uses: Uses, engine: str = "auto", *, has_sql: bool = False, session: Session = callers_session
+) -> Table:
+    return open_tables([TableRequest(data, uses)], engine, has_sql=has_sql, session=session)[0]
+
+
+def open_tables(
+    requests: Sequence[TableRequest], engine: str = "auto", *, has_sql: bool = False, session: Session = callers_session
+) -> list[Table]:
+    """If one of the inputs needs Spark, all are opened there.
+
+    `has_sql` says that SQL will be run on the rows. `session` is called only if Spark is needed.
+    """
+    if not isinstance(engine, str) or engine not in ENGINES:
+        raise InputError(f"engine cannot be {engine!r}. {suggestion(engine, ENGINES)}")
+    tables: list[Table] = []
+    for request in requests:
+        table = _open_named(request, _Opener(engine, has_sql, session))
+        if table.engine == "spark" and engine != "spark":
+            engine = "spark"
+            tables = open_tables(requests[: len(tables)], engine, has_sql=has_sql, session=session)
+        tables.append(table)
+    return tables
+
+
+def _open_named(request: TableRequest, opener: "_Opener") -> Table:
+    if isinstance(request.data, Table):
+        return request.data
+    prefix = f"In {request.name}: " if request.name else ""
+    try:
+        source = _as_source(request.data)
+        table = opener.open(source._rows, with_filtered_columns(request.uses, source._where))
+        table = _where(table, source._where)
+    except InputError as error:
+        if not prefix:
+            raise
+        raise InputError(f"{prefix}{error}") from None
+    return table.with_notes(*(prefix + note for note in table.notes))
+
+
+def _as_source(data: Any) -> Source:
+    if isinstance(data, str | os.PathLike):
+        if not (path := os.fsdecode(data)):
+            raise InputError("data is an empty path. Give the path of the predictions.")
+        return Source(InputConfig.model_validate(path))
+    if isinstance(data, InputConfig):
+        return Source(data, data.where)
+    return data if isinstance(data, Source) else Source(data)
+
+
+def _where(table: Table, where: Mapping[str, Any]) -> Table:
+    filters = plan_filters(table.columns, where)
+    for each in filters:
+        # Text that is not ISO would be in no period, and so would vanish unseen.
+        if each.periods and not each.column.kind_of_time:
+            rows, example = table.unreadable_times(each.column.name)
+            if example is not None:
+                raise unreadable_times(each.column.name, rows, example)
+    return table.filtered(*filters) if filters else table
+
+
+@dataclass(frozen=True)
+class _Opener:
+    engine: str
+    has_sql: bool
+    session: Session
+
+    def open(self, rows: Any, uses: Uses) -> Table:
+        if isinstance(rows, InputConfig):
+            return self._stored(rows, uses)
+        refuse_sets(rows, uses.ranked)
+        if (table := as_table(rows, uses.names() if uses.only else None)) is not None:
+            return self._in_memory(table)
+        if not type(rows).__module__.startswith("pyspark."):
+            raise InputError(
+                "data must be a Spark, pandas or Polars DataFrame, an Arrow table, a dict of arrays or a path, "
+                f"not {type(rows).__module__}.{type(rows).__name__}. Convert it to one of those."
+            )
+        if self.engine == "local":
+            raise InputError(
+                "A Spark DataFrame is evaluated on Spark. Leave engine out, or pass the path of its files."
+            )
+        from evalspark._spark.frames import as_spark
+
+        return _frame_table(Input(as_spark(rows)))
+
+    def _in_memory(self, table: pa.Table) -> Table:
+        if self.engine == "local" or (self.engine == "auto" and not self.has_sql):
+            return ArrowTable.in_memory(table)
+        spark = self._spark()
+        from evalspark._engine.spark.table import DataFrameTable
+        from evalspark._spark.frames import from_arrow
+
+        return DataFrameTable(from_arrow(table, spark), Opened(), [DataColumn.of(field) for field in table.schema])
+
+    def _stored(self, source: InputConfig, uses: Uses) -> Table:
+        if self.engine == "local":
+            try:
+                return ArrowTable(open_locally(source, uses))
+            except NeedsSpark as reason:
+                raise InputError(f"{reason} Set engine='auto'.") from None
+        if self.has_sql or not source.path:
+            return _frame_table(read_input(self._spark(), source, uses))
+        if self.engine == "auto" and is_local(source.path) and not _is_on_a_platform():
+            try:
+                return ArrowTable(_open_small(source, uses))
+            except NeedsSpark as reason:
+                if not find_spec("pyspark"):
+                    raise InputError(
+                        f"{reason} PySpark is not installed: install evalspark's [spark] extra. If the input is only "
+                        "large, and this machine has the memory, you can instead set engine='local'."
+                    ) from None
+        return _open_for_spark(self._spark(), source, uses)
+
+    def _spark(self) -> "SparkSession":
+        with pyspark_required():
+            return self.session()
+
+
+def _is_on_a_platform() -> bool:
+    return any(name in os.environ for name in _SIGNS_OF_A_PLATFORM)
+
+
+def _open_small(source: InputConfig, uses: Uses) -> LocalInput:
+    opened = open_locally(source, uses, most_bytes=MOST_LOCAL_BYTES)
+    if opened.rows > MOST_LOCAL_ROWS:
+        raise NeedsSpark(f"{source.path} has more than {MOST_LOCAL_ROWS:,} rows, so it is evaluated on Spark.")
+    return opened
+
+
+def _open_for_spark(spark: "SparkSession", source: InputConfig, uses: Uses) -> Table:
+    """For tasks to read the row groups themselves if they can, and else as a DataFrame."""
+    from evalspark._engine.spark.files import FilesTable
+    from evalspark._io.readers.default_place import settled
+
+    place, notes = settled(spark, source)
+    try:
+        opened = open_locally(place, uses, portable=True)
+        same_rows = _at_version(source, opened.version)
+        opened = replace(opened, notes=(*notes, *opened.notes))
+        table = FilesTable(opened, spark, lambda: _frame_table(read_input(spark, same_rows, uses)))
+        if not (obstacle := table.obstacle()):
+            return table
+    except (InputError, OSError) as error:
+        # Spark may have credentials or a file system that pyarrow lacks. If the input is bad, it will say so too.
+        obstacle = str(error)
+    read = read_input(spark, source, uses)
+    if read.version is not None or any(name.endswith(".parquet") for name in read.sources):
+        read = replace(read, notes=(*read.notes, f"Read as a DataFrame, which is slower. {obstacle}"))
+    return _frame_table(read)
+
+
+def _at_version(source: InputConfig, version: int | None) -> InputConfig:
+    """A Delta table may gain a commit between two reads of it."""
+    return source if version is None else source.model_copy(update={"options": {"versionAsOf": str(version)}})
+
+
+def _frame_table(read: Input) -> Table:
+    from evalspark._engine.spark.table import DataFrameTable
+
+    return DataFrameTable(read.data, read)

@@ -1,0 +1,174 @@
+"""The one table that every function and command works on, whichever engine holds its rows."""
+
+import copy
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import pyarrow as pa
+
+from evalspark._core.errors import InputError
+from evalspark._engine.filters import Filter
+from evalspark._engine.labels import KeyPair, LabelCounts, LabelJoin
+from evalspark._io.readers.opened import Opened
+from evalspark._kernels.hashing import GROUP_MASK
+from evalspark._kernels.regrouping import gather, scatter
+from evalspark._kernels.spec import Refusal, Spec
+from evalspark._kernels.stages import Batches, Stage, merge_states, send_state
+from evalspark._kernels.state.base import State
+from evalspark._tasks.columns import DataColumn
+from evalspark._tasks.projection import Projection
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_State = TypeVar("_State", bound=State)
+_Table = TypeVar("_Table", bound="Table")
+
+# Past this many tasks, one more task merges their states before they reach the driver.
+_TASKS_FOR_THE_DRIVER = 32
+_USUAL_COLUMNS = 3
+
+
+class Table(ABC):
+    """Rows that can be filtered, joined to labels and reduced to a state. Making one reads no row."""
+
+    engine: str
+    """What a result says ran it: "local" or "spark"."""
+    rows_can_change: bool
+    """Whether two scans might see different rows, with nothing but the rows themselves to show it."""
+
+    def __init__(self, columns: Sequence[DataColumn], origin: Opened) -> None:
+        self.columns = columns
+        self.origin = origin
+        """The input as it was opened: its files, its version and its malformed rows."""
+        self.notes = origin.notes
+        """What a result should say about how the rows were read."""
+        self._regrouping: tuple[Spec, int] | None = None
+
+    def with_notes(self: _Table, *notes: str) -> _Table:
+        """The same rows, with these notes in place of its own."""
+        table = copy.copy(self)
+        table.notes = notes
+        return table
+
+    def grouped_by_query(self: _Table, projection: Projection, spec: Spec) -> _Table:
+        """The same rows, for scans that see each query's rows together. That adds a shuffle to each scan."""
+        # A task holds its whole partition, so the wider the rows, the fewer it gets.
+        width = (len(projection.columns) + len(projection.custom)) / _USUAL_COLUMNS
+        partitions = math.ceil(self.estimate_rows() * width / spec.sizes.range_rows)
+        table = copy.copy(self)
+        table._regrouping = spec, min(max(partitions, 1), GROUP_MASK)
+        return table
+
+    def reduce(
+        self,
+        projection: Projection,
+        summarise: Callable[[Batches, int], _State],
+        empty: _State,
+        merge: Callable[[_State, _State], _State] | None = None,
+    ) -> _State:
+        """One scan. `summarise` turns a task's batches and number into a state, and the tasks' states are merged."""
+        merging = partial(merge_states, merge or type(empty).merged, empty)
+        tasks = self._regrouping[1] if self._regrouping else self._tasks
+        if tasks is not None and tasks <= _TASKS_FOR_THE_DRIVER:
+            stages = [Stage(partial(send_state, summarise))]
+        else:
+            stages = [Stage(partial(send_state, summarise), 1), Stage(merging)]
+        with refusals_as_input_errors():
+            [(_, state)] = merging(self.scan(projection, stages))
+        assert isinstance(state, type(empty))
+        return state
+
+    def scan(self, projection: Projection, stages: Sequence[Stage], share: float = 1.0) -> list[object]:
+        """Pass the rows, or a random share of them, through the stages, and return the last one's messages."""
+        if self._regrouping:
+            (spec, partitions), (first, *later) = self._regrouping, stages
+            scattering = Stage(partial(scatter, spec, partitions), partitions)
+            stages = [scattering, Stage(partial(gather, spec, first.work), first.partitions), *later]
+        return scan_together([FirstStage(self, projection, stages[0], share)], stages[1:])
+
+    @abstractmethod
+    def check(self, projection: Projection) -> None:
+        """Raise InputError if the projection cannot be computed here. Reads no row."""
+
+    @abstractmethod
+    def estimate_rows(self) -> int:
+        """It sizes a shuffle, so an upper limit will do."""
+
+    @abstractmethod
+    def filtered(self, *filters: Filter) -> "Table":
+        """The rows that pass every filter."""
+
+    @abstractmethod
+    def without_rows(self) -> "Table":
+        """The columns alone, for checking options against."""
+
+    @abstractmethod
+    def unreadable_times(self, time: str) -> tuple[int, str | None]:
+        """How many rows no period can hold, and an example of text that is there but is not an ISO time."""
+
+    @abstractmethod
+    def labelled(self, label: str, join: LabelJoin | None = None, labels: "Table | None" = None) -> "LabelledTable":
+        """These rows with their labels, which are in `labels` if that is given with a `join`, and else among them."""
+
+    @abstractmethod
+    def count_keys(self, keys: Sequence[KeyPair]) -> tuple[int, int]:
+        """Of a table of labels: how many rows it has, and how many of them have no key."""
+
+    @abstractmethod
+    def to_arrow(self) -> pa.Table:
+        """All the rows, in this process's memory."""
+
+    @abstractmethod
+    def to_spark(self) -> "DataFrame": ...
+
+    @property
+    def _tasks(self) -> int | None:
+        """How many tasks read the rows, where that is known."""
+        return None
+
+    @abstractmethod
+    def _start(self, projection: Projection, stage: Stage, share: float) -> Any:
+        """The first stage on these rows, ready to run, in whatever form `_finish` takes."""
+
+    @abstractmethod
+    def _finish(self, started: Sequence[Any], stages: Sequence[Stage]) -> list[object]:
+        """Run what was started as the first of the stages, then the others, and return the last one's messages."""
+
+
+@dataclass(frozen=True)
+class LabelledTable:
+    everything: Table
+    """Each prediction once, with the columns LABELLED, which is 1.0 or 0.0, and ZERO."""
+    usable: Table
+    """What is evaluated: the same, less any that are skipped for having no label."""
+    count: Callable[[], LabelCounts]
+    """On Spark, this takes a scan."""
+
+
+class FirstStage(NamedTuple):
+    table: Table
+    projection: Projection
+    stage: Stage
+    share: float = 1.0
+
+
+def scan_together(firsts: Sequence[FirstStage], later: Sequence[Stage]) -> list[object]:
+    """One scan of several tables on one engine. Each has a first stage of its own, and they share the later ones."""
+    started = [first.table._start(first.projection, first.stage, first.share) for first in firsts]
+    with refusals_as_input_errors():
+        return firsts[0].table._finish(started, [firsts[0].stage, *later])
+
+
+@contextmanager
+def refusals_as_input_errors() -> Iterator[None]:
+    """Kernels run where evalspark may not be installed, so they raise an error of their own."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise InputError(str(refusal)) from None
