@@ -40,7 +40,7 @@ def main() -> None:
         time_holdout(data, order)
 
     def assign(key: str, stratify: str | None) -> DataFrame:
-        assigned = splits.KFold(5, key=key, stratify=stratify).assign(data)
+        assigned: DataFrame = splits.KFold(5, key=key, stratify=stratify).assign(data)
         consume(assigned)
         return assigned
 

@@ -6,9 +6,12 @@ from calendar import monthrange
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, timezone
 from functools import reduce
+from typing import Generic, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from evalspark._core.errors import InputError, counted, suggestion
+
+Micros = TypeVar("Micros")
 
 TICK = timedelta(microseconds=1)
 EPOCH = datetime(1970, 1, 1)
@@ -132,6 +135,31 @@ def clock_face(moment: datetime, zone: ZoneInfo) -> datetime:
         wait = bisect_left(range(86_400), True, key=lambda s: not (whole + timedelta(seconds=s)).astimezone(zone).fold)
         instant = whole + timedelta(seconds=wait)
     return (instant - TICK).astimezone(zone).replace(tzinfo=None) + TICK
+
+
+@dataclass(frozen=True, eq=False)
+class Clock(Generic[Micros]):
+    """A column's times as microseconds since 1970: on UTC's clock, or if `local`, on the zone's own."""
+
+    micros: Micros
+    zone: ZoneInfo
+    local: bool
+
+    def reading(self, moment: datetime) -> int:
+        """The least value of `micros` that is not before `moment`."""
+        return (clock_face(moment, self.zone) - EPOCH) // TICK if self.local else epoch_micros(moment)
+
+    def moment(self, micros: int) -> datetime:
+        """The time that a value of `micros` stands for, kept inside Python's calendar."""
+        face = EPOCH + min(max(micros * TICK, datetime(2, 1, 1) - EPOCH), datetime(9998, 1, 1) - EPOCH)
+        return face.replace(tzinfo=self.zone if self.local else timezone.utc).astimezone(self.zone)
+
+
+def not_times(role: str, column: str, type_name: str) -> InputError:
+    return InputError(
+        f"The {role} column {column!r} is {type_name}, not a timestamp, a date or "
+        "ISO text. Convert it first, as with timestamp_seconds, timestamp_millis, to_date or pandas.to_datetime."
+    )
 
 
 def unreadable_times(column: str, rows: int, example: str | None) -> InputError:

@@ -6,6 +6,7 @@ one of its frames can exist only if the user has imported it.
 
 import sys
 from collections.abc import Mapping, Sequence
+from copy import copy
 from itertools import chain
 from typing import Any, Literal
 
@@ -34,7 +35,16 @@ def frame_kind(data: object) -> FrameKind | None:
 
 
 def collected(frame: Any) -> Any:
-    """A frame whose rows have positions. A Polars LazyFrame may give its rows in another order each time it is run."""
+    """A frame whose rows keep their positions, even if the user then sorts or shortens the original in place.
+
+    A Polars LazyFrame is run, because it may give its rows in another order each time.
+    """
+    if frame_kind(frame) == "pandas":
+        return frame.copy(deep=False)
+    if frame_kind(frame) == "dict":
+        return {
+            name: copy(values) if isinstance(values, list | pd.Series) else values for name, values in frame.items()
+        }
     return frame.lazy().collect() if frame_kind(frame) == "polars" else frame
 
 

@@ -24,7 +24,7 @@ from evalspark._selection.results import CrossValidation, LearningCurve, Search
 from evalspark._selection.scoring import Scorer, objective_of
 from evalspark._selection.spark import limits
 from evalspark._spark.frames import as_spark
-from evalspark.splits._folds import Splitter, require_seed, require_whole
+from evalspark.splits._splitter import Splitter, require_seed, require_whole
 
 
 def cross_validate(

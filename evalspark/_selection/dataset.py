@@ -20,7 +20,7 @@ from evalspark._selection.problem import Problem
 from evalspark._spark.columns import column, described, find_field
 from evalspark._tasks.columns import like_label
 from evalspark.splits import Splitter
-from evalspark.splits._keys import Key
+from evalspark.splits._spark.keys import SparkKey
 
 MOST_CLASSES = 1_000
 
@@ -71,11 +71,11 @@ def survey_holdout(problem: Problem, holdout: DataFrame) -> tuple[DataFrame, lis
 
 def shared_keys(data: DataFrame, holdout: DataFrame, splitter: Splitter) -> list[str]:
     """A note if the holdout is not the untouched sample that it should be."""
-    key = Key.find(data, splitter.key)
+    key = SparkKey(data, splitter.key)
     if any(field.name not in holdout.columns for field in key.fields):
         return []
     ours = data.select(key.fingerprint.alias("key"))
-    theirs = holdout.select(Key.find(holdout, [field.name for field in key.fields]).fingerprint.alias("key"))
+    theirs = holdout.select(SparkKey(holdout, [field.name for field in key.fields]).fingerprint.alias("key"))
     if shared := theirs.join(ours, "key", "left_semi").count():
         return [
             f"The holdout is not untouched: it shares its key ({key}) with the data in {counted(shared, 'row')}, so "

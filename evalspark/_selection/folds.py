@@ -17,8 +17,10 @@ from evalspark._kernels.fitting import TESTED
 from evalspark._selection.fits import EVERYTHING
 from evalspark._selection.names import FOLD, unused
 from evalspark._spark.columns import column, find_field
-from evalspark.splits._folds import TEST, VALIDATION
-from evalspark.splits._keys import SPAN, Key, salt
+from evalspark.splits._keys import SPAN, salt
+from evalspark.splits._plans import TEST, VALIDATION
+from evalspark.splits._spark.folds import SparkFolds
+from evalspark.splits._spark.keys import SparkKey
 
 
 class FoldRoles:
@@ -31,8 +33,9 @@ class FoldRoles:
     """
 
     def __init__(self, data: DataFrame, splitter: splits.Splitter, validate: bool = False) -> None:
-        self._splitter, self._data, self._key = splitter, data, Key.find(data, splitter.key)
+        self._splitter, self._data, self._key = splitter, data, SparkKey(data, splitter.key)
         folds = splitter.split(data)
+        assert isinstance(folds, SparkFolds)
         self.names, self.description = folds.names, repr(splitter)
         self.resamples = isinstance(splitter, splits.Bootstrap)
         self.leaves_one_out = isinstance(splitter, splits.LeaveOneOut)
@@ -120,4 +123,4 @@ class FoldRoles:
         if time := getattr(self._splitter, "time", None):
             fields.insert(0, find_field(self._data, time, "time"))
         leading = [column(field.name) for field in fields if isinstance(field.dataType, AtomicType)]
-        return [*leading, Key.find(self._data, list(content)).fingerprint]
+        return [*leading, SparkKey(self._data, list(content)).fingerprint]

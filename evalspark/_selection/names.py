@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from evalspark.splits._lookup import spare_names
+from evalspark.splits._spark.lookup import spare_names
 
 [PREFIX] = spare_names(1)
 

@@ -5,7 +5,7 @@ literals of the column's own type, which is also what lets a scan skip files.
 """
 
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta, timezone
+from datetime import date, datetime, timedelta
 from functools import reduce
 from operator import and_
 from zoneinfo import ZoneInfo
@@ -15,35 +15,17 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from evalspark._core.calendar import (
-    EPOCH,
     ISO_TEXT,
     LOCAL_TEXT,
     TICK,
     ZONED_TEXT,
+    Clock,
     clock_face,
     epoch_micros,
+    not_times,
     unreadable_times,
 )
-from evalspark._core.errors import InputError
 from evalspark._spark.columns import column, find_field
-
-
-@dataclass(frozen=True, eq=False)
-class Clock:
-    """A column's times as microseconds since 1970: on UTC's clock, or if `local`, on the zone's own."""
-
-    micros: Column
-    zone: ZoneInfo
-    local: bool
-
-    def reading(self, moment: datetime) -> int:
-        """The least value of `micros` that is not before `moment`."""
-        return (clock_face(moment, self.zone) - EPOCH) // TICK if self.local else epoch_micros(moment)
-
-    def moment(self, micros: int) -> datetime:
-        """The time that a value of `micros` stands for, kept inside Python's calendar."""
-        face = EPOCH + min(max(micros * TICK, datetime(2, 1, 1) - EPOCH), datetime(9998, 1, 1) - EPOCH)
-        return face.replace(tzinfo=self.zone if self.local else timezone.utc).astimezone(self.zone)
 
 
 @dataclass(frozen=True)
@@ -58,10 +40,7 @@ class TimeColumn:
     def find(cls, data: DataFrame, name: str, zone: ZoneInfo, role: str = "time") -> "TimeColumn":
         field = find_field(data, name, role)
         if not isinstance(field.dataType, T.TimestampType | T.TimestampNTZType | T.DateType | T.StringType):
-            raise InputError(
-                f"The {role} column {field.name!r} is {field.dataType.simpleString()}, not a timestamp, a date or "
-                "ISO text. Convert it first, as with timestamp_seconds, timestamp_millis or to_date."
-            )
+            raise not_times(role, field.name, field.dataType.simpleString())
         return cls(field.name, field.dataType, zone)
 
     def within(self, start: datetime | None, end: datetime | None) -> Column:
@@ -81,7 +60,7 @@ class TimeColumn:
         last = F.lit(date.fromordinal(min(end.toordinal() + 3, date.max.toordinal())).isoformat()) if end else None
         return (_between(value, first, last) | (value < "0")) & (exact[0] | exact[1])
 
-    def clocks(self) -> list[Clock]:
+    def clocks(self) -> list[Clock[Column]]:
         """Each readable value is on exactly one of these, and null on the other. Only text needs two."""
         value = column(self.name)
         if isinstance(self.kind, T.TimestampType):

@@ -1,16 +1,14 @@
-"""Splits that are the same on every run and keep related rows together.
+"""Splits that are the same on every run and every engine, and that keep related rows together.
 
 for fold in splits.KFold(5, key="user_id").split(data):
     fit(fold.train), score(fold.test)
 """
 
-from evalspark._core.errors import pyspark_required as _pyspark_required
-
-with _pyspark_required():
-    from evalspark.splits._bootstrap import Bootstrap
-    from evalspark.splits._folds import Fold, Folds, Splitter
-    from evalspark.splits._hashed import Holdout, KFold
-    from evalspark.splits._leave_one_out import LeaveOneOut
-    from evalspark.splits._timed import MovingWindow, TimeHoldout
+from evalspark.splits._bootstrap import Bootstrap
+from evalspark.splits._folds import Fold, Folds
+from evalspark.splits._hashed import Holdout, KFold
+from evalspark.splits._leave_one_out import LeaveOneOut
+from evalspark.splits._splitter import Splitter
+from evalspark.splits._timed import MovingWindow, TimeHoldout
 
 __all__ = ["Bootstrap", "Fold", "Folds", "Holdout", "KFold", "LeaveOneOut", "MovingWindow", "Splitter", "TimeHoldout"]

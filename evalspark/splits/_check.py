@@ -18,9 +18,10 @@ from evalspark._spark.times import TimeColumn
 from evalspark._tasks import task_named
 from evalspark.splits import _findings
 from evalspark.splits._histograms import Axis, cut_points, histograms, is_comparable, is_timelike
-from evalspark.splits._keys import Key, KeyNames, key_names
-from evalspark.splits._lookup import spare_names
+from evalspark.splits._keys import KeyNames, key_names
 from evalspark.splits._overlap import overlaps
+from evalspark.splits._spark.keys import SparkKey
+from evalspark.splits._spark.lookup import spare_names
 
 _MOST_GUESSED_CLASSES = 20
 _MOST_CLASSES = 20_000
@@ -62,15 +63,15 @@ def check_split(
     if names.label and has_classes is False and not isinstance(schema[names.label].dataType, T.NumericType):
         raise InputError(f"The label column {names.label!r} is not a number, as regression needs. Cast it.")
     is_test = column(_IS_TEST)
-    keyed = Key.find(both, names.key) if names.key else None
+    keyed = SparkKey(both, names.key) if names.key else None
     survey = _survey(both, is_test, keyed, when, names.label)
     findings = [*_findings.one_sided(names.one_sided), *_findings.sizes(survey.train_rows, survey.test_rows)]
     if not survey.train_rows or not survey.test_rows:
         return SplitCheck(survey.train_rows, survey.test_rows, ["columns", "size"], findings)
 
-    units = {"row": Key.find(both, list(names.in_test))} | ({"key": keyed} if keyed else {})
+    units = {"row": SparkKey(both, list(names.in_test))} | ({"key": keyed} if keyed else {})
     if names.content and len(names.content) < len(names.in_test):
-        units["content"] = Key.find(both, names.content)
+        units["content"] = SparkKey(both, names.content)
     shared = overlaps(both, is_test, units)
     axes = [_axis(field, names.label, has_classes, survey) for field in compared]
     axes = cut_points(both.where(~is_test), axes, units["row"], shared["row"].train_units)
@@ -192,7 +193,9 @@ class _Survey:
     fractional_label: bool
 
 
-def _survey(both: DataFrame, is_test: Column, key: Key | None, time: TimeColumn | None, label: str | None) -> _Survey:
+def _survey(
+    both: DataFrame, is_test: Column, key: SparkKey | None, time: TimeColumn | None, label: str | None
+) -> _Survey:
     clocks = time.clocks() if time else []
     labels = column(label) if label else F.lit(0)
     numbers = labels if label and isinstance(both.schema[label].dataType, T.NumericType) else F.lit(0)

@@ -3,24 +3,20 @@
 Each key gets a *draw*, a seeded hash that is uniform on [0, SPAN), and each part takes a stretch of that range.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import accumulate
 from numbers import Real
+from typing import Any
 
 import numpy as np
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 
 from evalspark._core.errors import InputError, counted
-from evalspark._spark.frames import as_spark
-from evalspark.splits._folds import MOST_FOLDS, Folds, Splitter, for_each, require_seed, require_whole
-from evalspark.splits._keys import SPAN, Key, KeyNames, draw, salt
-from evalspark.splits._lookup import position
-from evalspark.splits._parts import Deal, HoldoutFolds, RotatingFolds, with_repeats
-from evalspark.splits._stratify import stratified_deal
+from evalspark.splits._keys import SPAN, KeyNames, draw, salt
+from evalspark.splits._plans import Deal, PartsPlan, ShareDeal
+from evalspark.splits._questions import DrawSummary, KeyedRows
+from evalspark.splits._splitter import MOST_FOLDS, Splitter, require_seed, require_whole
+from evalspark.splits._stratify import find_strata, stratified_deals
 
 MOST_PARTS = 1_000
 MOST_REPEATS = 100
@@ -45,46 +41,29 @@ class _Hashed(Splitter):
             if self.stratify is None:
                 raise InputError("stratify_bins needs stratify, the numeric column to cut into bins.")
 
-    def _deal(self, data: DataFrame, purpose: str, shares: dict[str, Fraction]) -> Deal:
-        key = Key.find(data, self.key)
+    def _deals(self, rows: KeyedRows, purpose: str, shares: Mapping[str, Fraction]) -> Sequence[Deal]:
         if self.stratify is not None:
-            salted = salt(f"stratified {purpose}", self.seed)
-            return stratified_deal(data, key, self.stratify, self.stratify_bins, shares, salted, self.repeats)
-        salted = salt(purpose, self.seed)
-        self._require_fair(data, key, salted, shares)
-        return lambda frame, repeat: (frame, _part(key.draw(salted, repeat), list(shares.values())))
+            strata = find_strata(rows, self.stratify, self.stratify_bins)
+            return stratified_deals(rows, strata, shares, salt(f"stratified {purpose}", self.seed), self.repeats)
+        deals = [ShareDeal(salt(purpose, self.seed), repeat, list(shares.values())) for repeat in range(self.repeats)]
+        if not _first_rows_are_fair(rows, deals):
+            self._require_fair(rows, rows.summarise_draws(deals[0], self.repeats), shares)
+        return deals
 
-    def _require_fair(self, data: DataFrame, key: Key, salted: int, shares: Mapping[str, Fraction]) -> None:
-        """Raise unless every row has a key, every part has a row, and the draws cover their range.
+    def _require_fair(self, rows: KeyedRows, found: Sequence[DrawSummary], shares: Mapping[str, Fraction]) -> None:
+        """Raise unless every part has a row, and the draws cover their range.
 
         They do not cover it if the data is one part of an earlier split that made the same draws: the train part of a
         20% holdout has only draws from the top 80%. `coverage` is the share of the range from lowest to highest draw.
         """
-        keys = data.select(key.fingerprint.alias("key"), key.missing.alias("missing"))
-        sizes = list(shares.values())
-        if self._first_rows_are_fair(keys, salted, sizes):
-            return
-        draws = with_repeats(keys, self.repeats).withColumn("draw", draw(F.col("key"), salted, F.col("repeat")))
-        found = (
-            draws.groupBy(*(["repeat"] if self.repeats > 1 else []))
-            .agg(
-                F.count("*").alias("rows"),
-                F.count_if("missing").alias("missing"),
-                (F.max("draw") - F.min("draw")).alias("coverage"),
-                F.array(*_parts_used(_part(F.col("draw"), sizes), len(sizes))).alias("used"),
-            )
-            .collect()
-        )
-        key.require_usable(*((found[0].rows, found[0].missing) if found else (0, 0)))
-        empty = [name for row in found for at, name in enumerate(shares) if not row.used[at // 63] >> at % 63 & 1]
-        coverage = min(row.coverage for row in found) / SPAN
-        by_chance = _chance_of_coverage(coverage, found[0].rows) > _NEVER_BY_CHANCE
-        if not empty and (by_chance or _skews_no_part(coverage, sizes)):
+        empty = [name for summary in found for part, name in enumerate(shares) if part not in summary.used]
+        coverage = min(summary.highest - summary.lowest for summary in found) / SPAN
+        if not empty and _skews_no_part(coverage, list(shares.values())):
             return
         # Rows with one key share a draw, so the final word takes a count of the keys.
-        count = data.select(key.fingerprint).distinct().count()
+        _, count = rows.count_keys()
         again = f"Use another seed, such as seed={self.seed + 1}."
-        chance_of_empty = float(1 - min(sizes)) ** count if empty else 1
+        chance_of_empty = float(1 - min(shares.values())) ** count if empty else 1
         if min(_chance_of_coverage(coverage, count), chance_of_empty) <= _NEVER_BY_CHANCE:
             raise InputError(
                 f"This data is one part of an earlier {type(self).__name__} with seed={self.seed} and the same key, "
@@ -92,45 +71,22 @@ class _Hashed(Splitter):
             )
         if empty:
             raise InputError(
-                f"{empty[0].capitalize()} would be empty: the data has only {counted(count, 'key')} ({key}). "
+                f"{empty[0].capitalize()} would be empty: the data has only {counted(count, 'key')} ({rows.key}). "
                 "Use more keys or larger parts, or stratify, which deals keys out evenly. "
                 f"Or, above all if the data is part of an earlier split with this seed: {again[0].lower()}{again[1:]}"
             )
 
-    def _first_rows_are_fair(self, keys: DataFrame, salted: int, shares: Sequence[Fraction]) -> bool:
-        """Whether the first rows settle it, as they nearly always do. A file's statistics then rule out null keys."""
-        draws = for_each(self.repeats, lambda repeat: draw(F.col("key"), salted, repeat))
-        first = keys.select(draws, "missing").take(_FIRST_ROWS)
-        if not first or any(missing for _, missing in first):
-            return False
-        drawn = np.array([row[0] for row in first])
-        if any(len(np.unique(parts)) < len(shares) for parts in np.searchsorted(_cuts(shares), drawn.T, side="right")):
-            return False
-        coverage = int(np.ptp(drawn, axis=0).min()) / SPAN
-        if len(first) < _FIRST_ROWS:
-            return _chance_of_coverage(coverage, len(first)) > _NEVER_BY_CHANCE
-        return _skews_no_part(coverage, shares) and keys.where("missing").isEmpty()
 
-
-def _cuts(shares: Sequence[Fraction]) -> list[int]:
-    """The first draw of each part but the first."""
-    return [math.ceil(share * SPAN) for share in accumulate(shares[:-1])]
-
-
-def _part(drawn: Column, shares: Sequence[Fraction]) -> Column:
-    """The part that a draw falls in."""
-    if len(set(shares)) == 1:
-        # The same as below, but Spark would hash the key again for each cut. MOST_PARTS keeps the product in range.
-        return F.shiftright(drawn * len(shares), SPAN.bit_length() - 1).cast("int")
-    return position(drawn, _cuts(shares))
-
-
-def _parts_used(part: Column, parts: int) -> list[Column]:
-    """A bit for each part that has a row, 63 to a bigint. Much quicker than grouping by part."""
-    bit = F.call_function("shiftleft", F.lit(1).cast("long"), part % 63)
-    if parts <= 63:
-        return [F.bit_or(bit)]
-    return [F.bit_or(F.when(F.floor(part / 63) == word, bit).otherwise(0)) for word in range(math.ceil(parts / 63))]
+def _first_rows_are_fair(rows: KeyedRows, deals: Sequence[ShareDeal]) -> bool:
+    """Whether the first rows show that no part is empty or skewed, as they nearly always do."""
+    first, shares, cuts = rows.first_keys(_FIRST_ROWS), deals[0].shares, deals[0].cuts
+    drawn = np.array([draw(first, deal.salted, deal.repeat) for deal in deals])
+    if any(len(np.unique(parts)) < len(shares) for parts in np.searchsorted(cuts, drawn, side="right")):
+        return False
+    coverage = int(np.ptp(drawn, axis=1).min()) / SPAN
+    if len(first) < _FIRST_ROWS:
+        return _chance_of_coverage(coverage, len(np.unique(first))) > _NEVER_BY_CHANCE
+    return _skews_no_part(coverage, shares)
 
 
 def _skews_no_part(coverage: float, shares: Sequence[Fraction]) -> bool:
@@ -150,9 +106,9 @@ class Holdout(_Hashed):
     `key` is the unit that stays together; without it, the whole row. `stratify` names a class column to balance, or
     with `stratify_bins` a number to cut into quantile bins. Unless stratified, appending rows moves no old row.
 
-    >>> [fold] = es.splits.Holdout(0.2, key="id").split(spark.range(20))
-    >>> fold.train.count() + fold.test.count(), fold.train.intersect(fold.test).count()
-    (20, 0)
+    >>> [fold] = es.splits.Holdout(0.2, key="id", stratify="y").split(pd.DataFrame({"id": range(20), "y": [0, 1] * 10}))
+    >>> len(fold.train), sorted(fold.test["y"])
+    (16, [0, 0, 1, 1])
     """
 
     test_fraction: float = 0.2
@@ -176,9 +132,9 @@ class Holdout(_Hashed):
         shares = {"the test part": test, "the validation part": validation, "the train part": 1 - test - validation}
         return {part: share for part, share in shares.items() if share}
 
-    def _split(self, data: DataFrame) -> Folds:
+    def _plan(self, rows: KeyedRows) -> PartsPlan:
         shares = self._shares()
-        return HoldoutFolds(data, self._deal(data, "holdout", shares), len(shares), self.repeats)
+        return PartsPlan(self._deals(rows, "holdout", shares), len(shares), rotates=False)
 
 
 def _fraction(value: object, name: str) -> Fraction:
@@ -192,7 +148,7 @@ def _fraction(value: object, name: str) -> Fraction:
 class KFold(_Hashed):
     """Deal the keys into `k` parts, each of which is the test set once. The other options are `Holdout`'s.
 
-    >>> sum(fold.test.count() for fold in es.splits.KFold(2, key="id").split(spark.range(20)))
+    >>> sum(len(fold.test) for fold in es.splits.KFold(2, key="id").split(pd.DataFrame({"id": range(20)})))
     20
     """
 
@@ -209,19 +165,17 @@ class KFold(_Hashed):
         if self.k * self.repeats > MOST_FOLDS:
             raise InputError(f"k times repeats is over the limit of {MOST_FOLDS:,} folds. Lower one of them.")
 
-    def assign(self, data: DataFrame, column: str = "fold") -> DataFrame:
+    def assign(self, data: Any, column: str = "fold", engine: str = "auto") -> Any:
         """`data` plus an int column with the fold that tests each row, usable as MLlib's `foldCol`."""
         if self.repeats > 1:
             raise InputError("assign gives each row one fold, so it needs repeats=1. Use split for repeated folds.")
-        frame = as_spark(data)
-        if not isinstance(column, str) or column.lower() in (name.lower() for name in frame.columns):
+        rows = self._open(data, engine)
+        if not isinstance(column, str) or column.lower() in (each.name.lower() for each in rows.columns):
             raise InputError(f"Cannot add the column {column!r}: it needs a name that the data lacks. Pass column=...")
-        assigned = self._split(frame)._numbers(column)
-        assert assigned is not None
-        return assigned
+        return rows.apply(self._plan(rows))._numbers(column)
 
-    def _split(self, data: DataFrame) -> Folds:
+    def _plan(self, rows: KeyedRows) -> PartsPlan:
         k = int(self.k)
         shares = {f"fold {part}": Fraction(1, k) for part in range(k)}
         # With k in the salt, 3 folds nest inside 5 under one seed, where they would otherwise be lopsided.
-        return RotatingFolds(data, self._deal(data, f"{k}-fold", shares), k, self.repeats)
+        return PartsPlan(self._deals(rows, f"{k}-fold", shares), k, rotates=True)

@@ -14,8 +14,9 @@ from evalspark._core.calendar import parse_zone
 from evalspark._spark.columns import column
 from evalspark._spark.times import TimeColumn
 from evalspark.splits._balance import quantiles
-from evalspark.splits._keys import SPAN, Key, salt
-from evalspark.splits._lookup import literal_array
+from evalspark.splits._keys import SPAN, salt
+from evalspark.splits._spark.keys import SparkKey
+from evalspark.splits._spark.lookup import literal_array
 
 _BINS = 10
 _SAMPLE_ROWS = 10_000
@@ -92,7 +93,7 @@ class Histogram:
     """Roughly how many values the column has."""
 
 
-def cut_points(train: DataFrame, axes: Sequence[Axis], row: Key, distinct_rows: int) -> list[Axis]:
+def cut_points(train: DataFrame, axes: Sequence[Axis], row: SparkKey, distinct_rows: int) -> list[Axis]:
     """Give numeric axes train's deciles. The sample is chosen by hash, so partitioning cannot change it."""
     numeric = [axis for axis in axes if axis.numeric]
     if not numeric:

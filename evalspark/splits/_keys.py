@@ -1,34 +1,30 @@
-"""The seeded hash of a key. Users' splits depend on every detail here, so no release may change one."""
+"""Keys and their draws. Users' splits depend on every detail here, so no release may change one.
+
+A key's *fingerprint* is 64 bits that stand for its values, which each engine works out. Its *draw* is a seeded hash of
+the fingerprint.
+"""
 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from operator import or_
 
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
+import numpy as np
+from numpy.typing import NDArray
 
 from evalspark._core.errors import InputError, counted, listing
-from evalspark._kernels.reading.cells import PADDING
-from evalspark._spark.columns import column, find_field
+from evalspark._core.names import find_name
+from evalspark._kernels.hashing import SPARK_SEED, hash_numbers
 
 KeyNames = str | Sequence[str] | None
+Integers = NDArray[np.int64]
 
 SPAN = 2**53
 """Draws are uniform on [0, SPAN)."""
 
-_HASHED_AS_IS = (
-    T.BinaryType,
-    T.BooleanType,
-    T.DateType,
-    T.TimestampType,
-    T.TimestampNTZType,
-    T.DayTimeIntervalType,
-    T.UserDefinedType,
-)
-_STOOD_FOR = {"bigint": T.LongType(), "double": T.DoubleType(), "timestamp": T.TimestampType()}
+ROWS_IN_CACHE = 1 << 15
+"""Hashing makes dozens of passes over its rows, which is several times quicker if they fit the processor's cache."""
+
+NO_ROWS = "The data has no rows to split. Check the input and any filter on it."
 
 
 def salt(purpose: str, seed: int) -> int:
@@ -36,56 +32,14 @@ def salt(purpose: str, seed: int) -> int:
     return int.from_bytes(hashlib.sha256(f"{purpose}:{seed}".encode()).digest()[:8], "big", signed=True)
 
 
-def draw(fingerprint: Column, salted: int, repeat: int | Column = 0) -> Column:
-    hashed = F.xxhash64(fingerprint, F.lit(salted).cast("long"), F.lit(repeat).cast("long"))
-    return F.shiftrightunsigned(hashed, 11)
-
-
-def fingerprint(values: Sequence[tuple[Column, T.DataType]]) -> Column:
-    """64 bits that stand for these values, whatever their types."""
-    return F.xxhash64(*_parts(values))
-
-
-def _parts(values: Sequence[tuple[Column, T.DataType]]) -> list[Column]:
-    # Spark's hash skips nulls, so without the flags (null, 1) and (1, null) would be one key.
-    return [part for value, kind in values for part in (value.isNull(), _canonical(value, kind))]
-
-
-def hashed_value(field: T.StructField) -> tuple[Column, T.DataType]:
-    """A reader that keeps a value's spelling, as of 19.90 or month=01, marks the plain value that it stands for."""
-    value, stands_for = column(field.name), field.metadata.get("hash_as")
-    if stands_for == "trimmed":
-        return F.nullif(F.btrim(value, F.lit(PADDING)), F.lit("")), field.dataType
-    if stands_for in _STOOD_FOR:
-        # Under ANSI, the text 2.0 becomes an integer only by way of a decimal.
-        plain = value.cast("decimal(38,0)") if stands_for == "bigint" else value
-        return plain.cast(stands_for), _STOOD_FOR[stands_for]
-    return value, field.dataType
-
-
-def _canonical(value: Column, kind: T.DataType) -> Column:
-    """A value that Spark can hash, and that is the same for narrow and wide storage."""
-    if isinstance(kind, T.IntegralType):
-        return value.cast("long")
-    if isinstance(kind, T.FloatType | T.DoubleType):
-        return value.cast("double")
-    if isinstance(kind, T.DecimalType):
-        # Spark hashes a decimal one way up to 18 digits of precision, and another way above.
-        wide = F.xxhash64(value.cast(T.DecimalType(38, kind.scale)))
-        return wide if kind.scale else F.when(value.between(-(2**63), 2**63 - 1), value.cast("long")).otherwise(wide)
-    if isinstance(kind, T.StringType):
-        # Whether Spark's hash heeds a collation depends on its version.
-        text, rules = value.cast("string"), getattr(kind, "collation", "").split("_")
-        text = F.rtrim(text) if "RTRIM" in rules else text
-        return F.lower(text) if "LCASE" in rules or "CI" in rules else text
-    if isinstance(kind, T.StructType) and kind.fields:
-        return fingerprint([(value.getField(field.name), field.dataType) for field in kind.fields])
-    if isinstance(kind, T.ArrayType):
-        return F.xxhash64(F.transform(value, lambda item: fingerprint([(item, kind.elementType)])))
-    if isinstance(kind, T.MapType):
-        entries = F.transform_values(value, lambda k, v: fingerprint([(k, kind.keyType), (v, kind.valueType)]))
-        return F.xxhash64(F.sort_array(F.map_values(entries)))
-    return value if isinstance(kind, _HASHED_AS_IS) else value.cast("string")
+def draw(fingerprints: Integers, salted: int, repeat: int = 0) -> Integers:
+    draws = np.empty(len(fingerprints), np.int64)
+    for start in range(0, len(draws), ROWS_IN_CACHE):
+        hashes = np.array([SPARK_SEED], np.uint64)
+        for numbers in (fingerprints[start : start + ROWS_IN_CACHE], [salted], [repeat]):
+            hashes = hash_numbers(np.asarray(numbers, np.int64), hashes)
+        draws[start : start + ROWS_IN_CACHE] = hashes >> np.uint64(11)
+    return draws
 
 
 def key_names(key: object) -> tuple[str, ...]:
@@ -102,50 +56,19 @@ def key_names(key: object) -> tuple[str, ...]:
 class Key:
     """The unit that stays together: some columns or, if not `named`, the whole row."""
 
-    fields: tuple[T.StructField, ...]
+    names: tuple[str, ...]
     named: bool
 
     @classmethod
-    def find(cls, data: DataFrame, key: KeyNames) -> "Key":
-        names, schema = key_names(key), data.schema
-        found = (find_field(schema, name, "key") for name in names or schema.names)
-        fields = {field.name: field for field in found}
-        if not fields:
+    def find(cls, columns: Sequence[str], key: KeyNames) -> "Key":
+        found = {columns[find_name(columns, name, "key")] for name in key_names(key) or columns}
+        if not found:
             raise InputError("The data has no columns to split by. Select at least one.")
         # In order of name, so that reordering a table's columns moves no row.
-        return cls(tuple(fields[name] for name in sorted(fields)), bool(names))
+        return cls(tuple(sorted(found)), key is not None)
 
     def __str__(self) -> str:
-        return listing(field.name for field in self.fields) if self.named else "the whole row"
-
-    @cached_property
-    def parts(self) -> list[Column]:
-        """What is hashed. Kept, because building it for hundreds of columns takes a while."""
-        return _parts([hashed_value(field) for field in self.fields])
-
-    @property
-    def fingerprint(self) -> Column:
-        return F.xxhash64(*self.parts)
-
-    def draw(self, salted: int, repeat: int | Column = 0) -> Column:
-        return draw(self.fingerprint, salted, repeat)
-
-    @property
-    def missing(self) -> Column:
-        """Whether a row has no key that lasts.
-
-        A named key has none if a part is null, or NaN, which is how pandas spells a missing number. A whole row has
-        none if it holds the time of the query, as train and test would each hash another value.
-        """
-
-        def of_type(*kinds: type) -> list[Column]:
-            return [column(field.name) for field in self.fields if isinstance(field.dataType, kinds)]
-
-        if self.named:
-            tests = [*map(F.isnull, of_type(T.DataType)), *map(F.isnan, of_type(T.FloatType, T.DoubleType))]
-        else:
-            tests = [value == F.current_timestamp() for value in of_type(T.TimestampType)]
-        return reduce(or_, tests, F.lit(False))
+        return listing(self.names) if self.named else "the whole row"
 
     def require_usable(self, rows: int, missing: int) -> None:
         """Raise unless there are rows and all have a key."""
@@ -160,4 +83,4 @@ class Key:
                 "Filter those rows out, or fill in their key."
             )
         if not rows:
-            raise InputError("The data has no rows to split. Check the input and any filter on it.")
+            raise InputError(NO_ROWS)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from evalspark.splits._keys import Key
+from evalspark.splits._spark.keys import SparkKey
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Overlap:
     repeated_train_rows: int = 0
 
 
-def overlaps(both: DataFrame, is_test: Column, units: Mapping[str, Key]) -> dict[str, Overlap]:
+def overlaps(both: DataFrame, is_test: Column, units: Mapping[str, SparkKey]) -> dict[str, Overlap]:
     """Rows with a null key are left out of that key's figures."""
     marks = []
     for index, (name, unit) in enumerate(units.items()):

@@ -2,18 +2,15 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
-
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from evalspark._core.calendar import Duration, epoch_micros, parse_duration, parse_moment, parse_zone, shift
 from evalspark._core.errors import InputError, counted, listing
-from evalspark._spark.times import TimeColumn
-from evalspark.splits._folds import MOST_FOLDS, Folds, Splitter
-from evalspark.splits._keys import Key, KeyNames
-from evalspark.splits._windows import Periods, TimeSlots, TimeWindow, WindowFolds
+from evalspark.splits._keys import KeyNames
+from evalspark.splits._questions import KeyedRows
+from evalspark.splits._splitter import MOST_FOLDS, Splitter
+from evalspark.splits._windows import Periods, TimeWindow, WindowPlan
 
 
 class _Timed(Splitter):
@@ -27,20 +24,16 @@ class _Timed(Splitter):
     def _moment(self, value: object, role: str) -> datetime:
         return parse_moment(value, parse_zone(self.timezone), role)
 
-    def _survey(self, data: DataFrame) -> tuple[TimeColumn, Key | None, datetime, datetime]:
-        """Check every row's time and key in one scan, and find the first and last time."""
-        time = TimeColumn.find(data, self.time, parse_zone(self.timezone))
-        key, clocks = Key.find(data, self.key or time.name), time.clocks()
-        extremes = (F.array(F.min(clock.micros), F.max(clock.micros)) for clock in clocks)
-        rows, missing, audit, *ends = data.agg(
-            F.count("*"), F.count_if(key.missing), time.audit(), *extremes
-        ).collect()[0]
-        time.require_clean(audit)
-        key.require_usable(rows, missing)
-        moments = [
-            clock.moment(end) for clock, pair in zip(clocks, ends, strict=True) for end in pair if end is not None
-        ]
-        return time, key if self.key else None, min(moments, key=epoch_micros), max(moments, key=epoch_micros)
+    def _first_and_last(self, rows: KeyedRows) -> tuple[datetime, datetime]:
+        moments = rows.time_span(self.time, parse_zone(self.timezone))
+        return min(moments, key=epoch_micros), max(moments, key=epoch_micros)
+
+    def _plan_windows(self, rows: KeyedRows, windows: Sequence[TimeWindow]) -> WindowPlan:
+        """The windows that have rows on both sides. The others are skipped."""
+        plan = WindowPlan(self.time, parse_zone(self.timezone), bool(self.key), windows)
+        trainable = rows.trainable_windows(plan) if self.key else range(len(windows))
+        skipped = plan.empty_sides(rows.used_slots(plan), trainable)
+        return replace(plan, windows=[window for window in windows if window.name not in skipped], skipped=skipped)
 
 
 @dataclass(frozen=True)
@@ -51,7 +44,7 @@ class TimeHoldout(_Timed):
 
     >>> days = pd.DataFrame({"day": pd.date_range("2026-01-01", periods=20)})
     >>> [fold] = es.splits.TimeHoldout("day", "2026-01-16", gap="2d").split(days)
-    >>> fold.train.count(), fold.test.count()
+    >>> len(fold.train), len(fold.test)
     (13, 5)
     """
 
@@ -69,15 +62,15 @@ class TimeHoldout(_Timed):
         cutoff = self._moment(self.cutoff, "cutoff")
         return TimeWindow("holdout", None, shift(cutoff, -self._gap()), cutoff, None)
 
-    def _split(self, data: DataFrame) -> Folds:
-        time, key, first, last = self._survey(data)
-        slots = TimeSlots(time, key, [self._window()])
-        for reason in slots.empty_sides(data).values():
+    def _plan(self, rows: KeyedRows) -> WindowPlan:
+        first, last = self._first_and_last(rows)
+        plan = self._plan_windows(rows, [self._window()])
+        for reason in plan.skipped.values():
             raise InputError(
                 f"The holdout has {reason}. The data runs from {first.isoformat()} to {last.isoformat()}: "
-                f"choose a cutoff inside that{', or leave out key' if key else ''}."
+                f"choose a cutoff inside that{', or leave out key' if self.key else ''}."
             )
-        return WindowFolds(data, slots, {})
+        return plan
 
 
 @dataclass(frozen=True)
@@ -119,8 +112,8 @@ class MovingWindow(_Timed):
         step = test if self.step is None else parse_duration(self.step, "step")
         return parse_duration(self.train, "train"), self._gap(), test, step
 
-    def _split(self, data: DataFrame) -> Folds:
-        time, key, first, last = self._survey(data)
+    def _plan(self, rows: KeyedRows) -> WindowPlan:
+        first, last = self._first_and_last(rows)
         train, _, test, _ = self._lengths()
         start = _floor(first, train) if self.start is None else self._moment(self.start, "start")
         after_last = shift(_floor(last, test), Duration(1, "h" if test.unit == "h" else "d"))
@@ -132,14 +125,13 @@ class MovingWindow(_Timed):
                 f"No window fits between {start.isoformat()} and {end.isoformat()}: the first would test until "
                 f"{overrun.details()['test_end']}. {span} Shorten train, gap or test, or move start or end."
             )
-        skipped = TimeSlots(time, key, windows).empty_sides(data)
-        kept = [window for window in windows if window.name not in skipped]
-        if skipped:
+        plan = self._plan_windows(rows, windows)
+        if skipped := plan.skipped:
             name, reason = next(iter(skipped.items()))
-            if not kept:
+            if not plan.windows:
                 raise InputError(
                     f"Every window has an empty side: {name} has {reason}. {span} "
-                    f"Use longer windows, or move start or end{', or leave out key' if key else ''}."
+                    f"Use longer windows, or move start or end{', or leave out key' if self.key else ''}."
                 )
             warnings.warn(
                 f"Skipped {counted(len(skipped), 'window')} of {len(windows):,} ({listing(skipped, 3)}): "
@@ -149,7 +141,7 @@ class MovingWindow(_Timed):
         if self.end is None and epoch_micros(overrun.test_start) <= epoch_micros(last):
             ends = overrun.details()["test_end"]
             skipped[overrun.name] = f"a test period that the data does not fill; end={ends!r} includes it"
-        return WindowFolds(data, TimeSlots(time, key, kept), skipped)
+        return plan
 
     def _windows(self, start: datetime, end: datetime) -> Sequence[TimeWindow]:
         """The windows that fit, and then the first that does not."""

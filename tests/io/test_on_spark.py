@@ -16,7 +16,7 @@ from evalspark import InputError
 from evalspark._io.readers import read_input, spark_tables
 from evalspark._io.readers.spark_text import spark_schema
 from evalspark._io.source import InputConfig, Uses
-from evalspark.splits._keys import Key
+from evalspark.splits._spark.keys import SparkKey
 
 USES = Uses(classes=("y",), numbers=("p",), groups=("city",))
 
@@ -206,9 +206,9 @@ def test_a_split_hashes_text_as_the_numbers_that_it_always_did(spark, tmp_path):
     (tmp_path / "month=01" / "a.csv").write_text("id,price,p,size,name\n7,19.90,0.25,1.10,a \n8,5.00,NA,1.2,b\n")
     data = read_input(spark, InputConfig(path=str(tmp_path)), Uses(copies=True)).data.where("id = 7")
     plain = spark.sql("SELECT 7L AS id, 19.9D AS price, 0.25D AS p, 1.1D AS size, 'a' AS name, 1 AS month")
-    [(*values, fingerprint)] = data.select("*", Key.find(data, None).fingerprint).collect()
+    [(*values, fingerprint)] = data.select("*", SparkKey(data, None).fingerprint).collect()
     assert list(map(str, values)) == ["7", "19.90", "0.25", "1.10", "a ", "01"]
-    assert fingerprint == plain.select(Key.find(plain, None).fingerprint).first()[0]
+    assert fingerprint == plain.select(SparkKey(plain, None).fingerprint).first()[0]
 
 
 def test_a_hudi_folder_is_not_plain_parquet(read, tmp_path):

@@ -11,7 +11,7 @@ from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
 from evalspark import InputError, splits
-from evalspark.splits._keys import Key
+from evalspark.splits._spark.keys import SparkKey
 from tests.splits.reading import roles_in, train_and_test_ids
 
 
@@ -105,7 +105,7 @@ def test_equal_keys_hash_alike_however_they_are_stored(spark):
     if spark.version >= "4.1":
         alike[-1].append("'AL ' COLLATE UNICODE_CI_RTRIM")
     data = spark.range(1).selectExpr(*(f"{sql} AS c{at}" for at, sql in enumerate(chain(*alike))))
-    found = data.select(*(Key.find(data, name).fingerprint for name in data.columns)).first()
+    found = data.select(*(SparkKey(data, name).fingerprint for name in data.columns)).first()
     assert pd.factorize(np.array(found))[0].tolist() == [at for at, group in enumerate(alike) for _ in group]
 
 
@@ -206,7 +206,7 @@ def test_a_holdout_inside_a_holdout_needs_another_seed(spark):
 
 def test_pandas_input_gives_the_same_folds(spark):
     splitter = splits.KFold(3, key="id")
-    assert roles(splitter, pd.DataFrame({"id": range(50)})) == roles(splitter, spark.range(50))
+    assert roles_in(splitter.split(pd.DataFrame({"id": range(50)}), "spark")) == roles(splitter, spark.range(50))
 
 
 def test_assign_never_replaces_a_column(data):

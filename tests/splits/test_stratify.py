@@ -12,7 +12,7 @@ from sklearn.model_selection import StratifiedGroupKFold
 from evalspark import InputError, splits
 from evalspark.splits import _stratify
 from evalspark.splits._balance import apportion, balance
-from evalspark.splits._keys import Key
+from evalspark.splits._spark.keys import SparkKey
 from evalspark.splits._stratify import bin_starts
 from tests.splits.reading import collected
 
@@ -65,7 +65,7 @@ def test_groups_stay_whole_and_classes_are_balanced(spark, groups):
 def test_a_large_table_is_balanced_and_repeats_that_the_sample_misses_stay_whole(spark, monkeypatch, twins):
     monkeypatch.setattr(_stratify, "_PROBE_ROWS", 5_000)
     singles = spark.range(0, 6_000, 1, 1).selectExpr("id", "INT(id % 50 = 1) AS y")
-    unsampled = singles.where((Key.find(singles, "id").fingerprint % 2 != 0) & (F.col("id") < 5 * twins))
+    unsampled = singles.where((SparkKey(singles, "id").fingerprint % 2 != 0) & (F.col("id") < 5 * twins))
     data = singles.union(unsampled.selectExpr("id", "1 - y AS y")) if twins else singles
     found = collected(splits.KFold(5, key="id", stratify="y").assign(data))
     assert found.groupby("id").fold.nunique().max() == 1

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from evalspark._io.readers.opened import Opened
     from evalspark._io.split_folder import SplitFolder
     from evalspark._results.split_check import SplitCheck
-    from evalspark.splits import Fold, Folds
+    from evalspark.splits import Fold
 
 
 _Format = Literal["parquet", "orc", "json", "csv"]
@@ -148,12 +148,12 @@ def _check(job: SplitConfig, fold: "Fold") -> "SplitCheck":
     )
 
 
-def _count_rows(folds: "Folds") -> dict[int, dict[str, int]]:
+def _count_rows(folds: Any) -> dict[int, dict[str, int]]:
     """Every part of every fold in one scan."""
     from pyspark.sql import functions as F
 
-    from evalspark.splits._folds import TEST, VALIDATION
-    from evalspark.splits._lookup import spare_names
+    from evalspark.splits._plans import TEST, VALIDATION
+    from evalspark.splits._spark.lookup import spare_names
 
     (name,) = spare_names(1)
     role = F.col("role")

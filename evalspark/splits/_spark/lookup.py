@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -63,3 +63,8 @@ def look_up(data: DataFrame, cell: Column, point: Column, ranges: Sequence[Seque
     joined = data.withColumn(at, point).join(table, (cell == home) & F.col(at).between(low, high), "left")
     changed = F.raise_error("The data changed after it was split. Split it again, or split a copy that stays fixed.")
     return joined, F.coalesce(part, changed).cast("int")
+
+
+def for_each(count: int, role: Callable[[Column], Column]) -> Column:
+    """An array of `role(index)` for the indexes below `count`, as one expression however many there are."""
+    return F.transform(F.sequence(F.lit(0), F.lit(count - 1)), role)

@@ -1,0 +1,1 @@
+"""Splitting in this process: NumPy answers the splitters' questions and applies their plans."""

@@ -1,0 +1,1 @@
+"""Splitting on Spark: SQL answers the splitters' questions and applies their plans."""

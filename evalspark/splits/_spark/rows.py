@@ -1,0 +1,172 @@
+"""Spark's answers to the splitters' questions. None of them brings more than a bounded summary to the driver."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from numpy.typing import NDArray
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+
+from evalspark._core.errors import InputError
+from evalspark._spark.columns import column, described
+from evalspark._spark.times import TimeColumn
+from evalspark.splits._folds import Folds
+from evalspark.splits._keys import Integers, KeyNames
+from evalspark.splits._plans import Cells, PartsPlan, Plan, ShareDeal, Strata
+from evalspark.splits._questions import DrawSummary, KeyedRows
+from evalspark.splits._spark import folds
+from evalspark.splits._spark.keys import SparkKey, draw
+from evalspark.splits._spark.lookup import position, small_table
+from evalspark.splits._windows import WindowPlan
+
+_BUCKET_SHIFT = 53 - 11
+_CHANGED = "The data changed between two scans of it. Write it out, or pin its version, and split that."
+
+
+class SparkKeyedRows(KeyedRows):
+    def __init__(self, data: DataFrame, key: KeyNames) -> None:
+        super().__init__([described(field) for field in data.schema], key)
+        self._data = data
+
+    @cached_property
+    def _key(self) -> SparkKey:
+        return SparkKey(self._data, self._key_names)
+
+    def _keys(self, strata: Strata | None = None) -> DataFrame:
+        classes = [folds.class_of(self._data, strata).alias("class")] if strata else []
+        return self._data.select(self._key.fingerprint.alias("key"), self._key.missing.alias("missing"), *classes)
+
+    def first_keys(self, count: int) -> Integers:
+        first = self._keys().take(count)
+        # A file's statistics nearly always rule out null keys, so looking for one is quicker than counting them.
+        unseen = len(first) == count and not self._keys().where("missing").isEmpty()
+        if not first or unseen or any(row.missing for row in first):
+            self.key.require_usable(*self._keys().agg(F.count("*"), F.count_if("missing")).collect()[0])
+        return np.array([row.key for row in first], np.int64)
+
+    def count_keys(self, stride: int = 1) -> tuple[int, int]:
+        return _rows_and_keys(self._keys().where(F.col("key") % stride == 0))
+
+    def list_keys(self, most: int) -> dict[int, dict[str, Any]] | int:
+        # An estimate first: refusing a billion keys should not need to shuffle them.
+        totals = self._keys().agg(F.count("*"), F.count_if("missing"), F.approx_count_distinct("key"))
+        rows, missing, estimate = totals.collect()[0]
+        self.key.require_usable(rows, missing)
+        if estimate >= 2 * most:
+            return int(estimate)
+        text = F.to_json(F.struct(*map(column, self.key.names)), {"timeZone": "UTC"}) if self.key.named else F.lit("{}")
+        found = self._data.groupBy(self._key.fingerprint).agg(F.min(text)).collect()
+        return {fingerprint: json.loads(text) for fingerprint, text in found} if len(found) <= most else len(found)
+
+    def summarise_draws(self, deal: ShareDeal, repeats: int) -> list[DrawSummary]:
+        # A bit for each part that has a row, 63 to a bigint, is much quicker than grouping by part.
+        part, parts = folds.part_of(F.col("draw"), deal), range(len(deal.shares))
+        bit = F.call_function("shiftleft", F.lit(1).cast("long"), part % 63)
+        words = [F.when(F.floor(part / 63) == word, bit).otherwise(0) for word in range(math.ceil(len(parts) / 63))]
+        summary = F.min("draw"), F.max("draw"), F.array(*map(F.bit_or, words if len(words) > 1 else [bit]))
+        found = _draws(self._keys(), deal.salted, repeats).groupBy(*(["repeat"] if repeats > 1 else [])).agg(*summary)
+        return [
+            DrawSummary(lowest, highest, {at for at in parts if used[at // 63] >> at % 63 & 1})
+            for *_, lowest, highest, used in found.collect()
+        ]
+
+    def sample_numbers(self, column: str, salted: int, size: int) -> tuple[NDArray[np.float64], Integers]:
+        value = folds.number_in(column)
+        drawn = draw(F.xxhash64(self._key.fingerprint, value), salted)
+        pairs = self._data.where(value.isNotNull()).groupBy(drawn.alias("drawn"), value.alias("value")).count()
+        sample = pairs.orderBy("drawn", "value").limit(size)
+        values, counts = sample.agg(F.collect_list("value"), F.collect_list("count")).collect()[0]
+        return np.array(values, np.float64), np.array(counts, np.int64)
+
+    def class_sizes(self, strata: Strata, most: int) -> dict[int, int]:
+        found = self._keys(strata).groupBy("class").agg(F.count("*"), F.count_if("missing")).limit(most + 1).collect()
+        if len(found) <= most:
+            self.key.require_usable(sum(size for _, size, _ in found), sum(missing for _, _, missing in found))
+        return {label: size for label, size, _ in found}
+
+    def draws_at_ranks(self, strata: Strata, salted: int, wanted: Sequence[tuple[int, int, int]]) -> list[int]:
+        """Count the rows in 2,048 buckets a class, and then sort only the buckets that hold a wanted rank."""
+        place, sought = ["repeat", "class", "bucket"], ["repeat", "class", "rank"]
+        draws = _draws(self._keys(strata), salted, 1 + max(repeat for repeat, _, _ in wanted))
+        bucketed = draws.withColumn("bucket", F.shiftright("draw", _BUCKET_SHIFT))
+        running = F.sum("count").over(Window.partitionBy("repeat", "class").orderBy("bucket"))
+        counts = bucketed.groupBy(*place).count().withColumn("before", running - F.col("count"))
+        hit = (
+            counts.join(small_table(draws.sparkSession, sought, wanted), ["repeat", "class"])
+            .where((F.col("rank") - F.col("before")).between(0, F.col("count") - 1))
+            .select(*place, "before", "rank")
+        )
+        within = F.row_number().over(Window.partitionBy(*place, "rank").orderBy("draw")) - 1
+        ranked = bucketed.join(F.broadcast(hit), place).withColumn("within", within)
+        chosen = ranked.where(F.col("before") + F.col("within") == F.col("rank")).select(*sought, "draw")
+        found = {tuple(row[:3]): row.draw for row in chosen.collect()}
+        if len(found) < len(wanted):
+            raise InputError(_CHANGED)
+        return [found[each] for each in wanted]
+
+    def is_unique_outside(self, salted: int, bounds: Sequence[Sequence[int]]) -> bool:
+        outside = [position(draw(F.col("key"), salted, repeat), own) % 2 == 0 for repeat, own in enumerate(bounds)]
+        rows, keys = _rows_and_keys(self._keys().where(F.array_contains(F.array(*outside), True)))
+        return rows == keys
+
+    def groups_are_pure(self, strata: Strata, smaller_than: int) -> bool:
+        unfit = (F.min("class") != F.max("class")) | (F.count("*") >= smaller_than)
+        return self._keys(strata).groupBy("key").agg(unfit.alias("unfit")).where("unfit").isEmpty()
+
+    def cell_counts(self, strata: Strata, cells: Cells, sizes: Mapping[int, int]) -> tuple[list[int], Integers]:
+        counts = self._keys(strata).groupBy(folds.cell_of(F.col("key"), cells).alias("cell"), "class").count()
+        found = sorted(counts.groupBy("cell").agg(F.collect_list("class"), F.collect_list("count")).collect())
+        index = {label: at for at, label in enumerate(sizes)}
+        table = np.zeros((len(found), len(sizes)), dtype=np.int64)
+        for at, (_, labels, amounts) in enumerate(found):
+            if not index.keys() >= set(labels):
+                raise InputError(_CHANGED)
+            table[at, [index[label] for label in labels]] = amounts
+        if table.sum(axis=0).tolist() != list(sizes.values()):
+            raise InputError(_CHANGED)
+        return [row.cell for row in found], table
+
+    def time_span(self, column: str, zone: ZoneInfo) -> list[datetime]:
+        time = TimeColumn.find(self._data, column, zone)
+        key, clocks = SparkKey(self._data, self._key_names or time.name), time.clocks()
+        extremes = (F.array(F.min(clock.micros), F.max(clock.micros)) for clock in clocks)
+        found = self._data.agg(F.count("*"), F.count_if(key.missing), time.audit(), *extremes)
+        rows, missing, audit, *ends = found.collect()[0]
+        time.require_clean(audit)
+        if missing or not rows:
+            self.key.require_usable(rows, missing)
+        return [clock.moment(end) for clock, pair in zip(clocks, ends, strict=True) for end in pair if end is not None]
+
+    def used_slots(self, plan: WindowPlan) -> list[int]:
+        return sorted(row[0] for row in self._data.select(folds.slot_of(self._data, plan)).distinct().collect())
+
+    def trainable_windows(self, plan: WindowPlan) -> set[int]:
+        slots = F.sort_array(F.collect_set(folds.slot_of(self._data, plan))).alias("slots")
+        visits = self._data.groupBy(self._key.fingerprint).agg(slots).select("slots").distinct()
+        roles = folds.window_roles(plan, F.col("slot"), F.col("slots"))
+        found = visits.withColumn("slot", F.explode("slots")).select(F.posexplode(roles))
+        return {row.pos for row in found.where(F.col("col") == 1).distinct().collect()}
+
+    def apply(self, plan: Plan) -> Folds:
+        if isinstance(plan, WindowPlan):
+            return folds.WindowFolds(self._data, self._key if plan.keyed else None, plan)
+        if isinstance(plan, PartsPlan):
+            return folds.PartsFolds(self._data, self._key, plan)
+        return folds.BootstrapFolds(self._data, self._key, plan)
+
+
+def _rows_and_keys(keys: DataFrame) -> tuple[int, int]:
+    rows, distinct = keys.agg(F.count("*"), F.count_distinct("key")).collect()[0]
+    return rows, distinct
+
+
+def _draws(keys: DataFrame, salted: int, repeats: int) -> DataFrame:
+    """Each row once for each `repeat`, with its `draw`, so that all repeats share a scan."""
+    repeat = F.explode(F.sequence(F.lit(0), F.lit(repeats - 1))) if repeats > 1 else F.lit(0)
+    return keys.withColumn("repeat", repeat).withColumn("draw", draw(F.col("key"), salted, F.col("repeat")))
