@@ -1,9 +1,10 @@
 from collections import Counter
-from functools import reduce
+from datetime import date
 from itertools import chain
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,16 +13,20 @@ from pyspark.sql import functions as F
 
 from evalspark import InputError, splits
 from evalspark.splits._spark.keys import SparkKey
-from tests.splits.reading import roles_in, train_and_test_ids
+from tests.splits.reading import role_table, roles_in, train_and_test_ids
 
 
 def roles(splitter, data):
     return roles_in(splitter.split(data))
 
 
+def numbered(rows):
+    return pd.DataFrame({"id": range(rows)})
+
+
 @pytest.fixture(scope="module")
-def data(spark):
-    return spark.range(0, 600, 1, 1).selectExpr("id", "CAST(id % 97 AS INT) AS user", "CAST(id % 10 = 0 AS INT) AS y")
+def data():
+    return numbered(600).eval("user = id % 97").assign(y=lambda rows: (rows.id % 10 == 0).astype("int32"))
 
 
 SPLITTERS = [
@@ -35,12 +40,12 @@ SPLITTERS = [
 
 
 @pytest.mark.parametrize("splitter", SPLITTERS, ids=repr)
-def test_folds_agree_with_roles_under_any_partitioning_order_and_id_width(spark, data, splitter):
+def test_folds_agree_with_roles_under_any_order_and_id_width(data, splitter):
     folds = splitter.split(data)
-    shuffled = spark.range(599, -1, -1, 2).selectExpr("INT(id % 10 = 0) AS y", "id % 97 AS user", "INT(id) AS id")
+    shuffled = data[["y", "user", "id"]][::-1].astype("int16")
     expected = roles(splitter, shuffled)
     last = folds[-1]
-    assert last.train.schema == last.test.schema == data.schema
+    assert last.train.dtypes.tolist() == last.test.dtypes.tolist() == data.dtypes.tolist()
     train, test = train_and_test_ids(last)
     assert train == [id for id, role in sorted(expected.items()) for _ in range(role[-1])]
     assert test == sorted(id for id, role in expected.items() if role[-1] == -1)
@@ -49,21 +54,20 @@ def test_folds_agree_with_roles_under_any_partitioning_order_and_id_width(spark,
         assert all(role == expected[id % 97] for id, role in expected.items())
 
 
-@settings(max_examples=2)
+@settings(max_examples=20)
 @given(seed=st.integers(), k=st.integers(2, 4), key=st.sampled_from([None, "user", ["user", "y"]]))
 def test_k_folds_are_disjoint_and_complete(data, seed, k, key):
     folds = splits.KFold(k, key=key, seed=seed).split(data)
-    frames = [data, folds[0].train, *(fold.test for fold in folds)]
-    rows = reduce(lambda a, b: a.union(b), (each.selectExpr(str(at), "*") for at, each in enumerate(frames))).collect()
-    whole, train, test, *other_tests = ([row[1:] for row in rows if row[0] == at] for at in range(len(frames)))
+    train, test, *other_tests = (each.id.tolist() for each in (folds[0].train, *(fold.test for fold in folds)))
     assert sorted(chain(*other_tests)) == sorted(train)
-    assert sorted(train + test) == sorted(whole)
+    assert sorted(train + test) == data.id.tolist()
 
 
-@pytest.mark.ansi
-def test_assignments_are_pinned(spark):
-    data = spark.range(0, 40, 1, 1).selectExpr("id", "CONCAT('u', id) AS name", "id % 2 AS y", "id DIV 3 AS team")
-    whole = data.selectExpr("id", "id / 4 AS x", "MAP(name, ARRAY(y, NULL)) AS m", "DATE'2026-01-01' AS day")
+def test_assignments_are_pinned():
+    ids = np.arange(40)
+    data = pd.DataFrame({"id": ids, "name": [f"u{id}" for id in ids], "y": ids % 2, "team": ids // 3})
+    maps = pa.array([[(f"u{id}", [id % 2, None])] for id in range(40)], pa.map_(pa.string(), pa.list_(pa.int64())))
+    whole = pa.table({"id": ids, "x": ids / 4, "m": maps, "day": [date(2026, 1, 1)] * 40})
 
     def pinned(splitter, frame=data):
         found = roles(splitter, frame)
@@ -109,13 +113,16 @@ def test_equal_keys_hash_alike_however_they_are_stored(spark):
     assert pd.factorize(np.array(found))[0].tolist() == [at for at, group in enumerate(alike) for _ in group]
 
 
-def test_whole_rows_that_hold_the_time_of_the_query_are_refused(data):
+def test_whole_rows_that_hold_the_time_of_the_query_are_refused(spark):
     with pytest.raises(InputError, match=r"current_timestamp\(\).*Pass key"):
-        splits.Holdout().split(data.withColumn("loaded", F.current_timestamp()))
+        splits.Holdout().split(spark.range(9).withColumn("loaded", F.current_timestamp()))
 
 
-def test_the_checks_look_past_the_first_rows(spark):
+@pytest.mark.ansi
+@pytest.mark.parametrize("engine", ["local", "spark"])
+def test_the_checks_look_past_the_first_rows(spark, engine):
     data = spark.range(0, 11_000, 1, 1).selectExpr("IF(id < 10500, 0, id) AS user", "NULLIF(id, 10999) AS holed")
+    data = data if engine == "spark" else pd.DataFrame(data.collect(), columns=data.columns)
     assert len(splits.KFold(3, key="user").split(data)) == len(splits.Bootstrap(3, key="user").split(data)) == 3
     with pytest.raises(InputError, match="is null in 1 row of 11,000"):
         splits.Holdout(key="holed").split(data)
@@ -123,21 +130,20 @@ def test_the_checks_look_past_the_first_rows(spark):
 
 def test_appending_rows_moves_no_old_row(data):
     for splitter in (splits.Holdout(key="id"), splits.KFold(3)):
-        assert roles(splitter, data.where("id < 200")).items() <= roles(splitter, data).items()
+        assert roles(splitter, data[:200]).items() <= roles(splitter, data).items()
 
 
-def test_holdout_parts_have_their_shares_and_repeats_are_independent(spark):
-    folds = splits.Holdout(0.2, 0.1, key="id", repeats=2).split(spark.range(0, 50_000, 1, 1))
-    pairs = {tuple(role): n / 50_000 for role, n in folds._roles("r").groupBy("r").count().collect()}
+def test_holdout_parts_have_their_shares_and_repeats_are_independent():
+    folds = splits.Holdout(0.2, 0.1, key="id", repeats=2).split(numbered(50_000))
+    pairs = {roles: n / 50_000 for roles, n in Counter(map(tuple, role_table(folds).tolist())).items()}
     share = {-1: 0.2, -2: 0.1, 1: 0.7}
     assert pairs == pytest.approx({(a, b): share[a] * share[b] for a in share for b in share}, abs=0.007)
-    assert folds[0].validation.count() / 50_000 == pytest.approx(0.1, abs=0.005)
+    assert len(folds[0].validation) / 50_000 == pytest.approx(0.1, abs=0.005)
     assert folds.names == ("repeat_0", "repeat_1")
 
 
-@pytest.mark.ansi
-def test_many_folds_all_get_rows(spark):
-    sizes = Counter(row.fold for row in splits.KFold(70, key="id").assign(spark.range(0, 7_000, 1, 1)).collect())
+def test_many_folds_all_get_rows():
+    sizes = Counter(splits.KFold(70, key="id").assign(numbered(7_000)).fold)
     assert sorted(sizes) == list(range(70))
     assert 60 < min(sizes.values()) <= max(sizes.values()) < 140
 
@@ -166,9 +172,23 @@ def test_whole_rows_of_any_type_keep_duplicates_together(spark):
     ids=repr,
 )
 def test_a_null_key_is_an_error_with_a_count(data, splitter):
-    holed = data.selectExpr("id", "y", "CASE WHEN id = 0 THEN DOUBLE('NaN') WHEN id > 2 THEN id END AS k")
+    holed = pa.table({"id": data.id, "y": data.y, "k": [np.nan, None, None, *data.id[3:] / 1]})
     with pytest.raises(InputError, match="is null in 3 rows of 600"):
         splitter.split(holed)
+
+
+def test_spark_counts_null_keys_in_each_of_its_first_questions(spark):
+    holed = spark.sql("VALUES (DOUBLE('NaN'), CURRENT_DATE), (NULL, CURRENT_DATE), (1, CURRENT_DATE) AS rows(k, day)")
+    for splitter in (
+        splits.Bootstrap(key="k"),
+        splits.KFold(key="k", stratify="day"),
+        splits.LeaveOneOut("k"),
+        splits.TimeHoldout("day", "2026-01-01", key="k"),
+    ):
+        with pytest.raises(InputError, match="is null in 2 rows of 3"):
+            splitter.split(holed)
+    with pytest.raises(InputError, match="no rows"):
+        splits.Holdout().split(holed.limit(0))
 
 
 @pytest.mark.parametrize(
@@ -180,38 +200,34 @@ def test_a_null_key_is_an_error_with_a_count(data, splitter):
         (splits.Bootstrap(key="y"), 600, "would be empty in .* The data has 2 keys"),
         (splits.LeaveOneOut("id"), 1, "two keys or more"),
         (splits.Holdout(repeats=2), 0, "no rows"),
+        (splits.KFold(stratify="y", stratify_bins=2), 0, "no rows"),
     ],
 )
 def test_no_fold_is_silently_empty(data, splitter, rows, message):
     with pytest.raises(InputError, match=message):
-        splitter.split(data.where(F.col("id") < rows))
+        splitter.split(data[:rows])
 
 
-def test_k_folds_nest_inside_a_holdout_and_inside_other_k_folds(spark):
-    train = splits.Holdout(key="id").split(spark.range(0, 10_000, 1, 1))[0].train
+def test_k_folds_nest_inside_a_holdout_and_inside_other_k_folds():
+    train = splits.Holdout(key="id").split(numbered(10_000))[0].train
     inner = splits.KFold(5, key="id").split(train)[0].train
-    sizes = splits.KFold(4, key="id").assign(inner).groupBy("fold").count().collect()
-    assert [size for _, size in sizes] == pytest.approx([1_600] * 4, rel=0.1)
+    sizes = splits.KFold(4, key="id").assign(inner).fold.value_counts()
+    assert sizes.tolist() == pytest.approx([1_600] * 4, rel=0.1)
     with pytest.raises(InputError, match="another seed"):
         splits.KFold(5, key="id").split(inner)
 
 
-def test_a_holdout_inside_a_holdout_needs_another_seed(spark):
-    train = splits.Holdout(0.2, key="id").split(spark.range(0, 10_000, 1, 1))[0].train
-    for inner, fraction in ((train.where("id < 600"), 0.2), (train, 0.25)):
+def test_a_holdout_inside_a_holdout_needs_another_seed():
+    train = splits.Holdout(0.2, key="id").split(numbered(10_000))[0].train
+    for inner, fraction in ((train[train.id < 600], 0.2), (train, 0.25)):
         with pytest.raises(InputError, match=r"earlier Holdout with seed=0.*another seed, such as seed=1"):
             splits.Holdout(fraction, key="id").split(inner)
-    assert splits.Holdout(0.25, key="id", seed=1).split(train)[0].test.count() == pytest.approx(2_000, rel=0.05)
-
-
-def test_pandas_input_gives_the_same_folds(spark):
-    splitter = splits.KFold(3, key="id")
-    assert roles_in(splitter.split(pd.DataFrame({"id": range(50)}), "spark")) == roles(splitter, spark.range(50))
+    assert len(splits.Holdout(0.25, key="id", seed=1).split(train)[0].test) == pytest.approx(2_000, rel=0.05)
 
 
 def test_assign_never_replaces_a_column(data):
     with pytest.raises(InputError, match="Pass column="):
-        splits.KFold().assign(data.withColumnRenamed("y", "Fold"))
+        splits.KFold().assign(data.rename(columns={"y": "Fold"}))
     with pytest.raises(InputError, match="repeats=1"):
         splits.KFold(repeats=2).assign(data)
 
@@ -237,12 +253,13 @@ def test_bad_options_are_refused_at_once(make, message):
 
 
 @pytest.mark.classic
-def test_mllib_cross_validates_on_assigned_folds(data):
+def test_mllib_cross_validates_on_assigned_folds(spark):
     from pyspark.ml.evaluation import RegressionEvaluator
     from pyspark.ml.feature import VectorAssembler
     from pyspark.ml.regression import LinearRegression
     from pyspark.ml.tuning import CrossValidator
 
+    data = spark.range(0, 600, 1, 1).selectExpr("id % 97 AS user")
     features = VectorAssembler(inputCols=["user"], outputCol="features").transform(data)
     assigned = splits.KFold(2, key="user").assign(features.withColumn("label", 2.0 * F.col("user") + 1))
     validator = CrossValidator(

@@ -1,30 +1,33 @@
+import numpy as np
+import pandas as pd
 import pytest
-from pyspark.sql import functions as F
 from scipy.stats import poisson
 
 from evalspark import InputError, splits
+from tests.splits.reading import role_table
 
 
-def test_bootstrap_counts_are_poisson_and_the_rest_is_out_of_bag(spark):
-    folds = splits.Bootstrap(4, key="id").split(spark.range(0, 25_000, 1, 1))
-    found = dict(folds._roles("roles").select(F.explode("roles")).groupBy("col").count().collect())
-    shares = [found[role] / 100_000 for role in (-1, 1, 2, 3, 4)]
+def test_bootstrap_counts_are_poisson_and_the_rest_is_out_of_bag():
+    roles = role_table(splits.Bootstrap(4, key="id").split({"id": np.arange(25_000)}))
+    shares = [(roles == role).mean() for role in (-1, 1, 2, 3, 4)]
     assert shares == pytest.approx(poisson(1).pmf(range(5)), abs=0.005)
 
 
-def test_leave_one_out_tests_each_key_in_order(spark):
-    data = spark.range(0, 2_000, 1, 1).selectExpr("id", "id DIV 2 - 5 AS user")
+def test_leave_one_out_tests_each_key_in_order():
+    data = pd.DataFrame({"id": range(2_000), "user": np.arange(2_000) // 2 - 5})
     folds = splits.LeaveOneOut("user").split(data)
     assert len(folds) == 1_000
     assert folds[17].details == {"key": {"user": 12}}
-    assert sorted(folds[17].test.collect()) == [(34, 12), (35, 12)]
-    assert all(row.fold == row.user + 5 for row in folds._numbers("fold").collect())
+    assert folds[17].test.values.tolist() == [[34, 12], [35, 12]]
+    assert (folds._numbers("fold").fold == data.user + 5).all()
 
 
 @pytest.mark.parametrize("keys", [10_001, 30_000])
 def test_leave_one_out_refuses_too_many_keys(spark, keys):
     with pytest.raises(InputError, match=r"up to 10,000.*KFold"):
         splits.LeaveOneOut("id").split(spark.range(keys))
+    with pytest.raises(InputError, match=rf"up to 10,000.*about {keys:,}.*KFold"):
+        splits.LeaveOneOut("id").split({"id": np.arange(keys)})
 
 
 def test_a_key_that_arrives_after_the_split_is_an_error_and_not_lost(spark, tmp_path):

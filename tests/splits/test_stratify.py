@@ -3,18 +3,18 @@ from fractions import Fraction
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pyspark.sql import functions as F
 from sklearn.model_selection import StratifiedGroupKFold
 
 from evalspark import InputError, splits
 from evalspark.splits import _stratify
 from evalspark.splits._balance import apportion, balance
-from evalspark.splits._spark.keys import SparkKey
+from evalspark.splits._local.fingerprints import fingerprints
 from evalspark.splits._stratify import bin_starts
-from tests.splits.reading import collected
+from tests.splits.reading import role_table
 
 
 def spread(table):
@@ -22,17 +22,14 @@ def spread(table):
     return np.ptp(np.asarray(table), axis=1)
 
 
-def test_a_unique_key_gives_each_class_folds_within_one_row(spark):
-    data = spark.range(0, 5_011, 1, 2).selectExpr(
-        "id", "CASE WHEN id < 2 THEN 'two' WHEN id < 9 THEN NULL WHEN id % 11 = 0 THEN 'rare' ELSE 'common' END AS y"
-    )
-    folds = splits.KFold(5, key="id", stratify="y", repeats=2).split(data)
-    found = collected(folds._roles("roles")).fillna("none")
-    tested = np.array(found.roles.tolist()) == -1
+def test_a_unique_key_gives_each_class_folds_within_one_row():
+    ids = np.arange(5_011)
+    data = pd.DataFrame({"id": ids, "y": np.select([ids < 2, ids < 9, ids % 11 == 0], ["two", None, "rare"], "common")})
+    tested = role_table(splits.KFold(5, key="id", stratify="y", repeats=2).split(data)) == -1
     first, second = tested[:, :5].argmax(axis=1), tested[:, 5:].argmax(axis=1)
     assert (tested.sum(axis=1) == 2).all()
     for fold in (first, second):
-        table = pd.crosstab(found.y, fold)
+        table = pd.crosstab(data.y.fillna("none"), fold)
         assert spread(table).max() <= 1
         assert spread([table.sum()]) <= 1
     assert (first == second).mean() == pytest.approx(0.2, abs=0.02)
@@ -50,11 +47,10 @@ def test_stratified_folds_need_no_shuffle(spark, capsys):
 
 
 @pytest.mark.parametrize("groups", [60, 6_000])
-def test_groups_stay_whole_and_classes_are_balanced(spark, groups):
-    data = spark.range(0, 12_000, 1, 1).selectExpr(
-        f"INT({groups} * POW(id / 12000, 1.2)) AS user", "IF(id % 1201 = 0, 2, INT(PMOD(HASH(id), 9) = 0)) AS y"
-    )
-    found = collected(splits.KFold(5, key="user", stratify="y").assign(data))
+def test_groups_stay_whole_and_classes_are_balanced(groups):
+    ids, positive = np.arange(12_000), np.random.RandomState(0).rand(12_000) < 1 / 9
+    data = pd.DataFrame({"user": (groups * (ids / 12_000) ** 1.2).astype(int), "y": np.where(ids % 1201, positive, 2)})
+    found = splits.KFold(5, key="user", stratify="y").assign(data)
     assert found.groupby("user").fold.nunique().max() == 1
     table = pd.crosstab(found.y, found.fold)
     assert table.loc[2].tolist() == [2] * 5
@@ -62,33 +58,33 @@ def test_groups_stay_whole_and_classes_are_balanced(spark, groups):
 
 
 @pytest.mark.parametrize("twins", [0, 40])
-def test_a_large_table_is_balanced_and_repeats_that_the_sample_misses_stay_whole(spark, monkeypatch, twins):
+def test_a_large_table_is_balanced_and_repeats_that_the_sample_misses_stay_whole(monkeypatch, twins):
     monkeypatch.setattr(_stratify, "_PROBE_ROWS", 5_000)
-    singles = spark.range(0, 6_000, 1, 1).selectExpr("id", "INT(id % 50 = 1) AS y")
-    unsampled = singles.where((SparkKey(singles, "id").fingerprint % 2 != 0) & (F.col("id") < 5 * twins))
-    data = singles.union(unsampled.selectExpr("id", "1 - y AS y")) if twins else singles
-    found = collected(splits.KFold(5, key="id", stratify="y").assign(data))
+    singles = pd.DataFrame({"id": range(6_000), "y": (np.arange(6_000) % 50 == 1).astype(int)})
+    unsampled = singles[(fingerprints(pa.table(singles), ["id"]) % 2 != 0) & (singles.id < 5 * twins)]
+    found = splits.KFold(5, key="id", stratify="y").assign(pd.concat([singles, unsampled.eval("y = 1 - y")]))
+    found = found.reset_index()
     assert found.groupby("id").fold.nunique().max() == 1
     assert spread(pd.crosstab(found.y, found.fold)).max() <= (3 if twins else 1)
 
 
-def test_many_classes_are_balanced_to_within_a_group(spark):
-    data = spark.range(0, 12_000, 1, 1).selectExpr("id DIV 2 AS user", "id DIV 40 AS y")
-    found = collected(splits.KFold(5, key="user", stratify="y").assign(data))
+def test_many_classes_are_balanced_to_within_a_group():
+    data = pd.DataFrame({"user": np.arange(12_000) // 2, "y": np.arange(12_000) // 40})
+    found = splits.KFold(5, key="user", stratify="y").assign(data)
     assert found.groupby("user").fold.nunique().max() == 1
     assert (pd.crosstab(found.y, found.fold) == 8).all(axis=None)
 
 
-@pytest.mark.ansi
-def test_bins_are_the_quantiles_of_the_target(spark):
-    data = spark.range(0, 1_003, 1, 1).selectExpr("id", "IF(id < 10, NULL, 1e12 + EXP(id / 70)) AS y")
-    found = collected(splits.KFold(4, key="id", stratify="y", stratify_bins=40).assign(data))
+def test_bins_are_the_quantiles_of_the_target():
+    ids = np.arange(1_003)
+    data = pd.DataFrame({"id": ids, "y": np.where(ids < 10, np.nan, 1e12 + np.exp(ids / 70))})
+    found = splits.KFold(4, key="id", stratify="y", stratify_bins=40).assign(data)
     assert spread(pd.crosstab(pd.qcut(found.y, 40, labels=False).fillna(-1), found.fold)).max() <= 1
 
 
-def test_bins_stratify_when_most_values_tie_at_the_top(spark):
-    data = spark.range(0, 1_000, 1, 1).selectExpr("id", "IF(id < 50, id, 100) AS amount")
-    found = collected(splits.KFold(5, key="id", stratify="amount", stratify_bins=10, seed=2).assign(data))
+def test_bins_stratify_when_most_values_tie_at_the_top():
+    data = pd.DataFrame({"id": range(1_000), "amount": [*range(50), *[100] * 950]})
+    found = splits.KFold(5, key="id", stratify="amount", stratify_bins=10, seed=2).assign(data)
     assert found[found.amount < 100].fold.value_counts().tolist() == [10] * 5
 
 
@@ -110,14 +106,14 @@ def test_a_tie_at_the_top_gets_a_bin_of_its_own_only_if_it_holds_most_rows(count
     assert np.searchsorted(bin_starts(values, np.array(counts), bins), values, side="right").tolist() == expected
 
 
-def test_a_continuous_target_needs_bins_and_bins_need_a_number(spark):
-    data = spark.range(0, 100, 1, 1).selectExpr("id", "STRING(id) AS text")
+def test_a_continuous_target_needs_bins_and_bins_need_a_number():
+    data = pd.DataFrame({"id": range(100), "text": map(str, range(100))})
     with pytest.raises(InputError, match=r"100 classes in 100 rows.*stratify_bins"):
         splits.KFold(stratify="id").split(data)
     with pytest.raises(InputError, match="needs a number"):
         splits.KFold(stratify="text", stratify_bins=4).split(data)
     with pytest.raises(InputError, match=r"60 classes .* 100 parts times 100 repeats is over the limit of 500,000"):
-        splits.KFold(100, stratify="y", repeats=100).split(spark.range(120).selectExpr("id", "id % 60 AS y"))
+        splits.KFold(100, stratify="y", repeats=100).split({"id": np.arange(120), "y": np.arange(120) % 60})
 
 
 @given(sizes=st.lists(st.integers(1, 10**10), min_size=1, max_size=30), k=st.integers(2, 12))

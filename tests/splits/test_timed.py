@@ -16,19 +16,35 @@ def between(start, end):
 
 
 @pytest.fixture(scope="module")
-def data(spark, tmp_path_factory):
+def data():
     table = pd.DataFrame({"id": range(80), "instant": TIMES, "face": TIMES.tz_localize(None), "day": TIMES.date})
-    table = table.assign(user=table.id // 6, text=[time.isoformat() for time in TIMES])
+    return table.assign(user=table.id // 6, text=[time.isoformat() for time in TIMES])
+
+
+@pytest.fixture(scope="module")
+def stored(spark, data, tmp_path_factory):
     path = tmp_path_factory.mktemp("timed") / "events.parquet"
-    table.to_parquet(path, index=False, coerce_timestamps="us")
+    data.to_parquet(path, index=False, coerce_timestamps="us")
     return spark.read.parquet(str(path)).coalesce(1)
 
 
 @pytest.mark.ansi
 @pytest.mark.parametrize("time", ["instant", "face", "day", "text"])
-def test_every_kind_of_time_gives_the_same_windows_with_pushed_filters(data, time, set_conf, capsys):
+def test_spark_pushes_a_window_down_to_the_files_whatever_its_own_zone(stored, time, set_conf, capsys):
     set_conf("spark.sql.session.timeZone", "Pacific/Auckland")
     set_conf("spark.sql.maxMetadataStringLength", "1000")
+    fold = splits.MovingWindow(time, train="1w", test="4d", gap="1d", timezone=ZONE).split(stored)[1]
+    assert train_and_test_ids(fold) == (between("2026-03-24", "2026-03-31"), between("2026-04-01", "2026-04-05"))
+    fold.test.explain()
+    pushed = re.search(r"PushedFilters: \[(.*?)\]", capsys.readouterr().out)[1]
+    assert f"GreaterThanOrEqual({time}," in pushed
+    assert f"LessThan({time}," in pushed
+
+
+@pytest.mark.parametrize("time", ["instant", "face", "day", "text"])
+@pytest.mark.parametrize("as_category", [False, True])
+def test_every_kind_of_time_gives_the_same_windows(data, time, as_category):
+    data = data.astype({time: "category"}) if as_category else data
     folds = splits.MovingWindow(time, train="1w", test="4d", gap="1d", timezone=ZONE).split(data)
     assert folds.names == ("window_0", "window_1", "window_2")
     fold = folds[1]
@@ -39,10 +55,7 @@ def test_every_kind_of_time_gives_the_same_windows_with_pushed_filters(data, tim
         "test_end": "2026-04-05T00:00:00+02:00",
     }
     assert train_and_test_ids(fold) == (between("2026-03-24", "2026-03-31"), between("2026-04-01", "2026-04-05"))
-    fold.test.explain()
-    pushed = re.search(r"PushedFilters: \[(.*?)\]", capsys.readouterr().out)[1]
-    assert f"GreaterThanOrEqual({time}," in pushed
-    assert f"LessThan({time}," in pushed
+    assert folds._horizon(1)[fold.test_positions].tolist() == [2] * 4 + [3] * 4 + [4] * 4 + [5] * 4
 
 
 def test_a_time_holdout_leaves_a_gap_and_drops_tested_keys_from_train(data):
@@ -51,30 +64,28 @@ def test_a_time_holdout_leaves_a_gap_and_drops_tested_keys_from_train(data):
     assert train == between("2026-03-20", "2026-03-29")
     assert test == between("2026-03-30", "2027-01-01") == list(range(40, 80))
     folds = splits.TimeHoldout("instant", "2026-03-30", key="user", timezone=ZONE).split(data)
-    assert folds[0].train.columns == data.columns
+    assert list(folds[0].train) == list(data)
     assert train_and_test_ids(folds[0])[0] == list(range(36))
     assert [roles for _, roles in sorted(roles_in(folds).items())] == [[1]] * 36 + [[0]] * 4 + [[-1]] * 40
 
 
 def test_many_expanding_windows_test_each_row_once(data):
-    folds = splits.MovingWindow("instant", train="24h", test="6h", expanding=True, end=TIMES[-1]).split(
-        data.where("id > 0")
-    )
+    folds = splits.MovingWindow("instant", train="24h", test="6h", expanding=True, end=TIMES[-1]).split(data[1:])
     found = roles_in(folds)
     assert len(folds) == 74
     for id, roles in found.items():
         assert roles == [1 if id < tested else -1 if id == tested else 0 for tested in range(5, 79)]
 
 
-def test_monthly_windows_do_not_drift(spark):
-    data = spark.range(0, 130, 1, 1).selectExpr("DATE_ADD(DATE'2026-01-31', INT(id)) AS day")
+def test_monthly_windows_do_not_drift():
+    data = {"day": pd.date_range("2026-01-31", periods=130).date}
     folds = splits.MovingWindow("day", train="1mo", test="1mo").split(data)
     assert [fold.details["test_start"][5:10] for fold in folds] == ["02-28", "03-31", "04-30"]
     assert "does not fill; end='2026-06-30" in folds.skipped["window_3"]
 
 
 def test_an_empty_window_is_skipped_and_reported(data):
-    holed = data.where("day NOT BETWEEN '2026-03-30' AND '2026-04-03'")
+    holed = data[~data.day.astype(str).between("2026-03-30", "2026-04-03")]
     with pytest.warns(UserWarning, match="Skipped 2 windows of 3"):
         folds = splits.MovingWindow("day", train="5d", test="5d").split(holed)
     assert folds.names == ("window_0",)
@@ -89,11 +100,15 @@ def test_an_empty_window_is_skipped_and_reported(data):
         (splits.TimeHoldout("day", "2026-04-01", key="one"), "no train rows once the keys that are in test"),
         (splits.TimeHoldout("holed", "2026-04-01"), "'holed' has 1 row with no time"),
         (splits.TimeHoldout("day", "2026-04-01", key="holed"), "key 'holed' is null in 1 row"),
+        (splits.TimeHoldout("id", "2026-04-01"), "'id' is int64, not a timestamp"),
+        (splits.TimeHoldout("slashed", "2026-04-01"), "79 rows with no ISO time, such as '1/4/2026'"),
+        (splits.TimeHoldout("year_0", "2026-04-01"), "80 rows with no ISO time"),
         (splits.MovingWindow("day"), "No window fits"),
         (splits.MovingWindow("day", start="2020-01-01", end="2020-03-01"), "Every window has an empty side"),
         (splits.MovingWindow("day", step="1h", start="2020-01-01"), "over 10,000 windows"),
     ],
 )
 def test_a_split_that_cannot_work_says_why(data, splitter, message):
+    slashed = ["2026-04-01", " ", *["1/4/2026"] * 78]
     with pytest.raises(InputError, match=message):
-        splitter.split(data.selectExpr("*", "1 AS one", "IF(id = 0, NULL, day) AS holed"))
+        splitter.split(data.assign(one=1, holed=data.day.where(data.id > 0), slashed=slashed, year_0="0000-01-01"))
