@@ -12,6 +12,7 @@ import pyarrow as pa
 from evalspark._core.arrays import as_arrow
 from evalspark._core.errors import InputError
 from evalspark._core.names import name_key
+from evalspark._kernels.common_types import in_common_type
 from evalspark._kernels.reading.parts import Part
 
 
@@ -47,7 +48,9 @@ def as_table(data: Any, wanted: Collection[str] | None) -> pa.Table | None:
         return keys is None or name_key(str(name)) in keys
 
     if isinstance(data, pa.Table | pa.RecordBatch):
-        arrays = [as_arrow(field.name, values) for field, values in zip(data.schema, data.columns, strict=True)]
+        arrays = [
+            in_common_type(values, field.metadata) for field, values in zip(data.schema, data.columns, strict=True)
+        ]
         # The fields carry MLlib's metadata.
         schema = pa.schema(field.with_type(values.type) for field, values in zip(data.schema, arrays, strict=True))
         return pa.table(arrays, schema=schema)
@@ -65,7 +68,8 @@ def as_table(data: Any, wanted: Collection[str] | None) -> pa.Table | None:
         found = ", ".join(f"{name!r} has {length:,}" for name, length in lengths.items())
         raise InputError(f"The columns differ in length: {found}. Give each a value for every row.")
     unconverted = pa.nulls(max(lengths.values(), default=0))
-    return pa.table([unconverted if values is None else values for _, values in columns], [name for name, _ in columns])
+    arrays = [unconverted if values is None else in_common_type(values) for _, values in columns]
+    return pa.table(arrays, [name for name, _ in columns])
 
 
 def refuse_sets(data: Any, ranked: Collection[str]) -> None:

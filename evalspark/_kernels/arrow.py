@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import decimal
+import uuid
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,6 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evalspark._kernels.spec import Array, Refusal
+
+UUID = pa.binary(16)
+"""As a key, a UUID is its bytes. As a class or a slice, it is its usual text."""
 
 
 def chunks(batches: Iterable[pa.RecordBatch], rows: int, size: int) -> Iterator[pa.Table]:
@@ -108,6 +112,8 @@ def plain_values(values: pa.Array, column: str) -> list[Any]:
     if pa.types.is_float32(values.type):
         # The shortest decimal, so that a float column's 0.1 is not 0.10000000149.
         return [None if value is None else float(str(np.float32(value))) + 0.0 for value in values.to_pylist()]
+    if values.type == UUID:
+        return [value and str(uuid.UUID(bytes=value)) for value in values.to_pylist()]
     if pa.types.is_timestamp(values.type):
         # The zone is the Spark session's, which Python may not know by that name.
         values = values.cast(pa.timestamp("us", "UTC" if values.type.tz else None), safe=False)

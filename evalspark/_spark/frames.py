@@ -11,6 +11,7 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from evalspark._core.arrays import as_arrow
 from evalspark._core.errors import InputError
+from evalspark._kernels.common_types import in_common_type
 
 
 def active_session() -> SparkSession:
@@ -35,7 +36,7 @@ def as_spark(data: object, role: str = "data") -> DataFrame:
 
 
 def from_pandas(data: pd.DataFrame, spark: SparkSession) -> DataFrame:
-    arrays = [as_arrow(name, values) for name, values in data.items()]
+    arrays = [in_common_type(as_arrow(name, values)) for name, values in data.items()]
     return from_arrow(pa.table(arrays, names=[str(name) for name in data.columns]), spark)
 
 

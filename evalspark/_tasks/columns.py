@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from evalspark._core.errors import InputError
 from evalspark._core.names import find_name
-from evalspark._kernels.arrow import is_array
+from evalspark._kernels.arrow import UUID, is_array
 from evalspark._kernels.vectors import is_vector
 
 _SPARK_METADATA = b"SPARK::metadata::json"
-_TEXT_TYPES = ("string", "large_string")
+_TEXT_TYPES = (pa.string(), pa.large_string(), UUID)
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class DataColumn:
     @property
     def holds_values(self) -> bool:
         """Whether its values can be classes or name slices."""
-        return self.holds_numbers or self.kind_of_time is not None or str(self.type) in _TEXT_TYPES
+        return self.holds_numbers or self.kind_of_time is not None or self.type in _TEXT_TYPES
 
     @property
     def kind_of_time(self) -> str | None:

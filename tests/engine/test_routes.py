@@ -135,7 +135,7 @@ def test_a_matrix_is_a_score_for_each_class():
 
 
 def test_only_the_named_columns_of_a_frame_need_be_readable():
-    rows = table(0).assign(mixed=[1, "a"] * 100)
+    rows = table(0).assign(mixed=[[1], "a"] * 100)
     assert es.evaluate(rows, **BINARY).rows == 200
     with pytest.raises(es.InputError, match="Column 'mixed' cannot be read"):
         es.evaluate(rows, slices=["mixed"], **BINARY)
