@@ -1,20 +1,30 @@
-"""The scale of each series for MASE, in pandas or on Spark."""
+"""The scale of each series for MASE, in this process or on Spark."""
 
 import numbers
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from evalspark._backends.in_memory import as_table
+from evalspark._core import frames
 from evalspark._core.errors import InputError
+from evalspark._kernels.arrow import encode, floats, is_exact, joined
+from evalspark._kernels.columns import PAST_FLOATS
+from evalspark._kernels.spec import Array
 from evalspark._tasks.columns import DataColumn, find_column
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-# Other spellings of a time, such as 31/01/2026, do not sort in the order of time.
-_SORTS_AS_TEXT = r"^\d{4}-\d\d"
+# Other spellings of a time, such as 31/01/2026 or 9:30, do not sort in the order of time.
+_DATE, _CLOCK = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d(:\d\d(\.\d+)?)?"
+_SORTS_AS_TEXT = rf"^(\d{{4}}(-\d\d|-?W\d\d|-?Q\d)?|{_DATE}(/{_DATE}|[T ](\d\d|{_CLOCK}))?)$"
+# Nor does a time with a zone, since the same hour comes twice when the clocks go back.
+_HAS_ZONE = rf"^{_DATE}[T ]{_CLOCK}(Z| UTC|[+-]\d\d(:?\d\d)?)$"
 
 
 def naive_scale(
@@ -25,15 +35,16 @@ def naive_scale(
     Join the result to the forecasts, and give `scale="scale"` to `evaluate` for MASE.
 
     Args:
-        history: The rows that the model was trained on, in a Spark or pandas DataFrame. A series needs a row for every
-            period, since a season is counted in rows. Pairs of rows with a missing label are left out.
+        history: The rows that the model was trained on, in a Spark, pandas or Polars DataFrame, an Arrow table or a
+            dict of arrays. A series needs a row for every period, since a season is counted in rows. Pairs of rows
+            with a missing label are left out.
         label: The column of amounts.
         time: The column that puts a series in order.
         series: The column, or columns, that tell the series apart. By default there is one series.
         season: The number of periods in a season, such as 7 for days with a weekly pattern.
 
     Returns:
-        A DataFrame of the same kind, with the `series` columns and `scale`. That is null for a series too short.
+        A frame of the same kind, with the `series` columns and `scale`. That is null for a series too short.
 
     >>> history = pd.DataFrame({"shop": ["a", "a", "a"], "day": [1, 2, 3], "sold": [10, 12, 8]})
     >>> es.naive_scale(history, label="sold", time="day", series="shop").to_dict("records")
@@ -42,11 +53,11 @@ def naive_scale(
     if isinstance(season, bool) or not isinstance(season, numbers.Integral) or season < 1:
         raise InputError(f"season must be a whole number of periods, 1 or more, not {season!r}.")
     keys = [series] if isinstance(series, str) else list(series or ())
-    if isinstance(history, pd.DataFrame):
-        table = as_table(history, [label, time, *keys])
-        assert table is not None
-        columns = [DataColumn.of(field) for field in table.schema]
-        return _in_pandas(history.rename(columns=str), *_found(columns, label, time, keys), int(season))
+    history = frames.collected(history)
+    if (table := as_table(history, [label, time, *keys])) is not None:
+        amounts, times, keys = _found([DataColumn.of(field) for field in table.schema], label, time, keys)
+        first_rows, scales = _in_process(table, amounts, times, keys, int(season))
+        return _like(history, keys, first_rows, scales)
     from evalspark._spark.columns import described
     from evalspark._spark.frames import as_spark
 
@@ -54,22 +65,26 @@ def naive_scale(
     return _on_spark(frame, *_found([described(field) for field in frame.schema], label, time, keys), int(season))
 
 
-def _found(columns: list[DataColumn], label: str, time: str, keys: list[str]) -> tuple[str, DataColumn, list[str]]:
+def _found(
+    columns: list[DataColumn], label: str, time: str, keys: list[str]
+) -> tuple[DataColumn, DataColumn, list[str]]:
     amounts = find_column(columns, label, "label")
     if not amounts.holds_numbers:
         raise InputError(f"The label column {amounts.name!r} has type {amounts.type_name}. Cast it to double.")
-    keys = [find_column(columns, name, "series").name for name in keys]
+    keys = list(dict.fromkeys(find_column(columns, name, "series").name for name in keys))
     if "scale" in map(str.lower, keys):
         raise InputError("A series column cannot be named 'scale', as the result's own column is. Rename it.")
-    return amounts.name, find_column(columns, time, "time"), keys
+    return amounts, find_column(columns, time, "time"), keys
 
 
-def _require_order(time: DataColumn, *, repeated: bool, unsortable: bool) -> None:
-    if unsortable:
+def _require_fit(label: DataColumn, time: DataColumn, *, ordered: bool, repeated: bool, rounded: bool) -> None:
+    if not ordered:
         raise InputError(
-            f"The time column {time.name!r} has a null, or text that is not written like 2026-01-31. "
-            "Make it a date or a number in every row."
+            f"The time column {time.name!r} has a null, or text that is not written like 2026-01-31 or "
+            "2026-01-31 09:30, or times both with and without a zone. Make it a date or a number in every row."
         )
+    if rounded:
+        raise InputError(PAST_FLOATS.format(label.name))
     if repeated:
         raise InputError(
             f"A series must have one row for each time, but {time.name!r} repeats within one. "
@@ -77,30 +92,96 @@ def _require_order(time: DataColumn, *, repeated: bool, unsortable: bool) -> Non
         )
 
 
-def _in_pandas(history: pd.DataFrame, label: str, time: DataColumn, keys: list[str], season: int) -> pd.DataFrame:
-    rows = history.reset_index(drop=True)
-    times = rows[time.name]
-    if isinstance(times.dtype, pd.CategoricalDtype):
-        times = times.astype(object)
-    unsortable = times.isna().any() or (time.value_type is str and not times.str.match(_SORTS_AS_TEXT).all())
-    _require_order(time, repeated=rows.duplicated([*keys, time.name]).any(), unsortable=unsortable)
-    # As plain objects, null keys are grouped alike in every version of pandas.
-    series = rows[keys].astype(object).groupby(keys, dropna=False, sort=False).ngroup() if keys else rows.index * 0
-    ordered = pd.DataFrame({"series": series, "label": rows[label].astype(float)}).loc[times.sort_values().index]
-    scales = ordered.groupby("series")["label"].diff(season).abs().groupby(ordered["series"]).transform("mean")
-    return rows[keys].assign(scale=scales)[~pd.Index(series).duplicated()].reset_index(drop=True)
+def _in_process(
+    table: pa.Table, label: DataColumn, time: DataColumn, keys: list[str], season: int
+) -> tuple[Array, Array]:
+    """The first row of each series, in the order of the table, and its scale."""
+    if not table.num_rows:
+        return np.empty(0, np.intp), np.empty(0)
+    series, amounts = _series_numbers(table, keys), floats(joined(table[label.name]))
+    ranks = _ranks_of_times(joined(table[time.name]), time)
+    order = np.arange(0) if ranks is None else np.argsort(series * table.num_rows + ranks)
+    _, first_rows = np.unique(series, return_index=True)
+    series, amounts = series[order], amounts[order]
+    repeated = ranks is not None and bool(((np.diff(series) == 0) & (np.diff(ranks[order]) == 0)).any())
+    rounded = is_exact(label.type) and bool((np.abs(amounts) >= 2**53).any())
+    _require_fit(label, time, ordered=ranks is not None, repeated=repeated, rounded=rounded)
+    with np.errstate(invalid="ignore"):
+        changes = np.abs(amounts[season:] - amounts[:-season])
+        counted = (series[season:] == series[:-season]) & ~np.isnan(changes)
+        sums, pairs = (
+            np.bincount(series[season:][counted], each, len(first_rows)) for each in (changes[counted], None)
+        )
+        return first_rows, sums / pairs
 
 
-def _on_spark(history: "DataFrame", label: str, time: DataColumn, keys: list[str], season: int) -> "DataFrame":
+def _series_numbers(table: pa.Table, keys: list[str]) -> Array:
+    """The series are numbered from 0 as they first appear."""
+    series = np.zeros(table.num_rows, np.int64)
+    for name in keys:
+        values = joined(table[name])
+        values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+        if pa.types.is_nested(values.type):
+            raise InputError(f"The series column {name!r} has type {values.type}. Give each of its parts a column.")
+        if pa.types.is_floating(values.type):
+            values = pc.add(values.cast(pa.float64()), 0.0)  # minus zero is zero
+        series = pd.factorize(series * table.num_rows + encode(values)[0])[0]
+    return series
+
+
+def _ranks_of_times(times: pa.Array, time: DataColumn) -> Array | None:
+    """Equal times have equal ranks. None if some row has no place in the order."""
+    if pa.types.is_nested(time.type):
+        return None
+    codes, distinct = encode(times)
+    if pc.any(distinct.is_null(nan_is_null=True)).as_py():
+        return None
+    if pa.types.is_string(time.type) or pa.types.is_large_string(time.type):
+        if pc.all(pc.match_substring_regex(distinct, _SORTS_AS_TEXT)).as_py():
+            distinct = pc.replace_substring(distinct, "T", " ")
+        else:
+            try:
+                distinct = pc.replace_substring(distinct, " UTC", "Z").cast(pa.timestamp("ns", "UTC"))
+            except pa.ArrowInvalid:
+                return None
+    return np.asarray(pc.rank(distinct, tiebreaker="dense").to_numpy()[codes] - 1, np.int64)
+
+
+def _like(history: Any, keys: list[str], first_rows: Array, scales: Array) -> Any:
+    """The keys and the scales as a frame of the history's kind. A scale is missing in that kind's own way."""
+    kind = frames.frame_kind(history)
+    if kind == "pandas":
+        return history.rename(columns=str)[keys].take(first_rows).reset_index(drop=True).assign(scale=scales)
+    if kind == "dict":
+        return {
+            **frames.take_rows({name: history[name] for name in history if str(name) in keys}, first_rows),
+            "scale": scales,
+        }
+    rows, with_nulls = frames.take_rows(history, first_rows), pa.array(scales, from_pandas=True)
+    if kind == "polars":
+        return type(rows)({**{name: rows[name] for name in keys}, "scale": with_nulls})
+    return type(rows).from_arrays([*map(rows.column, keys), with_nulls], [*keys, "scale"])
+
+
+def _on_spark(history: "DataFrame", label: DataColumn, time: DataColumn, keys: list[str], season: int) -> "DataFrame":
     from pyspark.sql import Window
     from pyspark.sql import functions as F
 
     from evalspark._spark.columns import column
 
-    series, when, amount = [column(name) for name in keys], column(time.name), column(label).cast("double")
-    unsortable = when.isNull() | ~when.rlike(_SORTS_AS_TEXT) if time.value_type is str else when.isNull()
+    series, when, amount = [column(name) for name in keys], column(time.name), column(label.name).cast("double")
+    if pa.types.is_string(time.type):
+        # Spark reads a zone only after the seconds.
+        with_seconds = F.regexp_replace(when, r"^(.{16})(?=[ Z+-])", "$1:00")
+        instant = F.when(when.rlike(_HAS_ZONE), F.try_to_timestamp(with_seconds))
+        text = F.when(when.rlike(_SORTS_AS_TEXT), F.translate(when, "T", " "))
+        when, ordered = F.struct(instant.alias("instant"), text.alias("text")), [instant.isNotNull(), text.isNotNull()]
+    else:
+        ordered = [when.isNotNull() & ~F.isnan(when) if pa.types.is_floating(time.type) else when.isNotNull()]
     in_order = Window.partitionBy(*series).orderBy(when)
-    faults = history.select((when == F.lag(when).over(in_order)).alias("repeated"), unsortable.alias("unsortable"))
-    _require_order(time, **faults.agg(*(F.max(name).alias(name) for name in faults.columns)).collect()[0].asDict())
+    checks = [when == F.lag(when).over(in_order), F.abs(amount) >= 2**53, *(~each for each in ordered)]
+    rows = history.select(*(check.alias(f"check{position}") for position, check in enumerate(checks)))
+    repeated, large, *unordered = rows.agg(*map(F.max, rows.columns)).collect()[0]
+    _require_fit(label, time, ordered=not all(unordered), repeated=repeated, rounded=large and is_exact(label.type))
     change = F.nanvl(F.abs(amount - F.lag(amount, season).over(in_order)), F.lit(None))
     return history.select(*series, change.alias("scale")).groupBy(*series).agg(F.avg("scale").alias("scale"))

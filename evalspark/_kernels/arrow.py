@@ -39,6 +39,13 @@ def is_array(kind: pa.DataType) -> bool:
     return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
 
 
+def is_exact(kind: pa.DataType) -> bool:
+    """Whether its numbers, or those in its arrays, can have more digits than a float holds."""
+    if is_array(kind) or pa.types.is_dictionary(kind):
+        return is_exact(kind.value_type)
+    return kind in (pa.int64(), pa.uint64()) or pa.types.is_decimal(kind)
+
+
 def joined(column: pa.ChunkedArray) -> pa.Array:
     """The column as one array, which is not copied if it is one already."""
     try:

@@ -11,9 +11,24 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from evalspark._kernels.arrow import array_widths, encode, floats, is_array, joined, matrix, null_mask, plain_values
+from evalspark._kernels.arrow import (
+    array_widths,
+    encode,
+    floats,
+    is_array,
+    is_exact,
+    joined,
+    matrix,
+    null_mask,
+    plain_values,
+)
 from evalspark._kernels.spec import Array, Refusal, Spec
 from evalspark._kernels.state.facts import Facts, require_few_classes, require_one_width
+
+PAST_FLOATS = (
+    "Column {!r} has integers past 2^53, which 64-bit floats cannot tell apart. "
+    "Subtract one offset from all such columns, or cast them to double to accept the rounding."
+)
 
 
 @dataclass
@@ -65,11 +80,8 @@ class ChunkColumns:
             values = floats(column)
         self.numbers[name] = values
         # Rounding does no harm to a number that only multiplies or divides.
-        if name not in ("weight", "count", "scale") and _is_exact(column.type) and (np.abs(values) >= 2**53).any():
-            raise Refusal(
-                f"Column {self.spec.names[name]!r} has integers past 2^53, which 64-bit floats cannot tell apart. "
-                "Subtract one offset from all such columns, or cast them to double to accept the rounding."
-            )
+        if name not in ("weight", "count", "scale") and is_exact(column.type) and (np.abs(values) >= 2**53).any():
+            raise Refusal(PAST_FLOATS.format(self.spec.names[name]))
         if not np.isfinite(values).all():
             null, by_row = null_mask(column), values.reshape(len(values), -1)
             nan = np.asarray(np.isnan(by_row).any(axis=1))
@@ -125,10 +137,3 @@ class ChunkColumns:
         if count := self.rows_where(mask):
             self.facts.invalid.setdefault(name, Counter())[cause] += count
             self._faults[name] = self._faults.get(name, False) | mask
-
-
-def _is_exact(kind: pa.DataType) -> bool:
-    """Whether its numbers, or those in its arrays, can have more digits than a float holds."""
-    if is_array(kind) or pa.types.is_dictionary(kind):
-        return _is_exact(kind.value_type)
-    return kind in (pa.int64(), pa.uint64()) or pa.types.is_decimal(kind)

@@ -251,42 +251,6 @@ def test_a_nightly_run_gates_counted_quantiles(tmp_path):
     assert (run.verdict, run.result.rows) == ("fail", forecasts(7)["c"].sum())
 
 
-HISTORY = pd.DataFrame(
-    {
-        "shop.id": ["a"] * 5 + [None] * 3 + ["new"],
-        "day": [5, 1, 2, 3, 4, 1, 2, 3, 1],
-        "sold": [9.0, 1.0, 2.0, 4.0, np.nan, 7.0, 7.0, 7.0, 3.0],
-    }
-)
-
-
-@pytest.fixture(params=["pandas", pytest.param("spark", marks=pytest.mark.on_spark)])
-def scales(request):
-    def of(history, **options):
-        options = {"label": "sold", "time": "day", "series": "shop.id", **options}
-        if request.param == "pandas":
-            return es.naive_scale(history, **options)
-        from evalspark._spark.frames import from_pandas
-
-        found = es.naive_scale(from_pandas(history, request.getfixturevalue("spark")), **options)
-        return pd.DataFrame(found.collect(), columns=found.columns)
-
-    return of
-
-
-def test_naive_scale_is_the_mean_change_over_a_season(scales):
-    found = scales(HISTORY, season=2).fillna({"shop.id": "null"}).set_index("shop.id")["scale"].astype(float)
-    assert found.to_dict() == pytest.approx({"a": (3 + 5) / 2, "null": 0, "new": np.nan}, nan_ok=True)
-    assert scales(HISTORY[:5], series=None).to_dict("list") == {"scale": [1.5]}
-
-
-def test_naive_scale_refuses_an_unclear_order(scales):
-    with pytest.raises(es.InputError, match="one row for each time"):
-        scales(HISTORY, series=None)
-    with pytest.raises(es.InputError, match="2026-01-31"):
-        scales(HISTORY.assign(day=HISTORY["day"].astype(str) + "/1/2026"))
-
-
 def test_custom_metrics_can_be_ratios_and_know_their_direction(spark):
     data = forecasts(8)
     custom = {

@@ -1,0 +1,113 @@
+"""The scale for MASE, against sums worked out by hand."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import evalspark as es
+
+HISTORY = pd.DataFrame(
+    {
+        "shop.id": ["a"] * 5 + [None] * 3 + ["new"],
+        "day": [5, 1, 2, 3, 4, 1, 2, 3, 1],
+        "sold": [9.0, 1.0, 2.0, 4.0, np.nan, 7.0, 7.0, 7.0, 3.0],
+    }
+)
+OPTIONS = {"label": "sold", "time": "day", "series": "shop.id"}
+AS_CLOCKS_GO_BACK = pd.date_range("2026-10-25 00:00", periods=4, freq="30min", tz="UTC").tz_convert("Europe/Berlin")
+TEXT_IN_ORDER = {
+    "clock change": list(AS_CLOCKS_GO_BACK.astype(str)),
+    "zones": [
+        "2026-01-01T09:00+09:00",
+        "2026-01-01 00:30:00.5Z",
+        "2025-12-31T20:00:00-0500",
+        "2026-01-01 02:00:00 UTC",
+    ],
+    "separators": ["2026-01-01T09:00", "2026-01-01 10:00", "2026-01-01T11:00", "2026-01-02"],
+    "quarters": ["2025Q3", "2025Q4", "2026Q1", "2026Q2"],
+}
+
+
+@pytest.fixture(params=["pandas", pytest.param("spark", marks=pytest.mark.on_spark)])
+def scales(request):
+    def of(history, **options):
+        if request.param == "pandas":
+            return es.naive_scale(history, **OPTIONS | options)
+        from evalspark._spark.frames import from_pandas
+
+        found = es.naive_scale(from_pandas(history, request.getfixturevalue("spark")), **OPTIONS | options)
+        return pd.DataFrame(found.collect(), columns=found.columns)
+
+    return of
+
+
+def shuffled(times):
+    """In the order given, each step is 1. In any other, their mean is more."""
+    return pd.DataFrame({"day": times, "sold": [1, 2, 3, 4]}).take([2, 0, 3, 1])
+
+
+def test_the_scale_is_the_mean_change_over_a_season(scales):
+    found = scales(HISTORY, season=2).fillna({"shop.id": "null"}).set_index("shop.id")["scale"].astype(float)
+    assert found.to_dict() == pytest.approx({"a": (3 + 5) / 2, "null": 0, "new": np.nan}, nan_ok=True)
+    assert scales(HISTORY[:5], series=None).to_dict("list") == {"scale": [1.5]}
+
+
+def test_text_is_put_in_the_order_of_time(scales):
+    for spellings in (["clock change", "zones"], ["separators", "quarters"]):
+        history = pd.concat([shuffled(TEXT_IN_ORDER[name]).assign(spelling=name) for name in spellings])
+        assert scales(history, series="spelling")["scale"].tolist() == [1, 1]
+
+
+def test_an_unclear_order_and_rounded_amounts_are_refused(scales):
+    with pytest.raises(es.InputError, match="one row for each time"):
+        scales(HISTORY, series=None)
+    with pytest.raises(es.InputError, match="one row for each time"):
+        scales(shuffled([*TEXT_IN_ORDER["zones"][:3], "2026-01-01T00:00Z"]), series=None)
+    for last in ("31/1/2026", "2026-01-02 9:00", "2026-01-02 09:00Z"):
+        with pytest.raises(es.InputError, match="2026-01-31"):
+            scales(shuffled([*TEXT_IN_ORDER["separators"][:3], last]), series=None)
+    with pytest.raises(es.InputError, match=r"'sold' has integers past 2\^53"):
+        scales(HISTORY.assign(sold=2**60 + np.arange(9)))
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.date_range("2026-03-01", periods=4),
+        AS_CLOCKS_GO_BACK,
+        pd.to_datetime([1, 2, 3, 4]),
+        pd.to_timedelta([1, 2, 10, 20], unit="D"),
+        pd.Categorical([1, 2, 10, 20], categories=[20, 1, 10, 2]),
+        *(pd.period_range("2025-12-20", periods=4, freq=each) for each in ("Y", "Q", "M", "W", "D", "60min")),
+    ],
+    ids=lambda times: str(times.dtype),
+)
+def test_every_kind_of_time_in_pandas_gives_an_order(times):
+    assert es.naive_scale(shuffled(times), label="sold", time="day")["scale"].tolist() == [1]
+
+
+@pytest.mark.parametrize("times", [[1, 2, 3, None], [1, 2, 3, np.nan], [[1], [2], [3], [4]]])
+def test_a_row_with_no_time_is_refused(times):
+    with pytest.raises(es.InputError, match="'day' has a null"):
+        es.naive_scale({"day": times, "sold": [1, 2, 3, 4]}, label="sold", time="day")
+
+
+def test_the_kind_of_frame_that_goes_in_comes_out_with_its_dtypes():
+    history = HISTORY.astype({"shop.id": "category"}).set_index(HISTORY.index * 0)
+    expected = pd.DataFrame({"shop.id": pd.Categorical(["a", None, "new"]), "scale": [1.5, 0, np.nan]})
+    pd.testing.assert_frame_equal(es.naive_scale(history, **OPTIONS), expected)
+    assert es.naive_scale(history[:0], **OPTIONS).dtypes.equals(expected.dtypes)
+    table, expected_table = (pa.Table.from_pandas(each, preserve_index=False) for each in (history, expected))
+    assert es.naive_scale(table, **OPTIONS).equals(expected_table)
+    found = es.naive_scale(HISTORY.to_dict("list"), **OPTIONS)
+    np.testing.assert_equal(found, {"shop.id": ["a", None, "new"], "scale": expected["scale"].to_numpy()})
+
+
+def test_polars_goes_in_and_comes_out():
+    polars = pytest.importorskip("polars")
+    shops = polars.Enum(["new", "a"])
+    history = polars.from_pandas(HISTORY).cast({"shop.id": shops})
+    for frame in (history, history.lazy()):
+        found = es.naive_scale(frame, **OPTIONS)
+        assert (found.rows(), found.dtypes) == ([("a", 1.5), (None, 0), ("new", None)], [shops, polars.Float64])
