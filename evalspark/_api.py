@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from evalspark._core.bins import Bins, spelt_slices
+from evalspark._core.custom import Definition
 from evalspark._core.errors import InputError
 from evalspark._core.notes import Note, NoteKind
 from evalspark._engine.job import Job
@@ -37,7 +38,7 @@ def evaluate(
     threshold: float = 0.5,
     metrics: str | Sequence[str] | None = None,
     charts: bool | None = None,
-    custom: Mapping[str, str | Mapping[str, str]] | None = None,
+    custom: Mapping[str, Definition] | None = None,
     slices: Sequence[str | Bins | Sequence[str | Bins]] | None = None,
     costs: Mapping[str, float] | Sequence[Sequence[float]] | None = None,
     on_invalid: str = "error",
@@ -77,9 +78,10 @@ def evaluate(
         metrics: The names to compute. By default, all that the columns allow.
         charts: Whether to collect the data for curves, charts and best thresholds. By default yes, unless `metrics`
             is given.
-        custom: Names and SQL expressions. Each expression's mean is a metric. `{label}`, `{score}`, `{prediction}` and
-            `{threshold}` stand for the model's own. `{"mean": SQL, "better": "lower"}` also gives a direction, and
-            `{"numerator": SQL, "denominator": SQL, "better": "higher"}` is a ratio of sums.
+        custom: Names and formulas, whose means are metrics. A formula is a function of NumPy arrays, whose parameters
+            name the columns, or SQL for Spark. `label`, `score`, `prediction` and `threshold` stand for the model's
+            own, in braces in SQL. `{"mean": formula, "better": "lower"}` also gives a direction, and
+            `{"numerator": formula, "denominator": formula, "better": "higher"}` is a ratio of sums.
         slices: Columns to slice by, or their `bins`. A list inside the list crosses its columns.
         costs: Binary: `{"fp": 1, "fn": 5}`. Multiclass: a matrix with a row for each actual class.
         on_invalid: "error" or "drop", for rows with a null, NaN or infinite value or a negative weight.
@@ -89,7 +91,7 @@ def evaluate(
         cluster: The column, or columns, whose rows are correlated, such as a user id. Intervals allow for that.
         seed: Seeds the hash that groups clusters.
         engine: "local" works in this process, and "spark" on Spark. "auto" takes Spark for a Spark DataFrame, for
-            `custom`, and for remote or very large files. Both give the same answers.
+            custom SQL, and for remote or very large files. Both give the same answers.
         title: The heading of the result's report.
 
     Raises:
@@ -121,7 +123,7 @@ def compare(
     threshold: float = 0.5,
     metrics: str | Sequence[str] | None = None,
     charts: bool | None = None,
-    custom: Mapping[str, str | Mapping[str, str]] | None = None,
+    custom: Mapping[str, Definition] | None = None,
     slices: Sequence[str | Bins | Sequence[str | Bins]] | None = None,
     costs: Mapping[str, float] | Sequence[Sequence[float]] | None = None,
     on_invalid: str = "error",

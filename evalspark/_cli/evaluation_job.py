@@ -46,7 +46,7 @@ def opened_input(job: JobConfig, config: str | None, doing: str, uses: Callable[
     with terminal.progress("Reading") as now, remedies_as_flags():
         from evalspark._engine.opening import open_table
 
-        table = open_table(job.input, uses(), options.engine, has_sql=bool(options.custom), session=spark_session)
+        table = open_table(job.input, uses(), options.engine, has_sql=options.has_sql, session=spark_session)
         guard.protect(table.origin)
         for note in table.notes:
             terminal.note(note)

@@ -55,7 +55,7 @@ def between_inputs(file: str | None, overrides: Overrides) -> ExplainJob:
     options = _options(config.evaluate, config.explain)
     guard = config.output.guard(config, file)
     requests = [TableRequest(getattr(config, side), config.evaluate.uses(), side) for side in ("before", "after")]
-    before, after = open_tables(requests, options.engine, has_sql=bool(options.custom), session=spark_session)
+    before, after = open_tables(requests, options.engine, has_sql=options.has_sql, session=spark_session)
     guard.protect(before.origin, after.origin)
     return ExplainJob(before, after, options, config.explain.metric, [], config.output)
 

@@ -1,12 +1,13 @@
 """The blocks that several configs have: `evaluate:`, made from the declared options, and `drift:`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
     BeforeValidator,
     Field,
+    PlainSerializer,
     StrictBool,
     StrictFloat,
     StrictInt,
@@ -18,6 +19,7 @@ from pydantic import (
 
 from evalspark._config.loading import WrittenNumber
 from evalspark._core.bins import Bins, as_bins
+from evalspark._core.custom import all_sql, as_text
 from evalspark._core.names import split_names
 from evalspark._core.options import OPTIONS, Flag, Option, Spelling, Unset
 from evalspark._core.section import OneOrMore, Section
@@ -64,6 +66,8 @@ def _named_after_columns(value: object) -> object:
     return value
 
 
+# A config that is a mapping in Python may hold functions.
+_Formula = str | Annotated[Callable[..., Any], PlainSerializer(as_text, when_used="json")]
 _SliceColumn = str | dict[str, Any]
 
 # Where reading an option from YAML takes more than its declared type.
@@ -71,6 +75,7 @@ _TYPES_IN_YAML = {
     "task": TaskName,
     "positive": ClassValue | None,
     "classes": list[ClassValue] | None,
+    "custom": dict[str, _Formula | dict[str, _Formula]] | None,
     "metrics": OneOrMore[str] | None,
     "slices": Annotated[OneOrMore[_SliceColumn | list[_SliceColumn]] | None, BeforeValidator(_bins_checked)],
     "models": Annotated[dict[str, str | list[str] | ModelSection] | None, BeforeValidator(_named_after_columns)],
@@ -100,6 +105,10 @@ class _OptionsSection(Section):
     @property
     def labels(self) -> list[str]:
         return [self.label] if isinstance(self.label, str) else list(self.label)
+
+    @property
+    def has_sql(self) -> bool:
+        return bool(all_sql(self.custom))
 
     def keywords(self) -> dict[str, Any]:
         """The keyword arguments for the library."""

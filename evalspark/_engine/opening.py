@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from evalspark._backends.in_memory import as_table, refuse_sets
 from evalspark._core.calendar import unreadable_times
+from evalspark._core.custom import columns_of_functions
 from evalspark._core.errors import InputError, pyspark_required, suggestion
 from evalspark._engine.arrow.table import ArrowTable
 from evalspark._engine.filters import plan_filters, with_filtered_columns
@@ -68,16 +69,16 @@ def uses_of(options: Options) -> Uses:
         lists=outcomes if task.has_lists else (),
         ranked=predictions if task.has_lists and not task.has_tags else (),
         # Flags may be written as numbers or as true and false.
-        others=outcomes if task.has_tag_columns else (),
+        others=(outcomes if task.has_tag_columns else ()) + columns_of_functions(options.custom),
         groups=tuple(name for names in options.slices for name in names if name not in options.bins),
         keys=options.query + options.cluster,
-        only=not options.custom,
+        only=not options.has_sql,
     )
 
 
 def open_for(data: Any, options: Options) -> Table:
     """The table that an evaluation with these options reads."""
-    return open_table(data, uses_of(options), options.engine, has_sql=bool(options.custom))
+    return open_table(data, uses_of(options), options.engine, has_sql=options.has_sql)
 
 
 def open_table(

@@ -15,6 +15,7 @@ from evalspark._core.errors import InputError
 from evalspark._engine.filters import Filter
 from evalspark._engine.labels import KeyPair, LabelCounts, LabelJoin
 from evalspark._io.readers.opened import Opened
+from evalspark._kernels.custom import with_custom_columns
 from evalspark._kernels.hashing import GROUP_MASK
 from evalspark._kernels.regrouping import gather, scatter
 from evalspark._kernels.spec import Refusal, Spec
@@ -90,6 +91,9 @@ class Table(ABC):
             (spec, partitions), (first, *later) = self._regrouping, stages
             scattering = Stage(partial(scatter, spec, partitions), partitions)
             stages = [scattering, Stage(partial(gather, spec, first.work), first.partitions), *later]
+        if projection.functions:
+            first, *later = stages
+            stages = [Stage(partial(with_custom_columns, projection.functions, first.work), first.partitions), *later]
         return scan_together([FirstStage(self, projection, stages[0], share)], stages[1:])
 
     @abstractmethod

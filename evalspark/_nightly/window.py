@@ -32,7 +32,7 @@ class JobInputs:
 
     def __init__(self, config: NightlyConfig, session: Session) -> None:
         self._config, requests = config, _requests(config)
-        engine, has_sql = config.engine or config.evaluate.engine, bool(config.evaluate.custom)
+        engine, has_sql = config.engine or config.evaluate.engine, config.evaluate.has_sql
         opened = open_tables(list(requests.values()), engine, has_sql=has_sql, session=session)
         self.opened = [table.origin for table in opened]
         # The run reports how its inputs were read, so its results need not.

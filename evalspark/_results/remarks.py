@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from evalspark._core.custom import parts_of
+from evalspark._core.custom import depends_on_the_model
 from evalspark._core.errors import counted, listing
 from evalspark._core.notes import Note, NoteKind
 from evalspark._kernels.state.facts import Facts
@@ -23,9 +23,7 @@ def remarks(e: Evidence, options: Options) -> Iterator[Note]:
     if twins := _lookalike_slices(found):
         wording = f"The slice values {listing(twins)} differ only in case or padding, and count as different slices."
         yield Note(NoteKind.LOOKALIKE_SLICES, wording)
-    placeholders = ("{score}", "{prediction}", "{threshold}")
-    sql = {name: " ".join(parts_of(definition).values()) for name, definition in options.custom.items()}
-    fixed = [name for name, text in sql.items() if not any(each in text for each in placeholders)]
+    fixed = [name for name, definition in options.custom.items() if not depends_on_the_model(definition)]
     if fixed and len(options.models) > 1:
         wording = "The same for every model, as it has no {score}, {prediction} or {threshold}"
         yield Note(NoteKind.SAME_FOR_EVERY_MODEL, f"{wording}: {listing(fixed)}.")

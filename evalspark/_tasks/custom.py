@@ -1,10 +1,10 @@
-"""Metrics that the user wrote in SQL."""
+"""Metrics that the user wrote, in SQL or in Python."""
 
 import math
 
 import numpy as np
 
-from evalspark._core.custom import Definition, direction_of, parts_of
+from evalspark._core.custom import Definition, as_text, direction_of, parts_of
 from evalspark._kernels.losses import Domain, Loss
 from evalspark._tasks.metric import Metric, mean_loss, ratio_of_sums
 
@@ -15,8 +15,8 @@ def key_of(metric: str, part: str) -> str:
 
 
 def custom_metric(name: str, definition: Definition) -> Metric:
-    sql = parts_of(definition)
-    keys = {part: key_of(name, part) for part in sql}
+    formulas = parts_of(as_text(definition))
+    keys = {part: key_of(name, part) for part in formulas}
     finite = Domain(
         lambda rows: np.logical_and.reduce([np.isfinite(rows.custom[key]) for key in keys.values()]),
         "a null, NaN or infinite value of the expression; coalesce it",
@@ -26,8 +26,8 @@ def custom_metric(name: str, definition: Definition) -> Metric:
         return Loss(keys[part], lambda rows: rows.custom[keys[part]], finite, per)
 
     traits = {"better": direction_of(definition), "interval": "normal", "low": -math.inf, "requires": "classes"}
-    if "mean" in sql:
-        return mean_loss(name, f"Mean of {sql['mean']}.", loss("mean"), **traits)
-    explanation = f"Sum of {sql['numerator']}, over the sum of {sql['denominator']}."
+    if "mean" in formulas:
+        return mean_loss(name, f"Mean of {formulas['mean']}.", loss("mean"), **traits)
+    explanation = f"Sum of {formulas['numerator']}, over the sum of {formulas['denominator']}."
     ratio = loss("numerator", per=loss("denominator"))
     return ratio_of_sums(name, explanation, ratio, "the denominator adds up to zero", **traits)

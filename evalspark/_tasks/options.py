@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args, get_origin
 import numpy as np
 
 from evalspark._core.bins import Bins, Slicings, parse_slices, spelt_slices
-from evalspark._core.custom import Definition, checked_definitions
+from evalspark._core.custom import Definition, all_sql, as_text, checked_definitions
 from evalspark._core.errors import InputError, listing, suggestion
 from evalspark._core.options import DEFAULTS, OPTIONS
 from evalspark._kernels.arrow import plain_value
@@ -76,6 +76,11 @@ class Options:
         quantiles = [name for model in self.models for name in model.quantiles.values()]
         return [name for name in (self.weight, self.count, self.scale, *quantiles, *self.bins) if name is not None]
 
+    @property
+    def has_sql(self) -> bool:
+        """Whether a custom metric is SQL, which only Spark runs, and which may read any column."""
+        return bool(all_sql(self.custom))
+
     def record(self, model: ModelColumns) -> dict[str, Any]:
         """The options as JSON values, under the names that `evaluate` takes."""
         record: dict[str, Any] = {"task": self.task.name, "label": _one_or_list(self.labels)}
@@ -83,6 +88,7 @@ class Options:
         # The engine and the title change no number, and the result holds them itself.
         del record["labels"], record["models"], record["engine"], record["title"], record["bins"]
         record["query"] = _one_or_list(self.query)
+        record["custom"] = {name: as_text(definition) for name, definition in self.custom.items()}
         record["quantiles"] = {str(level): name for level, name in model.quantiles.items()} or None
         # Options that came after the first release are recorded only where they are used.
         unused = {name for name in ("count", "scale", "quantiles") if record[name] is None}

@@ -1,13 +1,14 @@
 """Check the types of the columns that the options name, and choose the few that the scans read."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from evalspark._core.bins import Bins
-from evalspark._core.custom import parts_of
+from evalspark._core.custom import MODELS_OWN, Formula, parameters_of, parts_of
 from evalspark._core.errors import InputError
 from evalspark._core.notes import Note
+from evalspark._kernels.custom import CustomFunction
 from evalspark._kernels.reducers.reducer import Reducer
 from evalspark._kernels.spec import Model, Sizes, Spec
 from evalspark._tasks.classification.class_order import check_names, label_indexes, names_of_scores
@@ -41,6 +42,8 @@ class Projection:
     seed: int
     notes: tuple[Note, ...] = ()
     """On how the columns were understood."""
+    functions: dict[str, CustomFunction] = field(default_factory=dict)
+    """Custom metrics in Python, whose arguments are among `columns`. Those in SQL are in `custom`."""
 
     def without_cluster(self) -> "Projection":
         return replace(self, cluster=())
@@ -136,17 +139,44 @@ def plan_projection(
     spec = Spec(models, tuple(slicings.values()), names_of, sizes, by_alias, query, edges=chooser.edges, labels=labels)
     if options.task.has_tags:
         spec = replace(spec, has_tags=True, lists_tags=bool(classes) or options.task.has_tag_columns)
-    custom = {
-        alias: CustomColumn(*_expressions(options)[key], _placeholders(model, spec, options))
-        for model in models
-        for key, alias in model.custom.items()
-    }
-    projection = Projection(chosen, custom, cluster, options.seed, tuple(notes))
+    projection = Projection(dict(chosen), {}, cluster, options.seed, tuple(notes))
+    for model in models:
+        for key, alias in model.custom.items():
+            metric, formula = _expressions(options)[key]
+            placeholders = _placeholders(model, spec, options)
+            if isinstance(formula, str):
+                projection.custom[alias] = CustomColumn(metric, formula, placeholders)
+            else:
+                projection.functions[alias] = _bound(metric, formula, placeholders, available, projection.columns)
     return projection, spec, options.task.reducer(options, label, classes)
 
 
-def _expressions(options: Options) -> dict[str, tuple[str, str]]:
-    """For each part of each custom metric, the metric's name and the part's SQL."""
+def _bound(
+    metric: str,
+    function: Callable[..., Any],
+    placeholders: dict[str, str | float],
+    available: Sequence[DataColumn],
+    projected: dict[str, DataColumn],
+) -> CustomFunction:
+    """The function with a column or a constant for each parameter. Its columns are added to `projected`."""
+    columns, constants = {}, {}
+    for parameter in parameters_of(function):
+        if parameter in MODELS_OWN and parameter not in placeholders:
+            known = ", ".join(placeholders)
+            raise InputError(f"The custom metric {metric!r} takes {parameter}, but this model has only {known}.")
+        given = placeholders.get(parameter, parameter)
+        if isinstance(given, str):
+            column = find_column(available, given, f"custom metric {metric}'s")
+            columns[parameter] = f"argument{list(available).index(column)}"
+            projected[columns[parameter]] = column
+        else:
+            constants[parameter] = given
+    required = tuple(alias for parameter, alias in columns.items() if parameter in MODELS_OWN)
+    return CustomFunction(metric, function, columns, constants, required)
+
+
+def _expressions(options: Options) -> dict[str, tuple[str, Formula]]:
+    """For each part of each custom metric, the metric's name and the part's formula."""
     return {
         key_of(name, part): (name, sql) for name, each in options.custom.items() for part, sql in parts_of(each).items()
     }

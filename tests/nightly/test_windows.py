@@ -173,7 +173,7 @@ def test_on_spark_too_a_duplicate_key_is_shown_and_the_window_reaches_the_scan(s
     inputs = on_spark(spark, late_labels)
     window = inputs.window(FIRST)
     assert sorted(values(window.everything, "id")) == list(range(84, 484))
-    window.usable.explain()
+    window.usable.to_spark().explain()
     [scan] = [line for line in capsys.readouterr().out.splitlines() if "scores.parquet" in line]
     assert all(test in scan.split("PushedFilters")[1] for test in ("GreaterThanOrEqual(at,", "LessThan(at,"))
     with pytest.raises(es.InputError, match=r"duplicate keys.* 1 prediction .*id = 1599"):

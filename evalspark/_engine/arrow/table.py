@@ -57,7 +57,7 @@ class ArrowTable(Table):
     def check(self, projection: Projection) -> None:
         if projection.custom:
             raise InputError(
-                "A custom metric is SQL, which only Spark can run. Set engine='auto', or leave custom out."
+                "A custom metric is SQL, which only Spark can run. Set engine='auto', or write it as a function."
             )
 
     def estimate_rows(self) -> int:

@@ -66,7 +66,7 @@ def explain(before: Any, after: Any, options: Options, metric: str | None, notes
     """`options` have one model, and their slices are `by`. `notes` say how the rows were read."""
     options = _for_one_metric(options, metric)
     requests = [TableRequest(data, uses_of(options), side) for side, data in zip(SIDES, (before, after), strict=True)]
-    tables = open_tables(requests, options.engine, has_sql=bool(options.custom))
+    tables = open_tables(requests, options.engine, has_sql=options.has_sql)
     notes = [*notes, *(note for table in tables for note in table.notes)]
     jobs = {}
     for side, table in zip(SIDES, tables, strict=True):

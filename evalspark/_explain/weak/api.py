@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from evalspark._core.bins import Bins
+from evalspark._core.custom import Definition
 from evalspark._core.errors import InputError
 from evalspark._core.notes import Note, NoteKind
 from evalspark._engine.job import Job
@@ -44,7 +45,7 @@ def find_slices(
     positive: Any = None,
     classes: Sequence[Any] | None = None,
     threshold: float = 0.5,
-    custom: Mapping[str, Mapping[str, str]] | None = None,
+    custom: Mapping[str, Definition] | None = None,
     costs: Mapping[str, float] | Sequence[Sequence[float]] | None = None,
     on_invalid: str = "error",
     confidence: float = 0.95,
@@ -86,7 +87,7 @@ def find_slices(
 
     unbinned = _names(categories)
     uses = uses_of(options).binning_all_but(unbinned)
-    table = open_table(data, uses, options.engine, has_sql=bool(options.custom))
+    table = open_table(data, uses, options.engine, has_sql=options.has_sql)
     chosen = choose_metric(Job.plan(table, options).metrics, metric, options)
     options = with_bins(table, options, unbinned)
     job = Job.plan(table, replace(options, metrics=(chosen.name,)))
