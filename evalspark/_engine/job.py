@@ -66,4 +66,4 @@ class Job:
 
         found = summarise(self.scanner, self.projection, self.request, judge, self.metrics, self.options.baseline)
         label = self.options.task.column_of_classes(self.projection.columns["label"])
-        return found, [as_class(value, label) for value in classes.values()]
+        return found, [value if isinstance(value, str) else as_class(value, label) for value in classes.values()]

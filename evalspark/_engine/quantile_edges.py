@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
@@ -10,33 +10,60 @@ from functools import partial
 import numpy as np
 
 from evalspark._core.bins import Bins, plain_edge
+from evalspark._core.errors import InputError
 from evalspark._engine.table import Table
 from evalspark._kernels.binning import ColumnCounts, ValueCounts, count_values
-from evalspark._kernels.spec import Sizes
+from evalspark._kernels.spec import CHANGED, Sizes
 from evalspark._tasks.columns import DataColumn, find_column
 from evalspark._tasks.projection import Projection
 
 # The share of a bin's rows by which an edge may move to reach a rounder number.
 _SLACK = 0.001
+# An edge can only go between cells, so a cell in its way may hold no more than this share of a bin's rows.
+_LARGEST_CELL = 0.05
 
 
 def with_edges(table: Table, bins: Mapping[str, Bins], count: str | None = None) -> dict[str, Bins]:
-    """The same bins, all with edges. One scan finds those that are lacking, if any are."""
+    """The same bins, all with edges. It takes a scan to find those that are lacking, if any are."""
     wanted = {name: each.quantiles for name, each in bins.items() if each.edges is None and each.quantiles}
     complete = dict(bins)
-    for name, counts in value_counts(table, list(wanted), count).items() if wanted else ():
+    for name, counts in value_counts(table, wanted, count).items():
         edges = edges_of(counts, wanted[name], find_column(table.columns, name, "binned"))
         complete[name] = replace(bins[name], edges=edges)
     return complete
 
 
-def value_counts(table: Table, columns: Sequence[str], count: str | None = None) -> dict[str, ValueCounts]:
-    """Of columns that hold numbers. `count` names a column that says how many rows each row stands for."""
-    aliases = {name: f"c{position}" for position, name in enumerate(columns)}
+def value_counts(table: Table, bins: Mapping[str, int], count: str | None = None) -> dict[str, ValueCounts]:
+    """Count each of these columns finely enough for its number of bins. `count` says how many rows a row stands for.
+
+    One scan nearly always does. Where many rows crowd into one cell, as confident scores do near 1, another scan counts
+    that cell alone.
+    """
+    counts = _scan(table, dict.fromkeys(bins), count) if bins else {}
+    while crowded := {name: cells for name in bins if len((cells := _crowded(counts[name], bins[name])).rows)}:
+        for name, finer in _scan(table, crowded, count).items():
+            rows_before, counts[name] = counts[name].rows.sum(), counts[name].refined(finer)
+            if not len(finer.rows) or not math.isclose(counts[name].rows.sum(), rows_before):
+                raise InputError(CHANGED)
+    return counts
+
+
+def _crowded(counts: ValueCounts, bins: int) -> ValueCounts:
+    """The cells in which a quantile falls, and which hold several values and too many rows."""
+    in_a_bin = counts.rows.sum() / bins
+    at_quantiles = np.searchsorted(np.cumsum(counts.rows), np.arange(1, bins) * in_a_bin)
+    cells = counts.cells(np.unique(at_quantiles[at_quantiles < len(counts.rows)]))
+    return cells.cells((cells.low < cells.high) & (cells.rows > _LARGEST_CELL * in_a_bin))
+
+
+def _scan(table: Table, within: Mapping[str, ValueCounts | None], count: str | None) -> dict[str, ValueCounts]:
+    """Each column's values, or only those in the given cells."""
+    aliases = {name: f"c{position}" for position, name in enumerate(within)}
     read = {alias: find_column(table.columns, name, "binned") for name, alias in aliases.items()}
+    only = {aliases[name]: cells for name, cells in within.items() if cells}
     if count is not None:
         read["count"] = find_column(table.columns, count, "count")
-    total = table.reduce(Projection(read, {}, (), 0), partial(count_values, Sizes()), ColumnCounts({}))
+    total = table.reduce(Projection(read, {}, (), 0), partial(count_values, Sizes(), only), ColumnCounts({}))
     return {name: total.by_column.get(alias, ValueCounts.of(np.empty(0))) for name, alias in aliases.items()}
 
 

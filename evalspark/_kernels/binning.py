@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -57,12 +57,25 @@ class ValueCounts(State):
         return cls(values[kept] + 0.0, values[kept] + 0.0, rows[kept])._sorted()._coarsened()
 
     def merged(self, other: ValueCounts) -> ValueCounts:
+        return self._beside(other)._coarsened()
+
+    def cells(self, picked: Array) -> ValueCounts:
+        return ValueCounts(self.low[picked], self.high[picked], self.rows[picked], self.shift)
+
+    def covers(self, values: Array) -> Array:
+        cell = np.searchsorted(self.low, values, side="right") - 1
+        return np.asarray((cell >= 0) & (values <= self.high[cell]))
+
+    def refined(self, finer: ValueCounts) -> ValueCounts:
+        """With the finer cells in place of those that they were counted in. The result is never merged again."""
+        return self.cells(~finer.covers(self.low))._beside(finer)
+
+    def _beside(self, other: ValueCounts) -> ValueCounts:
         low, high, rows = (np.concatenate([vars(self)[name], vars(other)[name]]) for name in ("low", "high", "rows"))
-        return ValueCounts(low, high, rows, max(self.shift, other.shift))._sorted()._coarsened()
+        return ValueCounts(low, high, rows, max(self.shift, other.shift))._sorted()
 
     def _sorted(self) -> ValueCounts:
-        order = np.argsort(self.low, kind="stable")
-        return ValueCounts(self.low[order], self.high[order], self.rows[order], self.shift)
+        return self.cells(np.argsort(self.low, kind="stable"))
 
     def _coarsened(self) -> ValueCounts:
         if not len(self.low):
@@ -82,13 +95,19 @@ class ColumnCounts(State):
     by_column: dict[str, ValueCounts]
 
 
-def count_values(sizes: Sizes, batches: Iterable[pa.RecordBatch], task: int) -> ColumnCounts:
-    """Count the values of each column but `count`, which says how many rows each row stands for."""
-    by_chunk = map(_counts_of, chunks(batches, sizes.survey_rows, sizes.chunk_bytes))
+def count_values(
+    sizes: Sizes, within: Mapping[str, ValueCounts], batches: Iterable[pa.RecordBatch], task: int
+) -> ColumnCounts:
+    """Count the values of each column but `count`, which says how many rows each row stands for.
+
+    Of a column in `within`, only the values in those cells are counted.
+    """
+    by_chunk = (_counts_of(table, within) for table in chunks(batches, sizes.survey_rows, sizes.chunk_bytes))
     return reduce(ColumnCounts.merged, by_chunk, ColumnCounts({}))
 
 
-def _counts_of(table: pa.Table) -> ColumnCounts:
+def _counts_of(table: pa.Table, within: Mapping[str, ValueCounts]) -> ColumnCounts:
     columns = {name: floats(joined(table[name])) for name in table.column_names}
     rows = columns.pop("count", None)
+    columns |= {name: np.where(cells.covers(columns[name]), columns[name], np.nan) for name, cells in within.items()}
     return ColumnCounts({name: ValueCounts.of(values, rows) for name, values in columns.items()})

@@ -83,6 +83,23 @@ def test_quantile_edges_do_not_depend_on_how_many_distinct_values_are_divided(of
     assert sizes(np.sort(values), bins, lambda data, **more: local.evaluate(data, 7, local.Sizes(), **more)) == found
 
 
+@pytest.mark.parametrize("quantiles", [10, 1000])
+@pytest.mark.parametrize("crowd", ["near 1", "within a millionth", "beside a tie"])
+def test_bins_are_equally_full_where_most_values_crowd_together(crowd, quantiles):
+    """The sparse values use up the cells of the first count, and the rest then share one."""
+    random = np.random.default_rng(0)
+    sparse = 1 / (1 + np.exp(-random.normal(-6, 4, 30_000)))
+    dense = 1 - np.exp(-random.normal(10, 1, 70_000)) if crowd == "near 1" else 0.7 + random.random(70_000) / 1e6
+    values, bins = np.append(sparse, dense), es.bins("x", quantiles=quantiles)
+    tied = 20_000 if crowd == "beside a tie" else 0
+    values[30_000 : 30_000 + tied] = 0.7
+    found = sizes(values, bins)
+    in_a_bin = len(values) / quantiles
+    assert sorted(found.values())[-2 if tied else -1] < 1.6 * in_a_bin
+    assert tied or list(found.values()) == pytest.approx([in_a_bin] * quantiles, rel=0.1)
+    assert sizes(np.sort(values), bins, lambda data, **more: local.evaluate(data, 3, local.Sizes(), **more)) == found
+
+
 def test_tied_values_stay_together_and_counts_stand_for_rows():
     quarters = es.bins("x", quantiles=4)
     assert sizes([0] * 90 + [7] * 10, quarters) == sizes([0, 7], quarters, n=[90, 10])

@@ -342,7 +342,7 @@ def test_a_list_of_one_column_is_one_tag(model):
     assert "spam" in stored.to_html()
 
 
-@pytest.mark.parametrize(("tag", "empty"), [("x", pa.int32()), (7, pa.string())])
+@pytest.mark.parametrize(("tag", "empty"), [("007", pa.int32()), (7, pa.string())])
 def test_arrays_that_are_all_empty_may_have_any_type(tag, empty):
     """Spark reads such a column of a Parquet file as array<int>."""
     rows = {"y": [[tag], []], "p": pa.array([[], []], pa.list_(empty))}

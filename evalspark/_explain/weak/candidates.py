@@ -47,7 +47,7 @@ def with_bins(table: Table, options: Options, categories: Collection[str]) -> Op
     wanted = {name: each.quantiles for name, each in options.bins.items() if each.quantiles and each.edges is None}
     if not (undecided or wanted):
         return options
-    counts = value_counts(table, [*undecided, *wanted], options.count)
+    counts = value_counts(table, dict.fromkeys(undecided, DEFAULT_BINS) | wanted, options.count)
     wanted |= {name: DEFAULT_BINS for name in undecided if len(counts[name].rows) > MOST_UNBINNED}
     found = {name: Bins(name, edges_of(counts[name], bins, columns[name]), bins) for name, bins in wanted.items()}
     return replace(options, bins=options.bins | found)
