@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -17,9 +17,12 @@ from evalspark._kernels.reducers.reducer import Reducer
 from evalspark._kernels.spec import Array, Spec
 from evalspark._kernels.spread import CalibrationCentre, Centre, MeanCentre, R2Centre, RatioCentre, RelativeCentre
 from evalspark._kernels.state.sums import Sample
+from evalspark._tasks.binary.metrics import BinaryCounts
 from evalspark._tasks.classification.probabilities import LOG_LOSS, log_loss_of_base_rate
+from evalspark._tasks.counts import Counts
 from evalspark._tasks.evidence import Divisor, Evidence
 from evalspark._tasks.metric import Metric
+from evalspark._tasks.multilabel.metrics import TagCounts
 from evalspark._tasks.regression.metrics import ABSOLUTE, LABEL, SQUARED
 from evalspark._tasks.summaries import Summaries
 
@@ -113,9 +116,9 @@ def _own_centres(metrics: list[Metric], models: list[Evidence], baseline: bool) 
 
 
 def _evidence(found: Summaries, reducer: Reducer) -> list[Evidence]:
-    classes, is_binary = found.first.classes, isinstance(reducer, BinaryReducer)
-    positions, models = np.arange(len(classes)), range(len(found.spec.models))
-    return [Evidence(found, model, classes, positions, None, is_binary) for model in models]
+    listed = partial(TagCounts, listed=found.spec.lists_tags)
+    tabulate = BinaryCounts if isinstance(reducer, BinaryReducer) else listed if found.spec.has_tags else Counts
+    return [Evidence(found, model, found.first.classes, tabulate) for model in range(len(found.spec.models))]
 
 
 def _entropy_centre(e: Evidence) -> Centre:

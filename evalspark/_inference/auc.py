@@ -50,7 +50,7 @@ def _lower_bound(auc: Array, variance: Array, smaller_class: Array, quantile: Ar
 
 def smaller_sides(spread: Spread) -> Array:
     """For each slice and class, the effective units of the class or of all the others, whichever are fewer."""
-    if spread.found.spec.has_tags:
+    if not spread.evidence.counts.exclusive:
         # The rows without a tag are not those of the other tags.
         return np.asarray(spread.units_of_sides.min(axis=-1))
     actual = spread.evidence.counts.actual

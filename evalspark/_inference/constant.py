@@ -111,7 +111,7 @@ def _variance_of_losses(metric: Metric, spread: Spread) -> Array:
 def _from_own_interval(metric: Metric, estimate: Estimate, own: Bounds, difference: Array, spread: Spread) -> Bounds:
     """Where a constant has the same value on any rows, as its AUC does, the model's noise is all that there is."""
     below, above = estimate.value - own.lower, own.upper - estimate.value
-    if spread.evidence.has_positive_class and any(statistic.is_a_precision for statistic in metric.needs.ranks):
+    if any(statistic.is_a_precision for statistic in metric.needs.ranks) and spread.evidence.counts.sides:
         # A constant's precision is the share of positives, which moves with the model's.
         assert isinstance(estimate.influence, Summed)
         left = np.sqrt(spread.variance_less_share(estimate.influence) / spread.variance(estimate.influence))

@@ -21,7 +21,7 @@ MOST_CLASSES = 10
 
 def with_unseen_rows(e: Evidence, confidence: float) -> list[Evidence]:
     """For each class that is always right or always wrong in some slice, the evidence with z² rows that are not."""
-    if e.found.spec.has_tags or not 2 <= len(e.classes) <= MOST_CLASSES:
+    if not (2 <= len(e.classes) <= MOST_CLASSES and e.counts.exclusive):
         return []
     c = e.counts
     weight = normal_quantile(confidence) ** 2 * c.actual.value / c.label_rows

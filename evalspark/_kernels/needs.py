@@ -43,6 +43,8 @@ class Needs:
     """The ROC hull, the lift and calibration by decile, and the histogram of scores."""
     histograms: bool = False
     """Of the labels and the errors."""
+    charts: bool = False
+    """Whether these needs include those of the task's charts."""
     intervals: bool = False
     attribution: bool = False
     """Each slice's part in the influences on the metrics of all rows. It needs `intervals` too."""

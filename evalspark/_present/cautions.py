@@ -59,7 +59,7 @@ def _inverted(own: Overview) -> Notice | None:
     advice = (
         f"Reversed, it would be {number(1 - row.value)}. Check that a higher score means the positive class, "
         f"{next(iter(own.class_shares))}."
-        if own.task.has_positive_class
+        if own.result.positives is not None
         else "Check that the scores are in the order of classes, and that higher means more likely."
     )
     found = f"{title(row.metric, capital=True)} is {number(row.value)}, worse than the 0.5 of guessing."

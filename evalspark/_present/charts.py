@@ -1,20 +1,17 @@
-"""What each name in a task's `charts` draws."""
+"""What a task adds to the reports on its results. Each task's `charts.py` defines one as `REPORT`."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from importlib import import_module
+from typing import Any, NamedTuple
 
-from evalspark._present.drawing import Models, champion
-from evalspark._present.page import Block
+import pandas as pd
+
+from evalspark._present.drawing import Models
+from evalspark._present.page import Block, Chapter
 from evalspark._results.evaluation import Evaluation
-from evalspark._tasks import task_named
-from evalspark._tasks.binary import charts as scores
-from evalspark._tasks.classification import charts as classes
-from evalspark._tasks.multilabel import charts as tags
-from evalspark._tasks.ranking import charts as cuts
-from evalspark._tasks.regression import charts as errors
 
 
-class _Entry(NamedTuple):
+class ChartGroup(NamedTuple):
     chapter: str
     curve: str | None
     """The curve that a result must have."""
@@ -23,51 +20,51 @@ class _Entry(NamedTuple):
     """Whether it can show several models."""
 
 
-_ENTRIES = {
-    "roc": _Entry("Ranking", "roc", scores.roc),
-    "pr": _Entry("Ranking", "pr", scores.precision_recall),
-    "lift": _Entry("Ranking", "lift", scores.lift),
-    "confusion": _Entry("Decisions", None, classes.confusion, compares=False),
-    "cost": _Entry("Decisions", "cost", scores.cost),
-    "thresholds": _Entry("Decisions", "thresholds", scores.thresholds, compares=False),
-    "scores": _Entry("Scores", "scores", scores.distribution, compares=False),
-    "class_roc": _Entry("Scores", "roc", classes.roc),
-    "calibration": _Entry("Scores", "calibration", scores.calibration),
-    "density": _Entry("Errors", "density", errors.density),
-    "residuals": _Entry("Errors", "residuals", errors.residuals),
-    "error_by_label": _Entry("Errors", "error_by_label", errors.error_by_label),
-    "at_k": _Entry("Length of the list", "at_k", cuts.at_k),
-    "tags": _Entry("Tags", None, tags.by_tag),
-}
+class TaskReport:
+    def __init__(self, *charts: ChartGroup) -> None:
+        self._charts = charts
+
+    def charts(self, models: Models) -> dict[str, list[Block]]:
+        """By chapter, the charts that every model has the curves for."""
+        curves = set.intersection(*map(self.drawable_curves, models.values()))
+        chapters: dict[str, list[Block]] = {}
+        for group in self._charts:
+            if group.curve in {None, *curves} and (group.compares or len(models) == 1):
+                chapters.setdefault(group.chapter, []).extend(group.blocks(models))
+        return chapters
+
+    def drawable_curves(self, result: Evaluation) -> set[str]:
+        return set(result.curves)
+
+    def why_missing(self, result: Evaluation) -> str:
+        """How to get the charts that a result lacks, if it lacks any."""
+        options = result.options
+        if result.curves or not any(group.curve for group in self._charts):
+            return ""
+        if not options[result._task.estimate]:
+            return "Curves need a score column, and this evaluation has only hard classes."
+        if options["charts"]:
+            causes = "the result was stored without them, has no weight, or is one of very many slices"
+            return f"Curves were not kept: {causes}."
+        cause = "Naming metrics turns the charts off" if options["metrics"] else "The charts were turned off"
+        return f"{cause}. To get them, evaluate with charts=True (in a config, charts: true)."
+
+    def class_shares(self, result: Evaluation) -> dict[Any, float]:
+        """Each class's share of the labels' weight, if every row has one class."""
+        return {}
+
+    def facts(self, result: Evaluation) -> list[str]:
+        """What the line under the title says of the labels."""
+        return []
+
+    def class_chapter(self, result: Evaluation) -> Chapter:
+        return Chapter("Classes", [])
+
+    def frames(self, result: Evaluation) -> dict[str, pd.DataFrame]:
+        """The tables that MLflow is given beside the metrics."""
+        return {}
 
 
-def by_chapter(models: Models) -> dict[str, list[Block]]:
-    """The task's charts that every model has the curves for."""
-    curves = set.intersection(*map(_drawable, models.values()))
-    chapters: dict[str, list[Block]] = {}
-    for name in task_named(champion(models).task).charts:
-        entry = _ENTRIES[name]
-        if entry.curve in {None, *curves} and (entry.compares or len(models) == 1):
-            chapters.setdefault(entry.chapter, []).extend(entry.blocks(models))
-    return chapters
-
-
-def why_missing(result: Evaluation) -> str:
-    """How to get the charts that a result lacks, if it lacks any."""
-    task, options = result._task, result.options
-    if task.has_tags:
-        return ""
-    if not options[task.estimate]:
-        return "Curves need a score column, and this evaluation has only hard classes."
-    if result.curves or not task.charts:
-        one_class = _drawable(result) != set(result.curves)
-        return "Most curves need both classes among the labels, and these rows have one." if one_class else ""
-    if options["charts"]:
-        return "Curves were not kept: the result was stored without them, has no weight, or is one of very many slices."
-    cause = "Naming metrics turns the charts off" if options["metrics"] else "The charts were turned off"
-    return f"{cause}. To get them, evaluate with charts=True (in a config, charts: true)."
-
-
-def _drawable(result: Evaluation) -> set[str]:
-    one_class = task_named(result.task).has_positive_class and not (result.per_class()["weight"] > 0).all()
-    return set(result.curves) - ({"roc", "pr", "lift", "cost", "thresholds"} if one_class else set())
+def report_of(result: Evaluation) -> TaskReport:
+    report: TaskReport = import_module(f"evalspark._tasks.{result.task}.charts").REPORT
+    return report

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from evalspark._core.errors import counted
 from evalspark._present import wording
+from evalspark._present.charts import report_of
 from evalspark._present.page import Cell, Notice, Table, Tile, Tone
 from evalspark._present.wording import ends, number, percent, span, title
 from evalspark._results.evaluation import Evaluation
@@ -33,16 +34,14 @@ class Overview:
 
     def __init__(self, result: Evaluation) -> None:
         self.result, self.task, self.options = result, result._task, result.options
+        self.report = report_of(result)
         frame = result.slice(result.slices[0]).metrics
         self.rows: dict[str, Any] = {row.metric: row for row in frame[frame["class"].isna()].itertuples()}
 
     @cached_property
     def class_shares(self) -> dict[Any, float]:
         """Each class's share of the labels' weight. A positive class comes first."""
-        if not self.task.has_classes:
-            return {}
-        weights = self.result.per_class()["weight"]
-        return dict(zip(self.result.classes or [], weights / weights.sum(), strict=True))
+        return self.report.class_shares(self.result)
 
     @property
     def threshold_misleads(self) -> bool:
@@ -144,18 +143,9 @@ class Overview:
     def facts(self, *, with_columns: bool = True) -> list[str]:
         result, options = self.result, self.options
         said = [f"{counted(result.rows, 'row')} used, {result.dropped:,} dropped"]
-        said.append(f"label {wording.joined(options['label'])}")
-        if self.task.has_positive_class:
-            positive, share = next(iter(self.class_shares.items()))
-            said.append(f"positive class {positive} ({percent(share)})")
-        elif self.task.has_classes:
-            said.append(counted(len(self.class_shares), "class"))
-        elif self.task.has_tags:
-            said.append(counted(len(result.classes or []), "tag"))
-        if options.get("query"):
-            said.append(f"query {wording.joined(options['query'])}")
-        if options.get("gain") == "exponential":
-            said.append("exponential gain")
+        if options["label"]:
+            said.append(f"label {wording.joined(options['label'])}")
+        said += self.report.facts(result)
         if with_columns:
             said += self.columns()
         said += [f"{role} {options[role]}" for role in ("count", "scale") if role in options]

@@ -15,19 +15,19 @@ from evalspark._inference.intervals import interval
 from evalspark._inference.paired import paired
 from evalspark._inference.variance import Spread
 from evalspark._kernels.spec import Array
-from evalspark._results.chart_tables import chart_tables
 from evalspark._results.comparison import Comparison
 from evalspark._results.differences import adjusted, winners
 from evalspark._results.evaluation import Evaluation
 from evalspark._results.remarks import remarks
 from evalspark._results.slices import Slice, with_slice_names
 from evalspark._results.stored import Header
-from evalspark._results.tables import KIND_COLUMNS, TEST_COLUMNS, Columns, empty, flattened, objects
+from evalspark._results.tables import KIND_COLUMNS, TEST_COLUMNS, Columns, empty, objects
 from evalspark._tasks.catalog import lookup
 from evalspark._tasks.evidence import Estimate, Evidence
 from evalspark._tasks.metric import Metric
 from evalspark._tasks.options import Options
 from evalspark._tasks.summaries import Summaries
+from evalspark._tasks.tables import flattened
 from evalspark._tasks.validity import dropped_by_cause
 
 
@@ -65,19 +65,14 @@ class Assembly:
 
     def evaluation(self, model: int) -> Evaluation:
         scored, columns = self.models[model], self.options.models[model]
-        e = scored.evidence
-        tables = {"metrics": _by_slice([self._rows(row, scored) for row in range(len(self.metrics))])}
-        if self.options.task.has_tags:
-            tables["tags"] = self._tags(e)
-        elif self.classes:
-            tables["cells"] = self._cells(e)
-        if cuts := [self._cuts(row, scored) for row, metric in enumerate(self.metrics) if metric.has_threshold]:
+        e, task = scored.evidence, self.options.task
+        tables = {"metrics": _by_slice([self._rows(row, scored) for row in range(len(self.metrics))]), **task.tables(e)}
+        if cuts := [self._cuts(row, scored) for row, metric in enumerate(self.metrics) if metric.at_threshold]:
             tables["cuts"] = _by_slice(cuts)
-        tables.update(chart_tables(e, scored.spread))
+        if self.found.needs.charts:
+            tables.update(self._for_charts(e, scored.spread))
         if len(self.slices) > 1:
             tables.update(self._for_disparity(scored))
-        if self.options.charts:
-            tables.update(self.options.task.chart_tables(e))
         tables = {name: self._renumbered(table) for name, table in tables.items()}
         with_baseline = [row for row, metric in enumerate(self.metrics) if metric.baseline]
         if with_baseline and self.options.baseline and scored.spread:
@@ -87,7 +82,7 @@ class Assembly:
                 tests.pop("gain"), tests["p_adjusted"], scored.spread.confidence, "model", "constant"
             )
             tables["against_constant"] = tests
-        shown = (self.classes[::-1] if e.has_positive_class else self.classes) or None
+        shown = task.shown_classes(self.classes) or None
         causes = dropped_by_cause(self.found.first.facts, self.found.spec)
         notes = [*self.notes, *remarks(e, self.options)]
         header = Header(columns.name, shown, self.options.record(columns), causes, notes, self.engine, self.title)
@@ -132,20 +127,8 @@ class Assembly:
         }
 
     def _score(self, model: int) -> _Scored:
-        options, classes = self.options, self.classes
-        by_value = options.task.scores_each_class and not options.classes and not isinstance(classes[0], str)
-        positions = np.array([value - classes[0] for value in classes] if by_value else range(len(classes)), np.float64)
-        costs = options.costs
-        if isinstance(costs, dict):
-            costs = [[costs["tn"], costs["fp"]], [costs["fn"], costs["tp"]]]
-        evidence = Evidence(
-            self.found,
-            model,
-            classes,
-            positions,
-            None if costs is None else np.array(costs),
-            options.task.has_positive_class,
-        )
+        options = self.options
+        evidence = options.task.evidence(self.found, model, self.classes, options)
         estimates = [self._estimate(metric, evidence) for metric in self.metrics]
         spread = Spread(evidence, options.confidence) if options.confidence else None
         intervals = [
@@ -209,18 +192,14 @@ class Assembly:
                 )
         return {name: _by_slice(parts) for name, parts in {"rates": rates, "clusters": clusters}.items() if parts}
 
-    def _cells(self, e: Evidence) -> Columns:
-        """Classes are numbered as `Evaluation.classes` lists them, which is with the positive one first."""
-        c = e.counts
-        actual, predicted = (1 - each if e.has_positive_class else each for each in (c.label, c.prediction))
-        weight, rows = c.weight / self.found.weight_scale, c.rows.astype(np.int64)
-        return {"slice": c.slice, "actual": actual, "predicted": predicted, "weight": weight, "rows": rows}
-
-    def _tags(self, e: Evidence) -> Columns:
-        c, scale = e.counts, self.found.weight_scale
-        weights = {"weight": c.actual, "predicted_weight": c.predicted, "hit_weight": c.hits}
-        columns = {"class": np.arange(len(self.classes)), "rows": c.label_rows.astype(np.int64)}
-        return flattened(c.present, **columns, **{name: each.value / scale for name, each in weights.items()})
+    def _for_charts(self, e: Evidence, spread: Spread | None) -> dict[str, Columns]:
+        task = self.options.task
+        tables = task.chart_tables(e, spread.share_interval if spread else None)
+        if spread:
+            for metric in task.chart_metrics:
+                bounds = interval(metric, metric.formula(e), spread)
+                tables[metric.name] = flattened(self.found.weight > 0, lower=bounds.lower, upper=bounds.upper)
+        return tables
 
     def _cuts(self, row: int, scored: _Scored) -> Columns:
         scale = self.found.plan.weight_scale

@@ -49,17 +49,17 @@ class OperatingPoint:
         return self.fp / (self.fp + self.tn) if self.fp + self.tn else math.nan
 
 
-def curve(name: str, table: Columns, classes: list[Any] | None) -> pd.DataFrame:
-    """One slice's curve, from its table in `SOURCES`. Give `classes` if each has a curve of its own."""
+def curve(name: str, table: Columns, classes: list[Any]) -> pd.DataFrame:
+    """One slice's curve, from its table in `SOURCES`. Where each class has a curve, a column names it."""
     if name == "cost":
         return _cost_curve(table)
     if SOURCES[name] != "points":
         return pd.DataFrame({column: values for column, values in table.items() if column != "slice"})
-    frames = []
-    for position in np.unique(table["class"]):
+    frames, positions = [], np.unique(table["class"])
+    for position in positions:
         own = table["class"] == position
         frames.append(_point_curve(name, table["threshold"][own], table["tp"][own], table["fp"][own]))
-        if classes:
+        if len(positions) > 1:
             frames[-1].insert(0, "class", classes[position])
     return pd.concat(frames, ignore_index=True)
 

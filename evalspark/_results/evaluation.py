@@ -16,7 +16,7 @@ from evalspark._core.bins import Bins
 from evalspark._core.errors import InputError, listing, suggestion
 from evalspark._core.notes import Note
 from evalspark._kernels.spec import Array
-from evalspark._results import class_tables, curves, stored, tables
+from evalspark._results import curves, stored, tables
 from evalspark._results.curves import OperatingPoint
 from evalspark._results.disparity import disparity, groups_by
 from evalspark._results.reportable import Reportable
@@ -215,8 +215,13 @@ class Evaluation(Reportable):
 
     def confusion_matrix(self) -> pd.DataFrame:
         """Rows are actual classes and columns predicted ones. Cells are counts, or weights if the rows have them."""
-        cells, weighted = self._cells("A confusion matrix"), bool(self._header.options["weight"])
-        return class_tables.confusion_matrix(cells, self.classes or [], weighted=weighted)
+        if not (cells := self._own("cells")):
+            remedy = " Use per_class()." if self.classes else ""
+            raise InputError(f"A confusion matrix needs classes, and this is a {self.task} result.{remedy}")
+        classes = self.classes or []
+        matrix = np.zeros((len(classes), len(classes)), np.float64 if self._header.options["weight"] else np.int64)
+        matrix[cells["actual"], cells["predicted"]] = cells["weight"]
+        return pd.DataFrame(matrix, pd.Index(classes, name="actual"), pd.Index(classes, name="predicted"))
 
     def per_class(self) -> pd.DataFrame:
         """A row for each class or tag: its labels' rows and weight, precision, recall, F1 and, if computed, AUC.
@@ -224,10 +229,13 @@ class Evaluation(Reportable):
         Tags with scores also have their average precision.
         """
         classes, own = self.classes or [], self._own("metrics")
-        if self._task.has_tags:
-            frame = class_tables.per_tag(self._own("tags"), classes)
-        else:
-            frame = class_tables.per_class(self._cells("A table of classes"), classes)
+        counts = self._task.class_counts({name: self._own(name) for name in self._tables})
+        labels, actual, predicted, hits = (
+            pd.Series(np.bincount(counts["class"], counts[name], len(classes)), dtype=np.float64)
+            for name in ("rows", "weight", "predicted_weight", "hit_weight")
+        )
+        rates = {"precision": hits / predicted, "recall": hits / actual, "f1": 2 * hits / (actual + predicted)}
+        frame = pd.DataFrame({"class": classes, "rows": labels.astype(np.int64), "weight": actual, **rates})
         if "roc_auc" in self:
             frame["roc_auc"] = self["roc_auc"]
         for name in ("roc_auc", "average_precision"):
@@ -241,12 +249,12 @@ class Evaluation(Reportable):
         if name not in curves.SOURCES:
             raise InputError(f"There is no curve named {name!r}. {suggestion(name, self.curves or curves.SOURCES)}")
         table = self._charted(curves.SOURCES[name], f"The {name!r} curve")
-        return curves.curve(name, table, self.classes if self._task.scores_each_class else None)
+        return curves.curve(name, table, self.classes or [])
 
     @property
     def calibration_ratio(self) -> CalibrationRatio | None:
         """Predicted over observed positives. None unless the task is binary and there is a "calibration" curve."""
-        if not (self._task.has_positive_class and "calibration" in self.curves):
+        if self.positives is None or "calibration" not in self.curves:
             return None
         bins, bounds = self._own("calibration"), self._own("calibration_ratio")
         predicted, observed = (float(bins[name] @ bins["weight"]) for name in ("mean_score", "observed"))
@@ -266,10 +274,10 @@ class Evaluation(Reportable):
 
         The default is cost where there are costs, and otherwise F1. Of equally good thresholds, the highest wins.
         """
-        if not self._task.has_positive_class:
+        if self.positives is None:
             raise InputError(f"Thresholds apply to binary tasks, and this is a {self.task} one.")
         prices = self._header.options["costs"] if costs is None else binary_costs(costs)
-        if isinstance(criterion, str) and any(each.has_threshold for each in candidates(criterion)):
+        if isinstance(criterion, str) and any(each.at_threshold for each in candidates(criterion)):
             value, cuts = self[criterion], self._own("cuts")
             at = np.flatnonzero(cuts["row"] == self._row(criterion))
             if not len(at):
@@ -328,10 +336,7 @@ class Evaluation(Reportable):
 
     @property
     def _positives(self) -> Array:
-        if not self._task.has_positive_class:
-            return np.full(len(self._slices), np.nan)
-        cells = self._tables["cells"]
-        return np.bincount(cells["slice"], cells["rows"] * (cells["actual"] == 0), len(self._slices))
+        return self._task.positives(self._tables, len(self._slices))
 
     def _table_frame(self, table: str, types: dict[str, Any]) -> pd.DataFrame:
         return named_frame(self._tables.get(table) or tables.empty(types), self.model, self._slices, types)
@@ -384,12 +389,6 @@ class Evaluation(Reportable):
             also = f", and give {needs[known.requires]}" if known.requires in needs else ""
             raise InputError(f"{metric!r} was not computed. Name it in metrics{also}.")
         raise InputError(f"This {self.task} result has no metric {metric!r}. {suggestion(metric, self._row_of)}")
-
-    def _cells(self, subject: str) -> Columns:
-        if not self._task.has_classes:
-            remedy = " Use per_class()." if self._task.has_tags else ""
-            raise InputError(f"{subject} needs classes, and this is a {self.task} result.{remedy}")
-        return self._own("cells")
 
     def _charted(self, table: str, subject: str) -> Columns:
         own = self._own(table)

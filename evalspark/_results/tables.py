@@ -57,12 +57,6 @@ def empty(types: dict[str, Any]) -> Columns:
     return {name: np.empty(0, np.intp if name == "slice" else kind) for name, kind in types.items()}
 
 
-def flattened(keep: Array, **columns: Any) -> Columns:
-    """The kept entries of values that broadcast to the shape of `keep`, whose first axis is the slice."""
-    arrays = {name: np.array(value, object) if isinstance(value, str) else value for name, value in columns.items()}
-    return {"slice": np.nonzero(keep)[0], **{name: np.broadcast_to(v, keep.shape)[keep] for name, v in arrays.items()}}
-
-
 def of_slices(columns: Columns, positions: list[int]) -> Columns:
     """The rows of those slices, which are numbered afresh."""
     starts, ends = (np.searchsorted(columns["slice"], positions, side=side) for side in ("left", "right"))

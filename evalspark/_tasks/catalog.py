@@ -83,5 +83,5 @@ def needs_of(metrics: list[Metric], options: Options) -> Needs:
         model.scores if options.task.estimate == "score" else model.prediction for model in options.models
     )
     if options.charts and has_estimates:
-        parts.append(options.task.chart_needs)
+        parts += [Needs(charts=True), options.task.chart_needs]
     return reduce(operator.or_, parts, Needs(intervals=options.confidence is not None))

@@ -10,11 +10,11 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from evalspark._kernels.spec import Array
-from evalspark._kernels.state.tags import FALSE_ALARM, HIT, MISS, cell_numbers
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,13 @@ class Quantity:
 
 
 class Counts:
-    """One model's confusion matrix for every slice, as the cells that are in use. In a binary task, 1 is positive."""
+    """One model's confusion matrix for every slice, as the cells that are in use."""
+
+    nouns = "class", "classes"
+    exclusive = True
+    """Whether every row has exactly one class, so that the rows without a class are those of the others."""
+    listed = False
+    """Whether all the classes were known beforehand, and so count even in a slice that lacks them."""
 
     def __init__(self, keys: list[Array], weight: Array, rows: Array, shape: tuple[int, int]) -> None:
         self.shape = shape
@@ -132,14 +138,20 @@ class Counts:
             lambda: x.slope() * self.at_cells(dy) + y.slope() * self.at_cells(dx),
         )
 
-    @cached_property
-    def binary(self) -> tuple[Quantity, Quantity, Quantity, Quantity]:
-        """tp, fp, fn and tn."""
-        tp, fp, fn, tn = (
-            self.linear((self.label == label) & (self.prediction == prediction))
-            for label, prediction in ((1, 1), (0, 1), (1, 0), (0, 0))
-        )
-        return tp, fp, fn, tn
+    @property
+    def sides(self) -> tuple[Quantity, ...]:
+        """The positive rows and the negative rows, if there is a positive class. An interval needs enough of both."""
+        return ()
+
+    @property
+    def shares(self) -> Array:
+        """By slice, each class's share of the labels."""
+        return np.asarray(self.actual.value / self.total.value[:, None])
+
+    @property
+    def constant_scores(self) -> list[Any]:
+        """For each slice, the score of a model that knows only the classes' shares."""
+        return list(self.shares.tolist())
 
     @cached_property
     def present(self) -> Array:
@@ -149,32 +161,3 @@ class Counts:
     @cached_property
     def label_rows(self) -> Array:
         return self.sum_by_class(self.label, self.rows)
-
-
-class TagCounts(Counts):
-    """A cell's `label` is its tag, and its `prediction` the outcome.
-
-    A row is in a cell for each of its tags, so there is no total: only `hits`, `actual` and `predicted`.
-    """
-
-    def __init__(self, keys: list[Array], weight: Array, rows: Array, shape: tuple[int, int], *, listed: bool) -> None:
-        """`listed` says that the user named the tags, which then count even in a slice that lacks them."""
-        self._listed = listed
-        super().__init__(keys, weight, rows, shape)
-
-    def _add_up(self) -> None:
-        self.class_cells = (self.slice * self.shape[1] + self.label)[None].repeat(2, axis=0)
-        self.hits = self._by_class(self.label, [self.prediction == HIT, False])
-        self.actual = self._by_class(self.label, [self.prediction != FALSE_ALARM, False])
-        self.predicted = self._by_class(self.label, [self.prediction != MISS, False])
-
-    def flat(self, slices: Array, label: Array, prediction: Array) -> Array:
-        return cell_numbers(slices, label, prediction, self.shape[1])
-
-    @cached_property
-    def present(self) -> Array:
-        return (self.actual.value > 0) | (self.predicted.value > 0) | self._listed
-
-    @cached_property
-    def label_rows(self) -> Array:
-        return self.sum_by_class(self.label, self.rows * (self.prediction != FALSE_ALARM))

@@ -13,7 +13,7 @@ from evalspark._core.notes import Note, NoteKind
 from evalspark._kernels.losses import Domain, Loss
 from evalspark._kernels.ranks.statistics import Cut
 from evalspark._kernels.spec import Array
-from evalspark._tasks.counts import Counts, Quantity, TagCounts
+from evalspark._tasks.counts import Counts, Quantity
 from evalspark._tasks.summaries import Summaries
 
 
@@ -23,12 +23,13 @@ class Evidence:
 
     found: Summaries
     model: int
-    classes: list[Any]
+    classes: list[Any] = field(default_factory=list)
     """The user's class values by position. In a binary task, the negative and then the positive."""
-    positions: Array
-    """Where each class lies on the scale that weighted kappa measures distance on."""
-    costs: Array | None
-    has_positive_class: bool
+    tabulate: Callable[[list[Array], Array, Array, tuple[int, int]], Counts] = Counts
+    """Makes the task's kind of counts from the cells."""
+    positions: Array | None = None
+    """Where each class lies on the scale that weighted kappa measures distance on. None spaces them evenly."""
+    costs: Array | None = None
     added: tuple[list[Array], Array] | None = None
     """The keys and weights of imagined rows, in cells that have no others."""
     constant: Array | None = None
@@ -43,10 +44,7 @@ class Evidence:
         if self.added:
             keys = [np.append(*pair) for pair in zip(keys, self.added[0], strict=True)]
             weight, rows = np.append(weight, self.added[1]), np.append(rows, np.zeros(len(self.added[1])))
-        shape, spec = (len(self.found.rows), len(self.classes)), self.found.spec
-        if spec.has_tags:
-            return TagCounts(keys, weight, rows, shape, listed=spec.lists_tags)
-        return Counts(keys, weight, rows, shape)
+        return self.tabulate(keys, weight, rows, (len(self.found.rows), len(self.classes)))
 
     def mean(self, loss: Loss) -> Estimate:
         divisor = self.found.divisor(self.model, loss) * self.found.weight_scale

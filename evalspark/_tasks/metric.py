@@ -44,7 +44,7 @@ class Metric:
     per_class: bool = False
     loss: Loss | None = None
     """What it, or else `root_of`, is the mean of. That of `cost` depends on the options, and so is not here."""
-    has_threshold: bool = False
+    at_threshold: bool = False
     """Whether it is reached at one threshold, which `best_threshold` can give."""
     root_of: "Metric | None" = None
     """The mean of a loss, if this is its square root."""

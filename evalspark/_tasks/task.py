@@ -5,14 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
+from evalspark._core.errors import InputError
+from evalspark._kernels.needs import Needs
+from evalspark._tasks.evidence import Evidence
+from evalspark._tasks.summaries import Summaries
+from evalspark._tasks.tables import ShareInterval, Tables
+
 if TYPE_CHECKING:
     from evalspark._core.notes import Note
-    from evalspark._kernels.needs import Needs, Request
+    from evalspark._kernels.needs import Request
     from evalspark._kernels.reducers.reducer import Reducer
     from evalspark._kernels.spec import Array
     from evalspark._kernels.state.totals import Totals
     from evalspark._tasks.columns import DataColumn
-    from evalspark._tasks.evidence import Evidence
     from evalspark._tasks.metric import Family, Metric
     from evalspark._tasks.options import ModelColumns, Options
 
@@ -21,8 +28,11 @@ class Task:
     name: str
     estimate: Literal["score", "prediction"]
     """What a model's column is, when it is named with no role."""
+    outcome_role: Literal["numbers", "classes", "lists"] = "numbers"
+    """How the label and the predictions are read."""
+    score_role: Literal["numbers", "arrays"] = "numbers"
+    """How a score is read if it is one column."""
     has_classes = False
-    """Whether labels and predictions are classes rather than amounts."""
     has_positive_class = False
     """Whether one class is the positive one."""
     has_threshold = False
@@ -48,9 +58,9 @@ class Task:
     """Metrics of hard classes that groups can be compared on, whether or not they were asked for."""
     error_rates: tuple[str, ...] = ()
     """Those of them in which a report points to a large gap. The others differ wherever the groups' labels do."""
-    charts: tuple[str, ...] = ()
-    """The charts of a report, in order."""
-    chart_needs: Needs
+    chart_needs = Needs()
+    chart_metrics: tuple[Metric, ...] = ()
+    """Metrics whose intervals the charts show. Each gets a table of its name, whether or not it was asked for."""
     baseline_name = "best constant"
     baseline_meaning = "The best constant gives every row the same answer."
 
@@ -97,9 +107,32 @@ class Task:
         """
         return {}
 
-    def chart_tables(self, evidence: Evidence) -> dict[str, dict[str, Array]]:
-        """The tables of curves that only this task has. Each has a column `slice`."""
+    def evidence(self, found: Summaries, model: int, classes: list[Any], options: Options) -> Evidence:
+        """What the task's formulas are given for one model."""
+        return Evidence(found, model)
+
+    def shown_classes(self, classes: list[Any]) -> list[Any]:
+        """The classes in the order in which a result lists them, and its tables number them."""
+        return classes
+
+    def tables(self, evidence: Evidence) -> Tables:
+        """What every result of the task stores beside its metrics."""
         return {}
+
+    def chart_tables(self, evidence: Evidence, share_interval: ShareInterval | None) -> Tables:
+        """What a result stores for its curves, once `chart_needs` have been collected."""
+        return {}
+
+    def class_counts(self, tables: Tables) -> dict[str, Array]:
+        """From one slice's `tables`, the columns `rows`, `weight`, `predicted_weight` and `hit_weight`.
+
+        The class table adds them up by the column `class`.
+        """
+        raise InputError(f"A table of classes needs classes, and this is a {self.name} result.")
+
+    def positives(self, tables: Tables, slices: int) -> Array:
+        """From `tables`, the rows of the positive class in each slice, or NaN if there is no such class."""
+        return np.full(slices, np.nan)
 
     def remarks(self, evidence: Evidence, options: Options) -> Iterable[Note]:
         """What is allowed, but should be pointed out to a reader of one model's result."""

@@ -5,7 +5,9 @@ import pytest
 from sklearn import metrics
 
 from evalspark._present import terminal
+from evalspark._present.charts import ChartGroup
 from evalspark._tasks import task_named
+from evalspark._tasks.binary import charts
 from tests.present import examples
 from tests.present.examples import AWKWARD
 from tests.present.reading import read_words
@@ -54,7 +56,7 @@ def test_text_says_how_many_slices_it_leaves_out():
 
 def test_a_task_chooses_its_headlines_and_charts(monkeypatch):
     monkeypatch.setattr(task_named("binary"), "headlines", ("brier",))
-    monkeypatch.setattr(task_named("binary"), "charts", ("lift",))
+    monkeypatch.setattr(charts, "REPORT", charts.BinaryReport(ChartGroup("Ranking", "lift", charts.lift)))
     page = examples.binary()._page()
     assert ([tile.label for tile in page.tiles], list(page.charts())) == (["Brier"], ["lift"])
 

@@ -146,7 +146,7 @@ def _attributed_cells(metric: Quantity, run: Evaluated) -> Array:
     summands: list[tuple[Counts | UnitCells, int]] = [(counts, 1), (squared, 1), (squared, 2)]
     for position, (cells, power) in enumerate(summands):
         overall = counts.cell_of(np.zeros_like(cells.slice), cells.label, cells.prediction)
-        outcome = binary_outcomes(cells.label, cells.prediction) * run.scored.evidence.has_positive_class
+        outcome = binary_outcomes(cells.label, cells.prediction) * bool(counts.sides)
         totals = np.bincount(
             cells.slice * OUTCOMES + outcome, cells.weight * slopes[overall] ** power, sums[..., 0].size
         )

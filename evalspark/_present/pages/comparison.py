@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from evalspark._core.errors import counted
-from evalspark._present import cautions, charts, estimates, wording
+from evalspark._present import cautions, estimates, wording
 from evalspark._present.drawing import BLUE, GREY, RED, Forest
 from evalspark._present.page import Cell, Chapter, Chart, Notice, Page, Table, Tile, Tone
 from evalspark._present.slices import Ranking
@@ -27,8 +27,9 @@ def page(comparison: Comparison) -> Page:
     champion, found = comparison.champion, Differences(comparison)
     heading = f"{comparison.task.capitalize()} comparison"
     shown, left_out = comparison.models[1:_MOST_MODELS], comparison.models[_MOST_MODELS:]
-    missing = next(filter(None, (charts.why_missing(comparison[name]) for name in comparison.models)), "")
-    overlaid = charts.by_chapter({name: comparison[name] for name in [champion, *shown]})
+    report = found.own[champion].report
+    missing = next(filter(None, (report.why_missing(comparison[name]) for name in comparison.models)), "")
+    overlaid = report.charts({name: comparison[name] for name in [champion, *shown]})
     curves = [block for blocks in overlaid.values() for block in blocks]
     if left_out:
         curves.append(f"Curves and slices are shown for {joined(shown)}, and not for {joined(left_out)}.")
@@ -136,7 +137,7 @@ class Differences:
         names = [name for name in self.headlines if not math.isnan(own.rows[name].value)]
         unitless = [name for name in names if own.describe(name).high == 1 or name in ("log_loss", "brier")]
         scalable = [name for name in names if own.describe(name).better == "lower" and own.rows[name].value > 0]
-        relative = len(names) > 1 and bool(scalable) and not ((own.task.has_classes or own.task.has_tags) and unitless)
+        relative = len(names) > 1 and bool(scalable) and not (own.result.classes and unitless)
         names = scalable if relative else unitless or names[:1]
         points = []
         for name, model in product(names[:3] if len(models) > 1 else names, models):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from evalspark._core.errors import counted
-from evalspark._present import cautions, charts, estimates, wording
+from evalspark._present import cautions, estimates, wording
 from evalspark._present.estimates import Overview
 from evalspark._present.gaps import GapsShown, largest_gap
 from evalspark._present.page import Block, Cell, Chapter, Notice, Page
@@ -13,14 +13,14 @@ from evalspark._present.slices import Ranking
 from evalspark._present.wording import number, title
 from evalspark._results.disparity import metrics_of, slicings_of
 from evalspark._results.evaluation import Evaluation
-from evalspark._tasks.classification import charts as classes
 
 _SLICE_METRICS = 4
 _SLICINGS_WITH_GAPS, _MOST_GROUPS = 3, 1000
 
 
 def page(result: Evaluation) -> Page:
-    own, missing = Overview(result), charts.why_missing(result)
+    own = Overview(result)
+    missing, by_class = own.report.why_missing(result), own.report.class_chapter(result)
     scope = ", ".join(name for name in (result.model, result.slices[0]) if name not in (None, "overall"))
     heading, scope = f"{result.task.capitalize()} evaluation", scope and f": {scope}"
     ranking, table = _ranking(own), own.table()
@@ -28,13 +28,7 @@ def page(result: Evaluation) -> Page:
     slices = Chapter("Slices", ranking.blocks() if ranking else [unranked] * (len(result.slices) > 1))
     gaps = _gaps(own)
     pointers = [*_weakest(ranking), *largest_gap(gaps, own.task.error_rates, result.confidence)]
-    by_class = classes.table(result) if own.task.scores_each_class or own.task.has_tags else None
-    (opening, shown), *others = charts.by_chapter({"": result}).items() or [("Charts", [])]
-    frames = {"metrics": result.metrics}
-    if own.task.has_classes:
-        frames.update(per_class=result.per_class(), confusion=classes.Confusion(result).frame())
-    elif own.task.has_tags:
-        frames.update(per_class=result.per_class())
+    (opening, shown), *others = own.report.charts({"": result}).items() or [("Charts", [])]
     return Page(
         heading + scope,
         f"{heading} of {counted(result.rows, 'row')}{scope}",
@@ -44,16 +38,16 @@ def page(result: Evaluation) -> Page:
         [*cautions.about_model(own), *cautions.about_rows(result, result.notes), *pointers],
         [
             Chapter(opening, [*shown, missing], notebook=True),
-            Chapter("Each tag" if own.task.has_tags else "Classes", [by_class]),
+            by_class,
             *(Chapter(name, blocks) for name, blocks in others),
             slices,
             Chapter("Gaps between groups", _gap_blocks(gaps)),
             Chapter("All metrics", [table]),
         ],
-        printed=[table, by_class, *slices.tables()],
+        printed=[table, *by_class.tables(), *slices.tables()],
         interval_name=wording.level(result.confidence),
         metrics={**own.tracked(), "rows": result.rows, "dropped": result.dropped},
-        frames=frames,
+        frames={"metrics": result.metrics, **own.report.frames(result)},
         extra_charts=[ranking.chart()] if ranking else [],
         missing_charts=missing,
     )

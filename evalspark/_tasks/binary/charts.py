@@ -8,13 +8,14 @@ import numpy as np
 
 from evalspark._core.errors import InputError
 from evalspark._present import drawing
+from evalspark._present.charts import ChartGroup
 from evalspark._present.drawing import INK, REFERENCE, Models, champion, lines, plain, quoted, series
 from evalspark._present.estimates import uses_threshold
 from evalspark._present.page import Axes, Chart, Table
 from evalspark._present.wording import amount, for_each, number, percent, rounded_down, title
 from evalspark._results.curves import OperatingPoint, total_cost
 from evalspark._results.evaluation import Evaluation
-from evalspark._tasks import task_named
+from evalspark._tasks.classification.charts import CALIBRATION, CONFUSION, ClassificationReport
 
 
 def _operating(result: Evaluation) -> OperatingPoint:
@@ -101,31 +102,6 @@ def lift(models: Models) -> Iterator[Chart]:
     yield Chart("lift", "Lift", f"Of all positives, the tenth of rows with the highest scores holds {gains}.", draw)
 
 
-def calibration(models: Models) -> Iterator[Chart]:
-    """On tenths of the rows, as a rare class's scores all fall in one of ten equal bins. Older results lack them."""
-    binary = task_named(champion(models).task).has_positive_class
-    tenths = all("calibration_deciles" in model.curves for model in models.values())
-
-    def draw(ax: Axes) -> None:
-        for model, style in lines(models):
-            bins = model.curve("calibration_deciles" if tenths else "calibration")
-            x, y, colour = bins["mean_score"], bins["observed"], style["color"]
-            ax.plot(x, y, linewidth=1.1, **style)
-            ax.scatter(x, y, 5 + 160 * bins["weight"] / bins["weight"].sum(), colour, zorder=3, alpha=0.8)
-            if tenths:
-                ax.vlines(x, bins["observed_lower"], bins["observed_upper"], colour, linewidth=0.8)
-        top = min(1, max(ax.get_xlim()[1], ax.get_ylim()[1]))
-        ax.plot([0, top], [0, top], label="perfect", **REFERENCE)
-        drawing.label(ax.xaxis, "Mean score" if binary else "Mean top probability", percent=True)
-        drawing.label(ax.yaxis, "Share positive" if binary else "Share right", percent=True)
-
-    ratios = {name: number(ratio.value) for name, model in models.items() if (ratio := model.calibration_ratio)}
-    caption = quoted(models, "ece")
-    caption += f"Positives predicted for each one observed: {for_each(ratios)}. " if ratios else ""
-    caption += "Each dot is about a tenth of the rows." if tenths else "A larger dot holds more rows."
-    yield Chart("calibration", "Calibration", f"{caption} Below the diagonal, the score is too high.", draw)
-
-
 def _mark_threshold(ax: Axes, result: Evaluation) -> None:
     low, high = ax.get_xlim()
     if uses_threshold(result) and low <= float(result.options["threshold"]) <= high:
@@ -203,3 +179,30 @@ def _thresholds_table(result: Evaluation) -> Table:
     note = "The best thresholds were chosen on these rows, so expect slightly less of them on new ones."
     note += " They are rounded down to the digits that matter; best_threshold() has them in full."
     return Table(header, rows, "Thresholds to consider", note)
+
+
+class BinaryReport(ClassificationReport):
+    def drawable_curves(self, result: Evaluation) -> set[str]:
+        has_both_classes = all(share > 0 for share in self.class_shares(result).values())
+        return set(result.curves) - (set() if has_both_classes else {"roc", "pr", "lift", "cost", "thresholds"})
+
+    def why_missing(self, result: Evaluation) -> str:
+        if self.drawable_curves(result) != set(result.curves):
+            return "Most curves need both classes among the labels, and these rows have one."
+        return super().why_missing(result)
+
+    def facts(self, result: Evaluation) -> list[str]:
+        positive, share = next(iter(self.class_shares(result).items()))
+        return [f"positive class {positive} ({percent(share)})"]
+
+
+REPORT = BinaryReport(
+    ChartGroup("Ranking", "roc", roc),
+    ChartGroup("Ranking", "pr", precision_recall),
+    ChartGroup("Ranking", "lift", lift),
+    CONFUSION,
+    ChartGroup("Decisions", "cost", cost),
+    ChartGroup("Decisions", "thresholds", thresholds, compares=False),
+    ChartGroup("Scores", "scores", distribution, compares=False),
+    CALIBRATION,
+)

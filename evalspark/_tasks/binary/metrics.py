@@ -2,57 +2,84 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
+from typing import Any, cast
 
 import numpy as np
 
 from evalspark._kernels.losses import PROBABILITIES, Loss
 from evalspark._kernels.needs import Needs
 from evalspark._kernels.spec import Array
-from evalspark._tasks.classification.baselines import class_shares, of_ranking
-from evalspark._tasks.classification.metrics import RIGHT, WRONG, both_classes, proportion, share
+from evalspark._tasks.classification.baselines import chance_level
+from evalspark._tasks.classification.metrics import RIGHT, WRONG, proportion, share
 from evalspark._tasks.classification.probabilities import LOG_LOSS, log_loss_of_base_rate
+from evalspark._tasks.counts import Counts, Quantity
 from evalspark._tasks.evidence import Estimate, Evidence, Summed
 from evalspark._tasks.metric import NUMBER, Best, BestConstant, Family, Metric
 
 
+class BinaryCounts(Counts):
+    """Class 1 is the positive one."""
+
+    listed = True
+
+    @cached_property
+    def outcomes(self) -> tuple[Quantity, ...]:
+        """The true positives, false positives, false negatives and true negatives."""
+        cells = ((1, 1), (0, 1), (1, 0), (0, 0))
+        return tuple(self.linear((self.label == label) & (self.prediction == called)) for label, called in cells)
+
+    @property
+    def sides(self) -> tuple[Quantity, ...]:
+        tp, fp, fn, tn = self.outcomes
+        return tp + fn, fp + tn
+
+    @property
+    def constant_scores(self) -> list[Any]:
+        return list(self.shares[:, 1].tolist())
+
+
+def _outcomes(e: Evidence) -> tuple[Quantity, ...]:
+    return cast(BinaryCounts, e.counts).outcomes
+
+
 def precision(e: Evidence) -> Estimate:
-    tp, fp, _, _ = e.counts.binary
+    tp, fp, _, _ = _outcomes(e)
     return share(tp, tp + fp, "nothing is predicted positive")
 
 
 def recall(e: Evidence) -> Estimate:
-    tp, _, fn, _ = e.counts.binary
+    tp, _, fn, _ = _outcomes(e)
     return share(tp, tp + fn, "no label is positive")
 
 
 def specificity(e: Evidence) -> Estimate:
-    _, fp, _, tn = e.counts.binary
+    _, fp, _, tn = _outcomes(e)
     return share(tn, fp + tn, "no label is negative")
 
 
 def fpr(e: Evidence) -> Estimate:
-    _, fp, _, tn = e.counts.binary
+    _, fp, _, tn = _outcomes(e)
     return share(fp, fp + tn, "no label is negative")
 
 
 def fnr(e: Evidence) -> Estimate:
-    tp, _, fn, _ = e.counts.binary
+    tp, _, fn, _ = _outcomes(e)
     return share(fn, tp + fn, "no label is positive")
 
 
 def npv(e: Evidence) -> Estimate:
-    _, _, fn, tn = e.counts.binary
+    _, _, fn, tn = _outcomes(e)
     return share(tn, tn + fn, "nothing is predicted negative")
 
 
 def selection_rate(e: Evidence) -> Estimate:
-    tp, fp, _, _ = e.counts.binary
+    tp, fp, _, _ = _outcomes(e)
     return Estimate.of((tp + fp) / e.counts.total)
 
 
 def f_beta(beta: float, e: Evidence) -> Estimate:
-    tp, fp, fn, _ = e.counts.binary
+    tp, fp, fn, _ = _outcomes(e)
     hits, involved = tp * (1 + beta**2), tp + fp + fn
     estimate = Estimate.of(hits / (hits + fn * beta**2 + fp), involved)
     return estimate.unless(involved.value == 0, "no label or prediction is positive")
@@ -62,13 +89,13 @@ def normalized_entropy(e: Evidence) -> Estimate:
     _, entropy = log_loss_of_base_rate(e)
     loss = e.mean(LOG_LOSS)
     influence = Summed("normalized_entropy", 1 / (e.scaled_weight * entropy))
-    estimate = Estimate(loss.value / entropy, influence, both_classes(e))
+    estimate = Estimate(loss.value / entropy, influence, e.counts.sides)
     estimate.notes = loss.notes
     return estimate.unless(np.count_nonzero(e.counts.actual.value, axis=1) == 1, "all labels are the same class")
 
 
 def calibration_ratio(e: Evidence) -> Estimate:
-    positives, negatives = both_classes(e)
+    positives, negatives = e.counts.sides
     influence = Summed("calibration_ratio", 1 / positives.value)
     estimate = Estimate(e.found.calibration_ratio(e.model), influence, (positives, negatives))
     estimate.unless_outside(PROBABILITIES, e.found.calibration(e.model).undefined_rows)
@@ -77,12 +104,12 @@ def calibration_ratio(e: Evidence) -> Estimate:
 
 def always_positive(value: Callable[[Array], Array]) -> BestConstant:
     """`value` takes the share of positive labels."""
-    return lambda e: ([e.classes[1]] * len(e.found.rows), value(class_shares(e)[:, 1]))
+    return lambda e: ([e.classes[1]] * len(e.found.rows), value(e.counts.shares[:, 1]))
 
 
 def always_negative(e: Evidence) -> Best:
     """With the share of negative labels as its value."""
-    return [e.classes[0]] * len(e.found.rows), class_shares(e)[:, 0]
+    return [e.classes[0]] * len(e.found.rows), e.counts.shares[:, 0]
 
 
 _CALLED_POSITIVE = Loss("called positive", lambda rows: rows.prediction == 1)
@@ -163,7 +190,7 @@ NORMALIZED_ENTROPY = _ratio(
     normalized_entropy,
     better="lower",
     needs=Needs(losses=(LOG_LOSS,), normalized_entropy=True),
-    baseline=of_ranking(1),
+    baseline=chance_level(1),
 )
 CALIBRATION_RATIO = _ratio(
     "calibration_ratio",

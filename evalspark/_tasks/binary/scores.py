@@ -15,14 +15,13 @@ from evalspark._kernels.ranks.cuts import (
     RecallAtPrecision,
 )
 from evalspark._kernels.ranks.statistics import AUC, AVERAGE_PRECISION, RankStatistic
-from evalspark._tasks.classification.baselines import frequencies, of_ranking
+from evalspark._tasks.classification.baselines import chance_level, frequencies
 from evalspark._tasks.classification.metrics import (
     FEW_ROWS,
     auc_metric,
-    both_classes,
     noting_inversion,
+    rank_estimate,
     rank_metric,
-    settled_estimate,
 )
 from evalspark._tasks.evidence import Estimate, Evidence
 from evalspark._tasks.metric import NUMBER, Family, Metric
@@ -30,8 +29,8 @@ from evalspark._tasks.metric import NUMBER, Family, Metric
 
 def of_positives(statistic: RankStatistic, e: Evidence) -> Estimate:
     """A statistic about the rows predicted positive, which is 1 where every row is positive."""
-    estimate = settled_estimate(statistic.name, e)
-    estimate.support = both_classes(e)
+    estimate = rank_estimate(statistic.name, e)
+    estimate.support = e.counts.sides
     return estimate.unless(estimate.support[0].value == 0, "no label is positive")
 
 
@@ -53,7 +52,7 @@ def _at_limit(estimate: Estimate, statistic: BestAtLimit, e: Evidence) -> Estima
     cut = e.cut(statistic.name)
     estimate.noting(np.isinf(cut.threshold), "no threshold that finds a positive meets the limit")
     estimate.noting(np.isfinite(cut.threshold), lambda at: f"at threshold {cut.threshold[at]}")
-    false_rows = cut.fp / both_classes(e)[1].value * e.counts.label_rows[:, 0]
+    false_rows = cut.fp / e.counts.sides[1].value * e.counts.label_rows[:, 0]
     estimate.without_interval(~(false_rows > FEW_ROWS - 1e-6), f"under {FEW_ROWS} false positives fix the threshold")
     extreme = np.full(len(false_rows), statistic.limit in (0, 1))
     return estimate.without_interval(extreme, "the limit is an extreme", NoteKind.NO_METHOD)
@@ -69,8 +68,8 @@ def _recall_at_fpr(name: str, limit: float) -> Metric:
         f"The highest recall of any threshold with a false positive rate of at most {limit:g}.",
         lambda e: _at_limit(of_both_classes(statistic, e), statistic, e),
         statistic,
-        baseline=of_ranking(float(limit == 1)),
-        has_threshold=True,
+        baseline=chance_level(float(limit == 1)),
+        at_threshold=True,
     )
 
 
@@ -83,7 +82,7 @@ def _recall_at_precision(name: str, limit: float) -> Metric:
         statistic,
         # A constant predicts every row positive or none.
         baseline=frequencies(lambda shares: np.where(shares[:, 1] > 0, shares[:, 1] >= limit - 1e-12, np.nan)),
-        has_threshold=True,
+        at_threshold=True,
     )
 
 
@@ -95,7 +94,7 @@ def _precision_at_recall(name: str, limit: float) -> Metric:
         lambda e: _at_limit(of_positives(statistic, e), statistic, e),
         statistic,
         baseline=_SHARE_OF_POSITIVES,
-        has_threshold=True,
+        at_threshold=True,
     )
 
 
@@ -103,8 +102,8 @@ def _precision_at_top(name: str, share: float) -> Metric:
     statistic = PrecisionAtTop(name, _fraction(name, share, may_be_zero=False))
 
     def formula(e: Evidence) -> Estimate:
-        estimate = settled_estimate(name, e)
-        estimate.support = both_classes(e)
+        estimate = rank_estimate(name, e)
+        estimate.support = e.counts.sides
         few = share * e.counts.label_rows.sum(axis=1) < 2 * FEW_ROWS
         return estimate.without_interval(few, f"under {2 * FEW_ROWS} rows are in the top share")
 
@@ -130,7 +129,7 @@ OF_SCORES = (
         "roc_auc",
         "The chance that a positive row scores above a negative one; 0.5 is guessing.",
         roc_auc,
-        baseline=of_ranking(0.5),
+        baseline=chance_level(0.5),
     ),
     rank_metric(
         "average_precision",
@@ -145,7 +144,7 @@ OF_SCORES = (
         "Twice the AUC minus one: 0 is guessing and 1 is a perfect ranking.",
         gini,
         low=-1.0,
-        baseline=of_ranking(0),
+        baseline=chance_level(0),
     ),
     rank_metric(
         "ks",
@@ -153,6 +152,6 @@ OF_SCORES = (
         partial(of_both_classes, KS),
         KS,
         interval="widest gap",
-        baseline=of_ranking(0),
+        baseline=chance_level(0),
     ),
 )

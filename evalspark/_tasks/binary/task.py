@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from evalspark._core.errors import InputError, listing
 from evalspark._core.notes import Note, NoteKind
 from evalspark._kernels.needs import Needs, Request
 from evalspark._kernels.ranks.statistics import AUC
 from evalspark._kernels.reducers.classes import BinaryReducer
+from evalspark._kernels.spec import Array
 from evalspark._kernels.state.totals import Totals
 from evalspark._tasks.binary import scores
 from evalspark._tasks.binary.metrics import (
@@ -16,20 +19,23 @@ from evalspark._tasks.binary.metrics import (
     F_BETA,
     NORMALIZED_ENTROPY,
     OF_POSITIVE_CLASS,
+    BinaryCounts,
 )
+from evalspark._tasks.binary.tables import threshold_tables
 from evalspark._tasks.classification import probabilities
 from evalspark._tasks.classification.class_order import require_label_not_indexed, require_not_named_after
 from evalspark._tasks.classification.metrics import ACCURACIES, AGREEMENTS, COST
+from evalspark._tasks.classification.task import Classification
 from evalspark._tasks.columns import DataColumn, as_class, like_label
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.options import Options
-from evalspark._tasks.task import Task
+from evalspark._tasks.summaries import Summaries
+from evalspark._tasks.tables import ShareInterval, Tables
 from evalspark._tasks.validity import described_values, lookalikes
 
 
-class Binary(Task):
+class Binary(Classification):
     name = "binary"
-    estimate = "score"
     has_classes = has_positive_class = has_threshold = True
     metrics = (
         *scores.OF_SCORES,
@@ -50,7 +56,7 @@ class Binary(Task):
     own_options = ("count",)
     headlines = ("roc_auc", "average_precision", "log_loss", "cost", "f1", "accuracy", "precision", "recall", "mcc")
     rates, error_rates = ("selection_rate", "recall", "fpr", "precision"), ("recall", "fpr")
-    charts = ("roc", "pr", "lift", "confusion", "cost", "thresholds", "scores", "calibration")
+    chart_metrics = (CALIBRATION_RATIO,)
     chart_needs = Needs(
         ranks=(AUC,), spans=("score",), calibration=True, calibration_ratio=True, curves=True, thresholds=True
     )
@@ -88,6 +94,25 @@ class Binary(Task):
             if len(model.scores) == 1 and model.scores[0] not in totals.facts.widths:
                 require_not_named_after(negative, reducer.positive, spec.names[model.scores[0]])
         return {False: negative, True: reducer.positive}
+
+    def evidence(self, found: Summaries, model: int, classes: list[Any], options: Options) -> Evidence:
+        prices = options.costs
+        costs = prices and np.array([[prices["tn"], prices["fp"]], [prices["fn"], prices["tp"]]])
+        return Evidence(found, model, classes, BinaryCounts, costs=costs)
+
+    def shown_classes(self, classes: list[Any]) -> list[Any]:
+        return classes[::-1]
+
+    def tables(self, evidence: Evidence) -> Tables:
+        cells = super().tables(evidence)["cells"]
+        return {"cells": cells | {side: 1 - cells[side] for side in ("actual", "predicted")}}
+
+    def chart_tables(self, evidence: Evidence, share_interval: ShareInterval | None) -> Tables:
+        return super().chart_tables(evidence, share_interval) | threshold_tables(evidence, share_interval)
+
+    def positives(self, tables: Tables, slices: int) -> Array:
+        cells = tables["cells"]
+        return np.bincount(cells["slice"], cells["rows"] * (cells["actual"] == 0), slices)
 
     def remarks(self, evidence: Evidence, options: Options) -> Iterator[Note]:
         facts, model, positive = evidence.found.first.facts, options.models[evidence.model], evidence.classes[1]

@@ -9,16 +9,11 @@ from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.metric import Best, BestConstant
 
 
-def class_shares(e: Evidence) -> Array:
-    shares: Array = e.counts.actual.value / e.counts.total.value[:, None]
-    return shares
-
-
 def commonest(value: Callable[[Array, Array], Array]) -> BestConstant:
     """`value` takes the commonest class's share and the number of classes among the labels."""
 
     def best(e: Evidence) -> Best:
-        shares = class_shares(e)
+        shares = e.counts.shares
         # Rounding in weighted sums must not decide a tie.
         winners = np.argmax(shares >= shares.max(axis=1, keepdims=True) - 1e-12, axis=1)
         return [e.classes[i] for i in winners], value(shares.max(axis=1), np.count_nonzero(shares, axis=1) * 1.0)
@@ -28,20 +23,16 @@ def commonest(value: Callable[[Array, Array], Array]) -> BestConstant:
 
 def frequencies(value: Callable[[Array], Array]) -> BestConstant:
     """Scores equal to the classes' shares, which `value` takes. For rank metrics, any constant does as well."""
-
-    def best(e: Evidence) -> Best:
-        shares = class_shares(e)
-        return (shares[:, 1] if e.has_positive_class else shares).tolist(), value(shares)
-
-    return best
+    return lambda e: (e.counts.constant_scores, value(e.counts.shares))
 
 
-def of_ranking(value: float) -> BestConstant:
+def chance_level(value: float) -> BestConstant:
+    """For a metric on which every constant score has this value, provided that the labels have two classes."""
     return frequencies(lambda shares: np.where(np.count_nonzero(shares, axis=1) > 1, value, np.nan))
 
 
 def cheapest(e: Evidence) -> Best:
     assert e.costs is not None
-    expected = class_shares(e) @ e.costs
+    expected = e.counts.shares @ e.costs
     least = expected.min(axis=1, keepdims=True)
     return [e.classes[i] for i in np.argmax(expected <= least + 1e-12 * np.abs(least), axis=1)], least[:, 0]

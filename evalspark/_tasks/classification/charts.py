@@ -1,4 +1,4 @@
-"""Confusion between classes, and each class's own numbers."""
+"""Confusion between classes, each class's own numbers, and calibration."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from evalspark._present import drawing, estimates, wording
-from evalspark._present.drawing import INK, Models, champion, lines, plain, quoted, series
+from evalspark._present.charts import ChartGroup, TaskReport
+from evalspark._present.drawing import INK, REFERENCE, Models, champion, lines, plain, quoted
 from evalspark._present.page import Axes, Block, Cell, Chart, Table
-from evalspark._present.wording import amount, number, percent
+from evalspark._present.wording import amount, for_each, number, percent
 from evalspark._results.evaluation import Evaluation
 
 _LEGIBLE_CLASSES = 12
 _MOST_MAPPED_CLASSES = 300
 _MOST_PAIRS = 10
-_MOST_COLOURED, _MOST_CURVES = 6, 100
 _OPEN_ROWS, _MOST_ROWS = 15, 300
 
 
@@ -24,7 +24,7 @@ class Confusion:
 
     def __init__(self, result: Evaluation) -> None:
         self.classes = result.classes or []
-        cells = pd.DataFrame(result._cells("A confusion matrix"))
+        cells = pd.DataFrame(result._own("cells"))
         cells = cells[cells["weight"] > 0]
         self.cells = cells.assign(share=cells["weight"] / cells.groupby("actual")["weight"].transform("sum"))
         mistakes = self.cells[self.cells["actual"] != self.cells["predicted"]]
@@ -107,11 +107,10 @@ def confusion(models: Models) -> list[Block]:
     return [matrix.chart(), matrix.overview(), matrix.pairs() if len(matrix.classes) > 2 else None]
 
 
-def table(result: Evaluation) -> Table:
+def class_table(result: Evaluation, thing: str, things: str) -> Table:
     frame, own = result.per_class(), result.slice(result.slices[0]).metrics
     stated = {(row.of, row.metric): estimates.cell(row) for row in own.rename(columns={"class": "of"}).itertuples()}
     names = [name for name in ("precision", "recall", "f1", "roc_auc", "average_precision") if name in frame]
-    thing, things = ("tag", "tags") if result._task.has_tags else ("class", "classes")
     many = len(frame) > _OPEN_ROWS
     rows: list[list[str | Cell]] = []
     for row in (frame.sort_values("f1", kind="stable") if many else frame).head(_MOST_ROWS).to_dict("records"):
@@ -130,46 +129,39 @@ def table(result: Evaluation) -> Table:
     )
 
 
-def roc(models: Models) -> Iterator[Chart]:
-    """One model's classes, or the mean over classes for each of several."""
-    if all(map(_class_curves, models.values())):
-        yield _mean_roc(models) if len(models) > 1 else _class_roc(champion(models))
-
-
-def _class_curves(result: Evaluation) -> list[tuple[Any, Any, Any]]:
-    """Class, x and y. A class that no label or every label has gives no curve."""
-    curves = result.curve("roc").dropna().groupby("class", sort=False)
-    return [(name, points["fpr"].to_numpy(), points["tpr"].to_numpy()) for name, points in curves]
-
-
-def _class_roc(result: Evaluation) -> Chart:
-    curves, areas = _class_curves(result), result.per_class().set_index("class").get("roc_auc")
-    caption = "Each class against the rest."
-    coloured = len(curves) if len(curves) <= _MOST_COLOURED else 4
-    if coloured < len(curves):
-        curves.sort(key=lambda curve: np.diff(curve[1]) @ (curve[2][1:] + curve[2][:-1]))
-        rest = "the others" if len(curves) <= _MOST_CURVES else f"the next {_MOST_CURVES - coloured} of {len(curves):,}"
-        caption += f" The {coloured} weakest are in colour and {rest} in grey."
+def calibration(models: Models) -> Iterator[Chart]:
+    """On tenths of the rows, as a rare class's scores all fall in one of ten equal bins. Older results lack them."""
+    binary = champion(models).positives is not None
+    tenths = all("calibration_deciles" in model.curves for model in models.values())
 
     def draw(ax: Axes) -> None:
-        for index, (name, x, y) in enumerate(curves[:coloured]):
-            area = "" if areas is None else f" ({areas[name]:.3f})"
-            ax.plot(x, y, zorder=3, **series(index, plain(name, 14) + area))
-        for _, x, y in curves[coloured:_MOST_CURVES]:
-            kept = np.unique(np.linspace(0, len(x) - 1, 80).astype(int))
-            ax.plot(x[kept], y[kept], color="#c3cbd3", linewidth=0.5)
-        drawing.roc_axes(ax)
-
-    return Chart("roc", "ROC curve of each class", quoted({"": result}, "roc_auc_macro") + caption, draw, 3.9)
-
-
-def _mean_roc(models: Models) -> Chart:
-    def draw(ax: Axes) -> None:
-        grid = np.linspace(0, 1, 301) ** 2
         for model, style in lines(models):
-            mean = np.mean([np.interp(grid, x, y) for _, x, y in _class_curves(model)], axis=0)
-            ax.plot([0, *grid], [0, *mean], **style)
-        drawing.roc_axes(ax)
+            bins = model.curve("calibration_deciles" if tenths else "calibration")
+            x, y, colour = bins["mean_score"], bins["observed"], style["color"]
+            ax.plot(x, y, linewidth=1.1, **style)
+            ax.scatter(x, y, 5 + 160 * bins["weight"] / bins["weight"].sum(), colour, zorder=3, alpha=0.8)
+            if tenths:
+                ax.vlines(x, bins["observed_lower"], bins["observed_upper"], colour, linewidth=0.8)
+        top = min(1, max(ax.get_xlim()[1], ax.get_ylim()[1]))
+        ax.plot([0, top], [0, top], label="perfect", **REFERENCE)
+        drawing.label(ax.xaxis, "Mean score" if binary else "Mean top probability", percent=True)
+        drawing.label(ax.yaxis, "Share positive" if binary else "Share right", percent=True)
 
-    caption = quoted(models, "roc_auc_macro") + "The mean of the classes' curves, each against the rest."
-    return Chart("roc", "Mean ROC curve", caption, draw)
+    ratios = {name: number(ratio.value) for name, model in models.items() if (ratio := model.calibration_ratio)}
+    caption = quoted(models, "ece")
+    caption += f"Positives predicted for each one observed: {for_each(ratios)}. " if ratios else ""
+    caption += "Each dot is about a tenth of the rows." if tenths else "A larger dot holds more rows."
+    yield Chart("calibration", "Calibration", f"{caption} Below the diagonal, the score is too high.", draw)
+
+
+CONFUSION = ChartGroup("Decisions", None, confusion, compares=False)
+CALIBRATION = ChartGroup("Scores", "calibration", calibration)
+
+
+class ClassificationReport(TaskReport):
+    def class_shares(self, result: Evaluation) -> dict[Any, float]:
+        weights = result.per_class()["weight"]
+        return dict(zip(result.classes or [], weights / weights.sum(), strict=True))
+
+    def frames(self, result: Evaluation) -> dict[str, pd.DataFrame]:
+        return {"per_class": result.per_class(), "confusion": Confusion(result).frame()}

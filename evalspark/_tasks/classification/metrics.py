@@ -19,18 +19,11 @@ from evalspark._tasks.evidence import Estimate, Evidence, Summed
 from evalspark._tasks.metric import Metric
 
 FEW_ROWS = 5
+UNLABELLED, AS_ZERO = "leaves out what no label has", "counted as 0 where undefined"
 
 
 def share(part: Quantity, whole: Quantity, reason: str) -> Estimate:
     return Estimate.of(part / whole, whole).unless(whole.value == 0, reason)
-
-
-def both_classes(e: Evidence) -> tuple[Quantity, ...]:
-    """The positive and the negative rows of a binary task."""
-    if not e.has_positive_class:
-        return ()
-    tp, fp, fn, tn = e.counts.binary
-    return tp + fn, fp + tn
 
 
 def accuracy(e: Evidence) -> Estimate:
@@ -44,21 +37,30 @@ def error_rate(e: Evidence) -> Estimate:
 def balanced_accuracy(e: Evidence) -> Estimate:
     c = e.counts
     labelled = c.actual.value > 0
-    estimate = Estimate.of((c.hits / c.actual).or_zero().sum() / labelled.sum(axis=1), *both_classes(e))
-    unlabelled = ~labelled & (c.present | e.has_positive_class)
-    estimate.noting(unlabelled.any(axis=1), lambda at: f"leaves out what no label has: {named(e, unlabelled[at])}")
-    return with_small_classes(estimate, e)
+    estimate = Estimate.of((c.hits / c.actual).or_zero().sum() / labelled.sum(axis=1), *e.counts.sides)
+    unlabelled = ~labelled & (c.present | c.listed)
+    return with_small_classes(noting_classes(estimate, UNLABELLED, unlabelled, e), e)
 
 
-def named(e: Evidence, mask: Array) -> str:
-    return f"class{'es' if mask.sum() > 1 else ''} {listing([e.classes[i] for i in np.flatnonzero(mask)], 5)}"
+def noting_classes(estimate: Estimate, remark: str, classes: Array, e: Evidence) -> Estimate:
+    """Add the remark to each slice in which the mask `classes` holds any, and name them."""
+
+    def note(at: Any) -> str:
+        names = [e.classes[position] for position in np.flatnonzero(classes[at])]
+        return f"{remark}: {e.counts.nouns[len(names) > 1]} {listing(names, 5)}"
+
+    return estimate.noting(classes.any(axis=1), note)
 
 
-def with_small_classes(estimate: Estimate, e: Evidence) -> Estimate:
-    """An unweighted average gives a tiny class a full vote, and its few rows cannot show how noisy that vote is."""
-    labelled = e.counts.label_rows > 0
-    small = (labelled & (e.counts.label_rows < FEW_ROWS)).sum(axis=1)
-    return estimate.without_interval(small * 5 > labelled.sum(axis=1), f"too many classes have under {FEW_ROWS} rows")
+def with_small_classes(estimate: Estimate, e: Evidence, averaged: Array | None = None) -> Estimate:
+    """An unweighted average gives a tiny class a full vote, and its few rows cannot show how noisy that vote is.
+
+    `averaged` marks the classes that have a vote. By default they are those that some label has.
+    """
+    averaged = e.counts.label_rows > 0 if averaged is None else averaged
+    small = (averaged & (e.counts.label_rows < FEW_ROWS)).sum(axis=1)
+    reason = f"too many {e.counts.nouns[1]} have under {FEW_ROWS} rows"
+    return estimate.without_interval(small * 5 > averaged.sum(axis=1), reason)
 
 
 def _others(weights: Array) -> Array:
@@ -69,17 +71,17 @@ def _others(weights: Array) -> Array:
 def mcc(e: Evidence) -> Estimate:
     c = e.counts
     spread = c.bilinear(c.actual, c.actual, _others).sqrt() * c.bilinear(c.predicted, c.predicted, _others).sqrt()
-    estimate = Estimate.of((c.bilinear(c.actual, c.predicted, _others) - c.wrong * c.total) / spread, *both_classes(e))
+    estimate = Estimate.of((c.bilinear(c.actual, c.predicted, _others) - c.wrong * c.total) / spread, *e.counts.sides)
     estimate.unless(np.count_nonzero(c.actual.value, axis=1) == 1, "all labels are the same class")
     return estimate.unless(np.count_nonzero(c.predicted.value, axis=1) == 1, "all predictions are the same class")
 
 
 def kappa(power: int, e: Evidence) -> Estimate:
     """One minus observed over expected disagreement, where a miss counts as its distance to this power."""
-    c = e.counts
-    observed = c.linear(np.abs(e.positions[c.label] - e.positions[c.prediction]) ** power) if power else c.wrong
-    expected = c.bilinear(c.actual, c.predicted, lambda weights: _distances(weights, e.positions, power))
-    estimate = Estimate.of(1 - observed * c.total / expected, *both_classes(e))
+    c, positions = e.counts, np.arange(len(e.classes)) if e.positions is None else e.positions
+    observed = c.linear(np.abs(positions[c.label] - positions[c.prediction]) ** power) if power else c.wrong
+    expected = c.bilinear(c.actual, c.predicted, lambda weights: _distances(weights, positions, power))
+    estimate = Estimate.of(1 - observed * c.total / expected, *e.counts.sides)
     return estimate.unless(c.present.sum(axis=1) == 1, "all labels and predictions are the same class")
 
 
@@ -106,7 +108,7 @@ def cost(e: Evidence) -> Estimate:
     return estimate
 
 
-def settled_estimate(name: str, e: Evidence) -> Estimate:
+def rank_estimate(name: str, e: Evidence) -> Estimate:
     return Estimate(e.of_lanes(e.found.sort.settled[name].value), Summed(name))
 
 

@@ -10,16 +10,18 @@ from evalspark._kernels.ranks.statistics import AUC
 from evalspark._kernels.ranks.table import MACRO_AUC, WEIGHTED_AUC
 from evalspark._kernels.rows import ModelRows
 from evalspark._kernels.spec import Array
-from evalspark._tasks.classification.baselines import commonest, frequencies, of_ranking
+from evalspark._tasks.classification.baselines import chance_level, commonest, frequencies
 from evalspark._tasks.classification.metrics import (
+    AS_ZERO,
     COMMONEST,
     FEW_ROWS,
+    UNLABELLED,
     accuracy,
     auc_metric,
-    named,
+    noting_classes,
     noting_inversion,
     proportion,
-    settled_estimate,
+    rank_estimate,
     share,
     with_small_classes,
 )
@@ -50,7 +52,7 @@ def averaged(per_class: Callable[[Evidence], Estimate], weighted: bool, e: Evide
         estimate = Estimate.of((each.or_zero() * c.actual).sum() / c.total)
     else:
         estimate = with_small_classes(Estimate.of(each.or_zero().sum() / c.present.sum(axis=1)), e)
-    return estimate.noting(undefined.any(axis=1), lambda at: f"counted as 0 where undefined: {named(e, undefined[at])}")
+    return noting_classes(estimate, AS_ZERO, undefined, e)
 
 
 def _averages(
@@ -69,7 +71,7 @@ def _averages(
 
 def class_auc(e: Evidence) -> Estimate:
     c = e.counts
-    estimate = settled_estimate(AUC.name, e)
+    estimate = rank_estimate(AUC.name, e)
     estimate.support = (c.actual,)
     rest = c.label_rows.sum(axis=1, keepdims=True) - c.label_rows
     estimate.unless(c.actual.value == 0, "no label has the class").unless(rest == 0, "every label has the class")
@@ -77,9 +79,7 @@ def class_auc(e: Evidence) -> Estimate:
 
 
 def _averaged_auc(name: str, e: Evidence) -> Estimate:
-    return settled_estimate(name, e).unless(
-        (e.counts.actual.value > 0).sum(axis=1) == 1, "all labels are the same class"
-    )
+    return rank_estimate(name, e).unless((e.counts.actual.value > 0).sum(axis=1) == 1, "all labels are the same class")
 
 
 def weighted_auc(e: Evidence) -> Estimate:
@@ -89,7 +89,7 @@ def weighted_auc(e: Evidence) -> Estimate:
 def macro_auc(e: Evidence) -> Estimate:
     estimate = _averaged_auc(MACRO_AUC, e)
     unlabelled = e.counts.present & (e.counts.actual.value == 0)
-    estimate.noting(unlabelled.any(axis=1), lambda at: f"leaves out what no label has: {named(e, unlabelled[at])}")
+    noting_classes(estimate, UNLABELLED, unlabelled, e)
     return noting_inversion(with_small_classes(estimate, e))
 
 
@@ -142,13 +142,13 @@ OF_ALL_CLASSES = (
         MACRO_AUC,
         "Each class's AUC against the rest, averaged with every class counting equally.",
         macro_auc,
-        baseline=of_ranking(0.5),
+        baseline=chance_level(0.5),
     ),
     auc_metric(
         WEIGHTED_AUC,
         "Each class's AUC against the rest, averaged by how common each class is.",
         weighted_auc,
-        baseline=of_ranking(0.5),
+        baseline=chance_level(0.5),
     ),
     *(_top_k(f"top_{k}_accuracy", k) for k in (2, 3, 5)),
 )

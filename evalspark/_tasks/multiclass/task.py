@@ -14,19 +14,21 @@ from evalspark._kernels.state.totals import Totals
 from evalspark._tasks.classification import probabilities
 from evalspark._tasks.classification.class_order import require_label_not_indexed
 from evalspark._tasks.classification.metrics import ACCURACIES, AGREEMENTS, COST
+from evalspark._tasks.classification.task import Classification
 from evalspark._tasks.columns import DataColumn
+from evalspark._tasks.counts import Counts
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.multiclass.metrics import AVERAGES, CLASS_AUC, OF_ALL_CLASSES, OF_EACH_CLASS, TOP_K
 from evalspark._tasks.options import Options
-from evalspark._tasks.task import Task
+from evalspark._tasks.summaries import Summaries
 from evalspark._tasks.validity import described_values, lookalikes
 
 MAX_CLASS_ROWS = 2_000_000
 
 
-class Multiclass(Task):
+class Multiclass(Classification):
     name = "multiclass"
-    estimate = "score"
+    score_role = "arrays"
     has_classes = scores_each_class = True
     metrics = (
         *ACCURACIES,
@@ -41,7 +43,6 @@ class Multiclass(Task):
     families = (TOP_K,)
     own_options = ("count",)
     headlines = ("accuracy", "f1_macro", "roc_auc_macro", "log_loss", "cost", "balanced_accuracy", "mcc")
-    charts = ("confusion", "class_roc", "calibration")
     chart_needs = Needs(ranks=(AUC,), calibration=True, curves=True)
 
     def reducer(self, options: Options, label: DataColumn, classes: tuple[Any, ...] | None) -> MulticlassReducer:
@@ -73,6 +74,11 @@ class Multiclass(Task):
                 f"{listing(sorted(classes))}. Give a row and a column for each, and list them in that order in classes."
             )
         return {value: value for value in (classes if options.classes else sorted(classes))}
+
+    def evidence(self, found: Summaries, model: int, classes: list[Any], options: Options) -> Evidence:
+        by_value = not options.classes and not isinstance(classes[0], str)
+        positions = np.array([value - classes[0] for value in classes], np.float64) if by_value else None
+        return Evidence(found, model, classes, Counts, positions, options.costs and np.array(options.costs))
 
     def remarks(self, evidence: Evidence, options: Options) -> Iterator[Note]:
         if not options.classes and (twins := lookalikes(evidence.classes)):

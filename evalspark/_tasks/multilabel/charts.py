@@ -10,9 +10,12 @@ import pandas as pd
 
 from evalspark._core.errors import counted
 from evalspark._present import drawing
+from evalspark._present.charts import ChartGroup, TaskReport
 from evalspark._present.drawing import BLUE, RED, Models, lines, quoted
-from evalspark._present.page import Axes, Chart
+from evalspark._present.page import Axes, Chapter, Chart
 from evalspark._present.wording import number, shortened
+from evalspark._results.evaluation import Evaluation
+from evalspark._tasks.classification.charts import class_table
 
 _MOST_NAMED = 15
 _MOST_DOTS = 500
@@ -78,3 +81,17 @@ def _draw_against_rows(models: Models, tables: list[pd.DataFrame], ax: Axes) -> 
     ticks = 10 ** np.arange(np.floor(np.log10(rows.min())), np.floor(np.log10(rows.max())) + 2)
     ax.set_xticks(ticks, [f"{tick:,.0f}" for tick in ticks])
     ax.minorticks_off()
+
+
+class TagReport(TaskReport):
+    def facts(self, result: Evaluation) -> list[str]:
+        return [counted(len(result.classes or []), "tag")]
+
+    def class_chapter(self, result: Evaluation) -> Chapter:
+        return Chapter("Each tag", [class_table(result, "tag", "tags")])
+
+    def frames(self, result: Evaluation) -> dict[str, pd.DataFrame]:
+        return {"per_class": result.per_class()}
+
+
+REPORT = TagReport(ChartGroup("Tags", None, by_tag))

@@ -6,22 +6,54 @@ a row's tag, is the unit of every interval.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from evalspark._core.errors import listing
 from evalspark._kernels.losses import Loss
 from evalspark._kernels.spec import Array
 from evalspark._kernels.spread import Centre
+from evalspark._kernels.state.tags import FALSE_ALARM, HIT, MISS, cell_numbers
 from evalspark._kernels.tag_rows import TagCentre
-from evalspark._tasks.classification.metrics import FEW_ROWS
-from evalspark._tasks.counts import Quantity
+from evalspark._tasks.classification.metrics import AS_ZERO, noting_classes, with_small_classes
+from evalspark._tasks.counts import Counts, Quantity
 from evalspark._tasks.evidence import Divisor, Estimate, Evidence, Summed
 from evalspark._tasks.metric import Best, Metric, mean_loss, name_against_constant
 
 _ROUNDING = 1e-12
+
+
+class TagCounts(Counts):
+    """A cell's `label` is its tag, and its `prediction` the outcome.
+
+    A row is in a cell for each of its tags, so there is no total: only `hits`, `actual` and `predicted`.
+    """
+
+    nouns = "tag", "tags"
+    exclusive = False
+
+    def __init__(self, keys: list[Array], weight: Array, rows: Array, shape: tuple[int, int], *, listed: bool) -> None:
+        """`listed` says that the user named the tags, which then count even in a slice that lacks them."""
+        self.listed = listed
+        super().__init__(keys, weight, rows, shape)
+
+    def _add_up(self) -> None:
+        self.class_cells = (self.slice * self.shape[1] + self.label)[None].repeat(2, axis=0)
+        self.hits = self._by_class(self.label, [self.prediction == HIT, False])
+        self.actual = self._by_class(self.label, [self.prediction != FALSE_ALARM, False])
+        self.predicted = self._by_class(self.label, [self.prediction != MISS, False])
+
+    def flat(self, slices: Array, label: Array, prediction: Array) -> Array:
+        return cell_numbers(slices, label, prediction, self.shape[1])
+
+    @cached_property
+    def present(self) -> Array:
+        return (self.actual.value > 0) | (self.predicted.value > 0) | self.listed
+
+    @cached_property
+    def label_rows(self) -> Array:
+        return self.sum_by_class(self.label, self.rows * (self.prediction != FALSE_ALARM))
 
 
 @dataclass(frozen=True)
@@ -61,7 +93,7 @@ def _micro(rate: Rate, sizes: SetSizes, e: Evidence) -> Quantity:
 
 
 def _macro(rate: Rate, sizes: SetSizes, e: Evidence) -> Quantity:
-    counted: Array = (sizes.label.value + sizes.prediction.value > 0) | e.found.spec.lists_tags
+    counted: Array = (sizes.label.value + sizes.prediction.value > 0) | e.counts.listed
     return rate.of_each_tag(sizes).or_zero().sum() / np.asarray(counted.sum(axis=1))
 
 
@@ -182,21 +214,6 @@ def _of_counts(
     return Metric(name, explanation, formula, baseline=best and partial(baseline, best), centres=centres, **traits)
 
 
-def named_tags(e: Evidence, mask: Array) -> str:
-    return f"tag{'s' if mask.sum() > 1 else ''} {listing([e.classes[tag] for tag in np.flatnonzero(mask)], 5)}"
-
-
-def counting_as_zero(estimate: Estimate, tags: Array, e: Evidence) -> Estimate:
-    return estimate.noting(tags.any(axis=1), lambda at: f"counted as 0 where undefined: {named_tags(e, tags[at])}")
-
-
-def with_rare_tags(estimate: Estimate, averaged: Array, e: Evidence) -> Estimate:
-    """An unweighted average gives a rare tag a full vote, and its few rows cannot show how noisy that vote is."""
-    rare = (averaged & (e.counts.label_rows < FEW_ROWS)).sum(axis=1)
-    too_many = rare * 5 > averaged.sum(axis=1)
-    return estimate.without_interval(too_many, f"too many tags have under {FEW_ROWS} rows")
-
-
 _mean_over_rows = partial(mean_loss, better="higher", interval="score", high=1.0, requires="classes")
 
 
@@ -211,11 +228,12 @@ def _averages(rate: Rate, best_pooled: Callable[[Evidence], Array] | None) -> li
 
     def on_macro(estimate: Estimate, e: Evidence) -> Estimate:
         estimate.unless(np.isnan(estimate.value), _IN_NEITHER.format("a"))
-        return with_rare_tags(counting_as_zero(estimate, undefined(e) & e.counts.present, e), e.counts.present, e)
+        noting_classes(estimate, AS_ZERO, undefined(e) & e.counts.present, e)
+        return with_small_classes(estimate, e, e.counts.present)
 
     def on_weighted(estimate: Estimate, e: Evidence) -> Estimate:
         estimate.unless(np.isnan(estimate.value), NO_LABEL)
-        return counting_as_zero(estimate, undefined(e) & _some_row_has(e), e)
+        return noting_classes(estimate, AS_ZERO, undefined(e) & _some_row_has(e), e)
 
     name, best_by_tag = rate.name, best_pooled and _some_row_has
     pooled = f"The {rate.title} of all tags' counts pooled, so that common tags count most."

@@ -9,21 +9,21 @@ from evalspark._kernels.ranks.statistics import AUC, AVERAGE_PRECISION, RankStat
 from evalspark._kernels.spec import Array
 from evalspark._kernels.spread import Centre
 from evalspark._tasks.classification.metrics import (
+    AS_ZERO,
     FEW_ROWS,
     auc_metric,
+    noting_classes,
     noting_inversion,
+    rank_estimate,
     rank_metric,
-    settled_estimate,
+    with_small_classes,
 )
 from evalspark._tasks.evidence import Divisor, Estimate, Evidence, Summed
 from evalspark._tasks.metric import Best
 from evalspark._tasks.multilabel.metrics import (
     NO_LABEL,
     centre_of_sum,
-    counting_as_zero,
-    named_tags,
     tag_shares,
-    with_rare_tags,
 )
 
 _HAVING, _LACKING = "tags that rows have", "tags that rows lack"
@@ -47,7 +47,7 @@ def _weights_of_sides(e: Evidence) -> Array:
 
 
 def _micro(statistic: RankStatistic, e: Evidence) -> Estimate:
-    estimate, (lacking, having) = settled_estimate(f"{statistic.name}_micro", e), _weights_of_sides(e)[:, -1].T
+    estimate, (lacking, having) = rank_estimate(f"{statistic.name}_micro", e), _weights_of_sides(e)[:, -1].T
     estimate.support = (Divisor(_HAVING, value=having), Divisor(_LACKING, value=lacking))
     return estimate.unless(having == 0, NO_LABEL).unless(np.isnan(estimate.value), "every label has every tag")
 
@@ -59,17 +59,16 @@ def _centres_of_sides(e: Evidence, is_tested: bool) -> dict[str, Centre]:
 
 
 def _macro_auc(e: Evidence) -> Estimate:
-    estimate, left_out = settled_estimate("roc_auc_macro", e), np.isnan(_of_each_tag(AUC, e).value)
+    estimate, left_out = rank_estimate("roc_auc_macro", e), np.isnan(_of_each_tag(AUC, e).value)
     estimate.unless(np.isnan(estimate.value), "each tag is in no label or in every label")
-    wording = "leaves out what no or every label has: "
-    estimate.noting(left_out.any(axis=1), lambda at: wording + named_tags(e, left_out[at]))
-    return with_rare_tags(noting_inversion(estimate), ~left_out, e)
+    noting_classes(estimate, "leaves out what no or every label has", left_out, e)
+    return with_small_classes(noting_inversion(estimate), e, ~left_out)
 
 
 def _macro_average_precision(e: Evidence) -> Estimate:
     absent = e.counts.actual.value == 0
-    estimate = settled_estimate("average_precision_macro", e).unless(absent.all(axis=1), NO_LABEL)
-    return with_rare_tags(counting_as_zero(estimate, absent, e), e.counts.present, e)
+    estimate = rank_estimate("average_precision_macro", e).unless(absent.all(axis=1), NO_LABEL)
+    return with_small_classes(noting_classes(estimate, AS_ZERO, absent, e), e, e.counts.present)
 
 
 def _constant_auc(e: Evidence) -> Best:

@@ -2,23 +2,28 @@
 
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
+import numpy as np
 import pyarrow as pa
 
 from evalspark._core.errors import InputError, counted, listing
 from evalspark._core.names import name_key
 from evalspark._core.notes import Note, NoteKind
-from evalspark._kernels.needs import Needs, Request
+from evalspark._kernels.needs import Request
 from evalspark._kernels.reducers.tags import TagArrayReducer, TagColumnReducer, TagReducer
+from evalspark._kernels.spec import Array
 from evalspark._kernels.state.totals import Totals
 from evalspark._tasks.classification.class_order import require_order_of_tags
 from evalspark._tasks.columns import DataColumn
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.multiclass.task import MAX_CLASS_ROWS
-from evalspark._tasks.multilabel.metrics import OF_ALL_TAGS, OF_EACH_TAG
+from evalspark._tasks.multilabel.metrics import OF_ALL_TAGS, OF_EACH_TAG, TagCounts
 from evalspark._tasks.multilabel.scores import OF_ALL_SCORES, OF_EACH_SCORE
 from evalspark._tasks.options import ModelColumns, Options
+from evalspark._tasks.summaries import Summaries
+from evalspark._tasks.tables import Tables, flattened
 from evalspark._tasks.task import Task
 from evalspark._tasks.validity import lookalikes
 
@@ -35,12 +40,11 @@ _LAYOUTS = (
 class TagArrays(Task):
     name = "multilabel"
     estimate: Literal["score", "prediction"] = "prediction"
+    outcome_role: Literal["numbers", "lists"] = "lists"
     has_tags = has_lists = True
     own_options = ("count",)
     metrics = (*OF_ALL_TAGS, *OF_ALL_SCORES, *OF_EACH_TAG, *OF_EACH_SCORE)
     headlines = ("f1_micro", "f1_macro", "roc_auc_macro", "average_precision_macro", "subset_accuracy", "hamming_loss")
-    charts = ("tags",)
-    chart_needs = Needs()
     baseline_meaning = "The best constant gives every row the same tags."
 
     def form(self, options: Mapping[str, Any]) -> Task:
@@ -81,6 +85,19 @@ class TagArrays(Task):
         _require_few_cells(totals, with_intervals=request.needs.intervals)
         return {tag: tag for tag in listed or sorted(tags)}
 
+    def evidence(self, found: Summaries, model: int, classes: list[Any], options: Options) -> Evidence:
+        is_listed = bool(options.classes) or self.outcome_role != "lists"
+        return Evidence(found, model, classes, partial(TagCounts, listed=is_listed))
+
+    def tables(self, evidence: Evidence) -> Tables:
+        c, scale = evidence.counts, evidence.found.weight_scale
+        weights = {"weight": c.actual, "predicted_weight": c.predicted, "hit_weight": c.hits}
+        columns = {"class": np.arange(len(evidence.classes)), "rows": c.label_rows.astype(np.int64)}
+        return {"tags": flattened(c.present, **columns, **{name: each.value / scale for name, each in weights.items()})}
+
+    def class_counts(self, tables: Tables) -> dict[str, Array]:
+        return tables["tags"]
+
     def remarks(self, evidence: Evidence, options: Options) -> Iterator[Note]:
         if not options.classes and (twins := lookalikes(evidence.classes)):
             wording = f"{listing(twins)} differ only in case or padding, and count as different tags."
@@ -96,6 +113,7 @@ class TagColumns(TagArrays):
     """The tags are named after the label's columns."""
 
     estimate = "score"
+    outcome_role = "numbers"
     has_lists = False
     has_tag_columns = has_threshold = True
 

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
-from evalspark._present import drawing
+from evalspark._present import drawing, wording
+from evalspark._present.charts import ChartGroup, TaskReport
 from evalspark._present.drawing import Models, champion, lines
 from evalspark._present.page import Axes, Chart
 from evalspark._present.wording import title
+from evalspark._results.evaluation import Evaluation
 
 
 def at_k(models: Models) -> Iterator[Chart]:
@@ -29,3 +31,13 @@ def _draw(models: Models, name: str, ax: Axes) -> None:
     ax.minorticks_off()
     ax.set_ylim(bottom=0)
     drawing.label(ax.yaxis, f"{_heading(name)} at k")
+
+
+class RankingReport(TaskReport):
+    def facts(self, result: Evaluation) -> list[str]:
+        options = result.options
+        query = [f"query {wording.joined(options['query'])}"] if options["query"] else []
+        return query + ["exponential gain"] * (options["gain"] == "exponential")
+
+
+REPORT = RankingReport(ChartGroup("Length of the list", "at_k", at_k))

@@ -12,12 +12,12 @@ from evalspark._core.notes import Note, NoteKind
 from evalspark._kernels.needs import Needs
 from evalspark._kernels.reducers.queries import CandidateReducer, ListReducer
 from evalspark._kernels.reducers.reducer import Reducer
-from evalspark._kernels.spec import Array
 from evalspark._tasks.columns import DataColumn
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.metric import Metric
 from evalspark._tasks.options import ModelColumns, Options
 from evalspark._tasks.ranking.metrics import AT_EACH_CUT, CHART_CUTS, CHART_NEEDS, MAP, MEASURES, MRR, NDCG, QUERY_AUC
+from evalspark._tasks.tables import ShareInterval, Tables
 from evalspark._tasks.task import Task
 
 _LAYOUTS = (
@@ -34,7 +34,6 @@ class RankedCandidates(Task):
     on_request = (NDCG.at(math.inf), MAP.at(math.inf))
     families = tuple(measure.family() for measure in MEASURES)
     headlines = ("ndcg_at_10", "map_at_10", "recall_at_10", "hit_rate_at_10", "mrr", "query_auc")
-    charts = ("at_k",)
     chart_needs = CHART_NEEDS
     baseline_name = "random order"
     baseline_meaning = "A random order shuffles each query's candidates."
@@ -61,7 +60,7 @@ class RankedCandidates(Task):
         reducer = ListReducer if self.has_lists else CandidateReducer
         return reducer(exponential_gain=options.gain == "exponential", counts_empty=options.empty_queries == "zero")
 
-    def chart_tables(self, evidence: Evidence) -> dict[str, dict[str, Array]]:
+    def chart_tables(self, evidence: Evidence, share_interval: ShareInterval | None) -> Tables:
         found, model = evidence.found, evidence.model
         by_name = {
             name: np.column_stack([found.mean(model, loss) for loss in losses]) for name, losses in AT_EACH_CUT.items()
@@ -84,6 +83,7 @@ class RankedLists(RankedCandidates):
     """Lists do not say what else could have been recommended, so there is no random order to compare with."""
 
     estimate = "prediction"
+    outcome_role = "lists"
     has_lists = True
     baseline_meaning = "Lists have no random order to compare with. For one, evaluate a row per candidate."
 

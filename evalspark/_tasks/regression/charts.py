@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from evalspark._present import drawing
+from evalspark._present.charts import ChartGroup, TaskReport
 from evalspark._present.drawing import RED, REFERENCE, Models, champion, lines, quoted, series
 from evalspark._present.page import Axes, Chart
 from evalspark._present.wording import for_each, number, percent, title
@@ -111,3 +112,10 @@ def error_by_label(models: Models) -> Iterator[Chart]:
             share = percent(row.weight / bins["weight"].sum())
             caption += f" Not drawn: labels {where} ({share} of rows, MAE {number(row.mae)})."
     yield Chart("error_by_label", "Error by size of label", caption, draw)
+
+
+REPORT = TaskReport(
+    ChartGroup("Errors", "density", density),
+    ChartGroup("Errors", "residuals", residuals),
+    ChartGroup("Errors", "error_by_label", error_by_label),
+)

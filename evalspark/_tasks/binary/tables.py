@@ -1,0 +1,73 @@
+"""The tables that a binary result's curves and best thresholds are read from."""
+
+import numpy as np
+
+from evalspark._kernels.ranks.curves import DECILES, upper_hull
+from evalspark._kernels.spec import Array
+from evalspark._tasks.classification.task import points_table
+from evalspark._tasks.evidence import Evidence
+from evalspark._tasks.tables import ShareInterval, Tables, flattened
+
+
+def threshold_tables(e: Evidence, share_interval: ShareInterval | None) -> Tables:
+    deciles = _calibration_deciles(e, share_interval)
+    return {"hull": _hull(e), "lift": _lift(e), "scores": _scores(e), "calibration_deciles": deciles}
+
+
+def _hull(e: Evidence) -> dict[str, Array]:
+    """Each segment sent its own hull, so only a slice of several segments has more points to lose."""
+    points = points_table(e, e.found.sort.hull)
+    segments = e.of_lanes(np.bincount(e.found.sort.lanes.lane, minlength=e.found.sort.lanes.count))
+    keep = segments[points["slice"]] == 1
+    scale = e.found.weight_scale
+    for position in np.flatnonzero(segments > 1):
+        rows = np.arange(*np.searchsorted(points["slice"], [position, position + 1]))
+        vertices = upper_hull(np.column_stack([rows, points["tp"][rows] * scale, points["fp"][rows] * scale]))
+        keep[vertices[:, 0].astype(int)] = True
+    return {name: values[keep] for name, values in points.items() if name != "class"}
+
+
+def _lift(e: Evidence) -> dict[str, Array]:
+    gained = e.of_lanes(e.found.sort.lanes.sum(e.found.sort.segments.gains))
+    gain, decile = gained / gained[:, -1:], np.arange(1, DECILES + 1)
+    return flattened(
+        np.repeat(e.found.weight[:, None] > 0, DECILES, axis=1),
+        decile=decile,
+        fraction=decile / DECILES,
+        gain=gain,
+        lift=np.diff(gain, prepend=0) * DECILES,
+        cumulative_lift=gain * DECILES / decile,
+    )
+
+
+def _calibration_deciles(e: Evidence, share_interval: ShareInterval | None) -> dict[str, Array]:
+    def in_each_tenth(from_the_top: Array) -> Array:
+        """With the lowest scores first."""
+        return np.diff(e.of_lanes(e.found.sort.lanes.sum(from_the_top)), prepend=0)[:, ::-1]
+
+    tenth, segments = e.scaled_weight[:, None] / DECILES, e.found.sort.segments
+    mean_score, observed = in_each_tenth(segments.stated) / tenth, in_each_tenth(segments.gains) / tenth
+    # Tenths that lie within one tie are alike. The first of them stands for all.
+    starts_a_bin = np.diff(mean_score, prepend=-np.inf) > 1e-9 * mean_score + 1e-14
+    bin_of_tenth = np.cumsum(starts_a_bin, axis=1)
+    share = (bin_of_tenth[:, :, None] == bin_of_tenth[:, None, :]).mean(axis=2)
+    mean_score, observed = np.clip(mean_score, 0, 1), np.clip(observed, 0, 1)
+    lower, upper = share_interval(observed, share) if share_interval else (np.nan, np.nan)
+    are_probabilities = np.isfinite(e.found.calibration(e.model).stated).all(axis=1, keepdims=True)
+    return flattened(
+        starts_a_bin & are_probabilities,
+        weight=share * e.found.weight[:, None],
+        mean_score=mean_score,
+        observed=observed,
+        observed_lower=lower,
+        observed_upper=upper,
+    )
+
+
+def _scores(e: Evidence) -> dict[str, Array]:
+    edges = e.found.plan.score_edges[e.model]
+    weights = e.of_lanes(e.found.sort.lanes.sum(e.found.sort.segments.histogram)) / e.found.weight_scale
+    keep = np.repeat(e.found.weight[:, None] > 0, len(edges) - 1, axis=1)
+    return flattened(
+        keep, lower=edges[:-1], upper=edges[1:], positive=weights[:, 1] + 0.0, negative=weights[:, 0] + 0.0
+    )
