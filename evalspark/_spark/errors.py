@@ -16,6 +16,9 @@ _BAD_FILES = {
     "holds a column in another type than the other files do ({}). Write every file with the same types.": (
         r"(?<=SchemaColumnConvertNotSupportedException: ).+"
     ),
+    "is gone ({}). It was removed during the job, or it belongs to a version of a table that has been vacuumed.": (
+        r"FAILED_READ_FILE\.FILE_NOT_EXIST|SparkFileNotFoundException"
+    ),
     "has a colon in its name, which Spark cannot open ({}). Rename it.": r"Relative path in absolute URI",
 }
 _LOST_CONNECTION = re.compile(r"java\.net\.(Socket|Connect|UnknownHost)|javax\.net\.ssl")

@@ -24,6 +24,8 @@ SETTINGS = {
 }
 # Spark 4 otherwise refuses the encodings that Windows saves in, such as cp1252.
 _ALL_ENCODINGS = {"spark.sql.legacy.javaCharsets": "true"}
+VERIFY_CHECKSUMS = {"parquet.page.verify-checksum.enabled": "true"}
+"""Spark writes a checksum for each page of Parquet, and checks it only with this setting or reader option."""
 
 _GIB = 2**30
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -48,10 +50,10 @@ def spark_session() -> "SparkSession":
     with handlers_kept():
         spark = SparkSession.builder.getOrCreate() if submitted else _launch()
     _started_here.append(spark)
-    for key, value in (SETTINGS | _ALL_ENCODINGS).items():
+    for key, value in (SETTINGS | _ALL_ENCODINGS | VERIFY_CHECKSUMS).items():
         # What the user set stands, and a server may refuse a setting.
         with suppress(PySparkException):
-            if spark.conf.get(key, None) is None:
+            if not setting(spark, key):
                 spark.conf.set(key, value)
     return spark
 

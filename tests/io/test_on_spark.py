@@ -2,7 +2,8 @@
 
 import gzip
 import re
-from datetime import date, datetime, timezone
+import uuid
+from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 
 import pandas as pd
@@ -12,11 +13,14 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 from pyspark.errors import AnalysisException
 
+import evalspark as es
 from evalspark import InputError
 from evalspark._io.readers import read_input, spark_tables
 from evalspark._io.readers.spark_text import spark_schema
 from evalspark._io.source import InputConfig, Uses
+from evalspark._spark.errors import bad_file
 from evalspark.splits._spark.keys import SparkKey
+from tests.io.delta_tables import write_log
 
 USES = Uses(classes=("y",), numbers=("p",), groups=("city",))
 
@@ -80,6 +84,47 @@ def test_delta_features_that_need_the_connector_are_refused(read, delta):
         read(delta)
 
 
+def test_a_vacuumed_version_is_said_to_be(read, delta):
+    DeltaTable(delta).vacuum(retention_hours=0, dry_run=False, enforce_retention_duration=False)
+    with pytest.raises(InputError, match=r"Version 0 of the Delta table .* vacuumed"):
+        read(delta, options={"versionAsOf": 0})
+
+
+@pytest.mark.ansi
+@pytest.mark.parametrize(
+    ("kind", "values", "options", "expected"),
+    [
+        ("timestamp", {"k=2026-12-24 20%3A00%3A00": "2026-12-24T11:00:00.000000Z"}, {}, ["2026-12-24 06:00:00"]),
+        ("timestamp", {"k=noon": "2026-12-24 12:00:00"}, {"timeZone": "Asia/Tokyo"}, ["2026-12-23 22:00:00"]),
+        ("integer", {"k=": "", "k=1": "1"}, {}, [None, "1"]),
+        ("string", {"x1": "a", "x2": "b"}, {}, ["a", "b"]),
+    ],
+    ids=["another zone in the folder", "no zone", "empty", "unnamed"],
+)
+def test_delta_partition_values_come_from_the_log(read, set_conf, tmp_path, kind, values, options, expected):
+    set_conf("spark.sql.session.timeZone", "America/New_York")
+    found = read(write_log(tmp_path, kind, values), options=options)
+    assert (rows(found, "y", "string(k)"), found.version) == (list(enumerate(expected)), 0)
+
+
+def test_a_filter_on_a_delta_partition_opens_no_other_folder(read, tmp_path):
+    found = read(write_log(tmp_path, "date", {"k=old": "2026-01-01", "k=2026-01-02": "2026-01-02"}))
+    (tmp_path / "k=old" / "a.parquet").write_text("spoilt")
+    assert found.data.where("k > DATE'2026-01-01'").select("y").collect() == [(1,)]
+
+
+def test_a_page_that_fails_its_checksum_is_refused_in_a_dataframe(read, tmp_path):
+    path = tmp_path / "a.parquet"
+    pq.write_table(
+        pa.table({"p": [0.5] * 1000}), path, write_page_checksum=True, use_dictionary=False, compression=None
+    )
+    content = path.read_bytes()
+    path.write_bytes(content[:2000] + bytes(400) + content[2400:])
+    with pytest.raises(Exception, match="CRC checksum") as raised:
+        rows(read(path), "sum(p)")
+    assert "a.parquet is damaged" in bad_file(raised.value)
+
+
 @pytest.fixture
 def both(spark, read_whole):
     """Read on Spark and in this process, require the same types and values, and give the DataFrame."""
@@ -126,7 +171,9 @@ def test_parquet_that_spark_wrote(spark, both, tmp_path):
     at = datetime(2026, 3, 1, 10, 0, 0, 123456, timezone.utc)
     written = [(1, Vectors.dense(0.25, 0.75), at, date(1900, 1, 2)), (0, Vectors.sparse(2, [0], [1.0]), None, None)]
     data = spark.createDataFrame(written, ["y", "p", "at", "day"]).withMetadata("y", {"ml_attr": {"vals": ["b", "a"]}})
-    data.selectExpr("*", "cast(at AS timestamp_ntz) AS face").coalesce(1).write.parquet(str(tmp_path / "t"))
+    data.selectExpr("*", "cast(at AS timestamp_ntz) AS face", "INTERVAL 1 HOUR AS wait").coalesce(1).write.parquet(
+        str(tmp_path / "t")
+    )
     assert both(tmp_path / "t").schema["y"].metadata == {"ml_attr": {"vals": ["b", "a"]}}
 
 
@@ -150,6 +197,25 @@ def test_partitioned_parquet_whose_later_files_add_a_column(both, tmp_path):
     # A filter on partition columns must not open the other folders.
     (tmp_path / folders[0] / "a.parquet").write_text("spoilt")
     assert data.where("day > DATE'2026-01-31' AND late = 'x'").select("version").collect() == [("1.10",)]
+
+
+@pytest.mark.parametrize("kind", ["parquet", "feather"])
+def test_periods_durations_and_uuids_keep_their_meaning(both, tmp_path, kind):
+    month, wait = pd.period_range("2026-01", periods=2, freq="M"), pd.to_timedelta([1, 2], unit="h")
+    frame = pd.DataFrame({"y": [0, 1], "p": [0.2, 0.7], "month": month, "wait": wait})
+    if hasattr(pa, "uuid"):
+        frame["id"] = pd.arrays.ArrowExtensionArray(pa.array([uuid.UUID(int=1).bytes] * 2, pa.uuid()))
+    getattr(frame, f"to_{kind}")(path := tmp_path / f"a.{kind}")
+    assert both(path).select("month", "wait").first() == ("2026-01", timedelta(hours=1))
+    found = es.evaluate(path, task="binary", label="y", score="p", slices=["month"], metrics=["brier"], engine="spark")
+    assert list(found.slices[1:]) == ["month=2026-01", "month=2026-02"]
+
+
+def test_a_folder_whose_value_is_empty(both, tmp_path):
+    for folder in ("k=", "k=a"):
+        (tmp_path / folder).mkdir()
+        pq.write_table(pa.table({"y": [1]}), tmp_path / folder / "a.parquet")
+    assert both(tmp_path).select("k").collect() == [("",), ("a",)]
 
 
 def test_parquet_types_that_differ_are_widened_or_refused(both, read, tmp_path):
@@ -286,6 +352,22 @@ def test_a_table_with_a_row_filter_is_read_unpinned_with_a_note(spark, read, pla
         found = read(table=plain_table)
     assert (rows(found, "id"), found.version) == ([(0,), (1,)], None)
     assert re.match(f"plain is not pinned.*{refused}", found.notes[0])
+
+
+def test_an_iceberg_table_is_pinned_where_settings_cannot_be_read(spark, read, plain_table, monkeypatch):
+    """A stand-in for Databricks serverless, which refuses to show most settings."""
+
+    def get(self, key, default=None):
+        raise AnalysisException(f"[CONFIG_NOT_AVAILABLE] Configuration {key} is not available.")
+
+    refs, snapshot = spark.sql("SELECT 'main' AS name, 42L AS snapshot_id"), spark.table(plain_table)
+    with monkeypatch.context() as patch:
+        patch.setattr(spark_tables, "table_facts", lambda *_: {"Provider": "iceberg"})
+        patch.setattr(type(spark.conf), "get", get)
+        patch.setattr(type(spark), "table", lambda *_: refs)
+        patch.setattr(type(spark), "sql", lambda *_: snapshot)
+        found = read(table=plain_table)
+    assert (found.snapshot, found.notes) == ("42", ())
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,12 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
+import evalspark as es
 from evalspark import InputError
 from evalspark._io.readers import NeedsSpark, open_locally
 from evalspark._io.source import InputConfig, Uses
 from evalspark._kernels.reading.parts import ChangedFile
+from tests.io.delta_tables import write_log
 
 
 def write(path, row_group_size=None, **columns):
@@ -97,6 +99,74 @@ def test_a_window_skips_other_days_by_folder_and_by_row_group(tmp_path):
     assert pieces("gap.parquet", "day") == 1
 
 
+def run_a_night(path, **settings):
+    job = {
+        "name": "churn",
+        "input": {"path": str(path), **settings},
+        "window": {"time": "at", "timezone": "Asia/Tokyo"},
+        "evaluate": {"task": "binary", "label": "y", "score": "p", "metrics": ["accuracy"]},
+        "output": {"history": f"{path}-history"},
+    }
+    return es.run_nightly(job, "2026-12-24")
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["2026-12-24 10:05:00", "2026-12-24 9:05:00"],
+        ["2026-01-01", "2026-01-01 noon", "2026-01-02"],
+        ["2026-12-24 09"],
+        ["2026-02-30"],
+        ["2026-01-01x"],
+    ],
+)
+@pytest.mark.parametrize("layout", ["row group", "row groups", "folders"])
+def test_an_unreadable_time_is_found_whatever_the_statistics_and_folders_say(tmp_path, times, layout):
+    if layout == "folders":
+        for time in times:
+            write(tmp_path / "t" / f"at={time}" / "a.parquet", y=[1], p=[0.5])
+    else:
+        ones = [1] * len(times)
+        write(tmp_path / "t" / "a.parquet", 1 if layout == "row groups" else None, at=times, y=ones, p=ones)
+    with pytest.raises(InputError, match=r"(9:05:00|noon|24 09|02-30|01x)'"):
+        run_a_night(tmp_path / "t")
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_a_page_that_fails_its_checksum_is_refused(tmp_path, version):
+    path, table = tmp_path / "a.parquet", pa.table({"y": [0.25] * 1000, "p": [0.5] * 1000})
+    plain = {"use_dictionary": False, "compression": None, "data_page_version": version}
+    pq.write_table(table, path, write_page_checksum=True, **plain)
+    assert es.evaluate(path, task="regression", label="y", prediction="p")["mae"] == 0.25
+    content = path.read_bytes()
+    path.write_bytes(content[:2000] + bytes(400) + content[2400:])
+    with pytest.raises(InputError, match=r"a\.parquet is damaged.*checksum"):
+        es.evaluate(path, task="regression", label="y", prediction="p")
+
+
+def test_a_footer_that_leaves_its_total_of_rows_at_zero_is_read(read_whole, tmp_path):
+    path = write(tmp_path / "a.parquet", y=[0, 1, 1])
+    # In Thrift's compact form: the next field is the integer 3, and a list follows.
+    path.write_bytes(path.read_bytes().replace(b"\x16\x06\x19\x1c", b"\x16\x00\x19\x1c"))
+    assert pq.read_metadata(path).num_rows == 0
+    assert read_whole(path).column("y") == [0, 1, 1]
+
+
+def test_an_enum_is_text(read_whole, tmp_path):
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"y": ["NO", "YES"], "tags": [["a"], []]}), path, store_schema=False)
+    # pyarrow writes no enum. In Thrift's compact form, these are the two annotations of a string, and of an enum.
+    path.write_bytes(path.read_bytes().replace(b"\x25\x00\x4c\x1c", b"\x25\x08\x4c\x4c"))
+    assert [leaf.logical_type.type for leaf in pq.read_metadata(path).schema] == ["ENUM", "ENUM"]
+    for uses in (Uses(), Uses(groups=("y",))):
+        assert read_whole(path, uses).rows() == [("NO", ["a"]), ("YES", [])]
+
+
+@pytest.mark.parametrize("name", ["df.parquet.gzip", "df.parquet.zstd", "df.parquet.snappy", "df.snappy.parquet"])
+def test_a_codec_in_the_name_does_not_hide_the_format(read_whole, tmp_path, name):
+    assert read_whole(write(tmp_path / name, y=[1])).rows() == [(1,)]
+
+
 @pytest.mark.parametrize("name", ["a.parquet", "a.csv"])
 @pytest.mark.parametrize("removed", [False, True])
 def test_a_file_that_changes_after_it_was_opened_is_an_error(tmp_path, name, removed):
@@ -137,6 +207,48 @@ def test_delta_is_never_read_as_parquet(read_whole, delta):
     for part in ("city=01", "*/*.parquet"):
         with pytest.raises(InputError, match="files of the Delta table"):
             read_whole(delta / part)
+
+
+def test_a_log_of_only_a_checkpoint_is_still_delta(read_whole, delta):
+    DeltaTable(delta).create_checkpoint()
+    for commit in delta.glob("_delta_log/*.json"):
+        commit.unlink()
+    found = read_whole(delta)
+    assert (found.opened.version, found.column("p")) == (1, [0.9, 0.8])
+    with pytest.raises(InputError, match="files of the Delta table"):
+        read_whole(delta / "city=01")
+
+
+def test_a_version_that_is_vacuumed_or_yet_to_come_is_said_to_be(read_whole, delta):
+    DeltaTable(delta).vacuum(retention_hours=0, dry_run=False, enforce_retention_duration=False)
+    with pytest.raises(InputError, match=r"Version 0 of the Delta table .* vacuumed"):
+        read_whole(delta, options={"versionAsOf": 0})
+    with pytest.raises(InputError, match=r"has no version 99\. Its newest is"):
+        read_whole(delta, options={"versionAsOf": 99})
+
+
+def test_partition_values_come_from_the_log(read_whole, tmp_path):
+    write_log(tmp_path, "string", {"k=": "", "k=a": "b", "x1": "a b", "k=__HIVE_DEFAULT_PARTITION__": None})
+    assert read_whole(tmp_path).column("k") == [None, None, "b", "a b"]
+
+
+def test_a_partition_time_with_no_zone_is_on_its_writers_clock(read_whole, tmp_path):
+    table = write_log(tmp_path / "t", "timestamp", {"a": "2026-12-24 20:00:00", "b": None}, name="at")
+    with pytest.raises(InputError, match=r"partition column 'at'.*timeZone="):
+        run_a_night(table)
+    assert run_a_night(table, options={"timeZone": "Asia/Tokyo"}).window_rows == 1
+    assert read_whole(table).column("at") == [datetime(2026, 12, 24, 20), None]
+    for zone, hour in (("Asia/Tokyo", 11), ("UTC", 20)):
+        found = read_whole(table, options={"timeZone": zone})
+        assert found.column("at") == [datetime(2026, 12, 24, hour, tzinfo=timezone.utc), None]
+
+
+def test_partition_times_of_which_only_some_name_a_zone(read_whole, tmp_path):
+    write_log(tmp_path, "timestamp", {"a": "2026-12-24 20:00:00", "b": "2026-12-24T21:00:00.000000Z"})
+    with pytest.raises(NeedsSpark, match="Only some times"):
+        read_whole(tmp_path)
+    assert [time.hour for time in read_whole(tmp_path, options={"timeZone": "UTC"}).column("k")] == [20, 21]
+    assert read_whole(tmp_path, Uses(classes=("y",), only=True)).column("y") == [0, 1]
 
 
 def test_deletion_vectors_need_spark(read_whole, delta):

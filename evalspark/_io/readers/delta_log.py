@@ -9,22 +9,27 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from evalspark._core.calendar import LOCAL_TEXT, parse_zone
 from evalspark._core.errors import InputError, listing
+from evalspark._core.names import name_key
 from evalspark._io.files import cause_of, deltalake_options
 from evalspark._io.paths import mounted
 from evalspark._io.readers.opened import NeedsSpark
 from evalspark._io.readers.spark_types import spark_type, with_spark_metadata
+from evalspark._io.source import Uses
 
+LOG_OPTIONS = {"versionasof", "timezone"}
 # With only these features, a version's rows are exactly the rows of the files that its log lists.
 _PLAIN_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
 
 
 @dataclass(frozen=True)
 class DeltaVersion:
+    version: int
     described: dict[str, Any]
     """The schema in Spark's JSON form."""
     schema: pa.Schema
-    partition_names: list[str]
+    partition_schema: pa.Schema
     files: dict[str, dict[str, Any]]
     """Each file's partition values, in order of the files' names."""
 
@@ -36,8 +41,17 @@ def chosen_version(options: Mapping[str, str], newest: int) -> int:
     return int(version)
 
 
-def read_log(folder: str, version: int) -> DeltaVersion:
+def vacuumed(folder: str, version: int) -> InputError:
+    return InputError(
+        f"Version {version} of the Delta table {folder} has lost some of its files, as old versions do when a table is "
+        "vacuumed. Read a later version, or restore the files."
+    )
+
+
+def read_log(folder: str, newest: int, options: Mapping[str, str], uses: Uses) -> DeltaVersion:
     """Raises NeedsSpark if only Spark's Delta connector can read the table."""
+    if (version := chosen_version(options, newest)) > newest:
+        raise InputError(f"The Delta table {folder} has no version {version}. Its newest is {newest}.")
     try:
         from deltalake import DeltaTable
         from deltalake.exceptions import DeltaError
@@ -56,13 +70,44 @@ def read_log(folder: str, version: int) -> DeltaVersion:
     except (DeltaError, OSError) as error:
         raise NeedsSpark(f"The deltalake package cannot read the Delta table {folder}: {cause_of(error)}.") from None
 
-    names = table.metadata().partition_columns
-    files = {}
-    for action in added.select(["path", *(f"partition.{name}" for name in names)]).to_pylist() if added else []:
-        path = unquote(action["path"])
-        name = path if re.match(r"/|\w+:/", path) else f"{folder}/{path}"
-        files[name] = {column: action[f"partition.{column}"] for column in names}
     described = json.loads(table.schema().to_json())
-    fields = with_spark_metadata(pa.schema(table.schema().to_arrow()), described)
-    schema = pa.schema(field.with_type(spark_type(field.type)).with_nullable(True) for field in fields)
-    return DeltaVersion(described, schema, names, dict(sorted(files.items())))
+    stored = with_spark_metadata(pa.schema(table.schema().to_arrow()), described)
+    fields = {field.name: field.with_type(spark_type(field.type)).with_nullable(True) for field in stored}
+    names, columns = table.metadata().partition_columns, {}
+    for name in names if added else []:
+        values = added[f"partition.{name}"]
+        if fields[name].type == pa.timestamp("us", "UTC") and uses.needs(name):
+            written = {text for partition in table.partitions() if (text := partition[name])}
+            values = _in_writers_zone(values, written, options.get("timezone"), name, uses)
+            fields[name] = fields[name].with_type(spark_type(values.type))
+        columns[name] = values.to_pylist()
+    files = {}
+    for index, path in enumerate(map(unquote, added["path"].to_pylist() if added else [])):
+        file = path if re.match(r"/|\w+:/", path) else f"{folder}/{path}"
+        files[file] = {name: columns[name][index] for name in names}
+    schema, partition_schema = pa.schema(fields.values()), pa.schema(fields[name] for name in names)
+    return DeltaVersion(version, described, schema, partition_schema, dict(sorted(files.items())))
+
+
+def _in_writers_zone(
+    as_utc: pa.ChunkedArray, written: set[str], zone: str | None, name: str, uses: Uses
+) -> pa.ChunkedArray:
+    """A writer may log a partition's time on its own clock, and name no zone. The deltalake package takes it as UTC."""
+    local = {text for text in written if re.match(LOCAL_TEXT, text)}
+    if not local or zone == "UTC":
+        return as_utc
+    if local != written:
+        raise NeedsSpark(
+            f"Only some times of the Delta partition column {name!r} name a zone: {min(local)!r} does not. "
+            "If those are in UTC, give --option timeZone=UTC."
+        )
+    faces = as_utc.cast(pa.timestamp("us"))
+    if zone:
+        tzinfo = parse_zone(zone, "The option timeZone")
+        return pa.chunked_array([[face and face.replace(tzinfo=tzinfo) for face in faces.to_pylist()]], as_utc.type)
+    if name_key(name) in map(name_key, uses.times):
+        raise InputError(
+            f"The Delta partition column {name!r} holds times such as {min(local)!r}, and the log does not say in "
+            "which zone. Give the zone of the job that wrote them, as with --option timeZone=UTC."
+        )
+    return faces

@@ -15,11 +15,14 @@ _FORMATS = {
     **dict.fromkeys(("csv", "tsv", "tab", "psv", "txt"), "csv"),
     **dict.fromkeys(("json", "jsonl", "ndjson"), "json"),
     **dict.fromkeys(("parquet", "parq", "pq"), "parquet"),
+    **dict.fromkeys(("arrow", "arrows", "feather", "ftr", "ipc"), "arrow"),
     "orc": "orc",
     "avro": "avro",
 }
-_ALIASES = {"tsv": "csv", "jsonl": "json", "ndjson": "json"}
+_ALIASES = {"tsv": "csv", "jsonl": "json", "ndjson": "json", "feather": "arrow", "ipc": "arrow"}
 COMPRESSION = re.compile(r"\.(gz|bz2|deflate|snappy|lz4|zst)$")
+# Parquet packs its own pages, and some add the codec to the name, as in `df.parquet.gzip`.
+_PARQUET_CODEC = re.compile(r"(?<=\.parquet)\.(gzip|zstd|brotli|br)$")
 _REMEDIES = {
     **dict.fromkeys(("xlsx", "xls", "ods"), "Save the sheet as CSV."),
     **dict.fromkeys(("zip", "xz", "7z", "tar"), "Unpack it first: gzip and bzip2 can be read, but not this."),
@@ -40,7 +43,7 @@ _TEXT_SETTINGS = {
 _PARTITION_FOLDERS = r"(?:/[^/]*=[^/]*)*"
 # For each table format: a file that marks a table's folder, and the paths that its data files have inside that folder.
 _TABLE_FORMATS = {
-    "Delta": ("_delta_log/*.json", (_PARTITION_FOLDERS + r"/[^/]*\.parquet", r"/\w\w/[^/]*\.parquet")),
+    "Delta": ("_delta_log/[0-9]*", (_PARTITION_FOLDERS + r"/[^/]*\.parquet", r"/\w\w/[^/]*\.parquet")),
     "Hudi": (
         ".hoodie/hoodie.properties",
         (_PARTITION_FOLDERS + "/[^/]*", *(rf"(?:/[^/]*){{{depth}}}/[^/]*_[\d-]+_\d+\.\w+" for depth in range(1, 6))),
@@ -72,7 +75,8 @@ def format_of(source: InputConfig, files: Sequence[str]) -> str:
 
 
 def _format_by_name(path: str, files: Sequence[str]) -> str:
-    endings = {os.path.splitext(COMPRESSION.sub("", file))[1].lstrip(".").lower() for file in files}
+    names = (COMPRESSION.sub("", _PARQUET_CODEC.sub("", file)) for file in files)
+    endings = {os.path.splitext(name)[1].lstrip(".") for name in names}
     formats = {_FORMATS.get(ending) for ending in endings}
     if len(formats) > 1:
         raise InputError(
@@ -81,7 +85,7 @@ def _format_by_name(path: str, files: Sequence[str]) -> str:
         )
     if found := formats.pop():
         return found
-    remedy = _REMEDIES.get(endings.pop(), "Give --format, such as csv, json, parquet or orc.")
+    remedy = _REMEDIES.get(endings.pop(), "Give --format, such as csv, json, parquet, arrow or orc.")
     raise InputError(f"The name of {path} shows no format that can be read. {remedy}")
 
 
@@ -94,7 +98,9 @@ def refuse_unused_settings(source: InputConfig, kind: str) -> None:
 
 def newest_delta_version(source: InputConfig, folder: str, names: Names) -> int | None:
     """None if the input is not a Delta table, and was not said to be."""
-    commits = [name for name in names(folder, _TABLE_FORMATS["Delta"][0]) if re.fullmatch(r"\d{20}\.json", name)]
+    # Commits older than a checkpoint get cleaned away, so the log may hold nothing else.
+    logged = names(folder, _TABLE_FORMATS["Delta"][0])
+    commits = [name[:20] for name in logged if re.fullmatch(r"\d{20}\.(checkpoint\.(.+\.)?)?(json|parquet)", name)]
     named = named_format(source)
     if not commits and named == "delta":
         raise InputError(
@@ -107,7 +113,7 @@ def newest_delta_version(source: InputConfig, folder: str, names: Names) -> int 
             f"{source.path} is a Delta table. Read as {named}, it would include deleted rows. Leave --format out."
         )
     refuse_unused_settings(source, "Delta")
-    return int(max(commits).removesuffix(".json"))
+    return int(max(commits))
 
 
 def refuse_files_of_tables(path: str, files: Sequence[str], names: Names) -> None:

@@ -6,15 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import date
 
-import pyarrow as pa
-
 from evalspark._core.errors import listing
 from evalspark._io.paths import absolute
 from evalspark._io.readers import delta_log, formats, text_files
 from evalspark._io.readers.listing import file_system, find_files, names_in, stored_file
 from evalspark._io.readers.opened import LocalInput, NeedsSpark
-from evalspark._io.readers.parquet import open_parquet
 from evalspark._io.readers.partitions import days_of_partition, typed_partitions
+from evalspark._io.readers.typed_files import FOOTERS, open_typed_files
 from evalspark._io.source import InputConfig, Uses
 from evalspark._kernels.reading.findings import Findings
 from evalspark._kernels.reading.line_ranges import CODECS, LineRange, TextPiece
@@ -23,33 +21,37 @@ from evalspark._kernels.reading.stored import StoredFile
 from evalspark._kernels.reading.text import Survey
 
 _RANGE_BYTES = 8 * 2**20
+_FORMATS = (*FOOTERS, "csv", "json")
 _PARQUET_OPTIONS = formats.LISTING_OPTIONS | {"mergeschema"}
 
 
 def open_input(source: InputConfig, uses: Uses, most_bytes: int | None, portable: bool) -> LocalInput:
     if not source.path:
         raise NeedsSpark(f"Only Spark reads {'a catalog table' if source.table else 'a query'}.")
-    if formats.named_format(source) not in ("", "delta", "parquet", "csv", "json"):
+    if formats.named_format(source) not in ("", "delta", *_FORMATS):
         raise NeedsSpark(f"Only Spark reads the format {source.format}.")
     options = formats.reader_options(source)
     newest = formats.newest_delta_version(source, absolute(source.path), names_in)
     if newest is not None:
-        _refuse_other_options(source, {"versionasof"})
-        return _open_delta(absolute(source.path), delta_log.chosen_version(options, newest), uses, most_bytes)
+        _refuse_other_options(source, delta_log.LOG_OPTIONS)
+        folder = absolute(source.path)
+        return _open_delta(folder, delta_log.read_log(folder, newest, options, uses), uses, most_bytes)
 
     _refuse_other_options(source, _PARQUET_OPTIONS | text_files.OPTIONS["csv"])
     files, partition_names = find_files(source.path, options)
     names = [file.name for file in files]
     kind = formats.format_of(source, names)
-    if kind not in ("parquet", "csv", "json"):
+    if kind not in _FORMATS:
         raise NeedsSpark(f"Only Spark reads the format {kind}.")
-    if portable and kind != "parquet":
-        raise NeedsSpark(f"Spark's tasks read only Parquet and Delta files themselves, and this is {kind.upper()}.")
+    if portable and kind not in FOOTERS:
+        raise NeedsSpark(
+            f"Spark's tasks read only Parquet, Arrow and Delta files themselves, and this is {kind.upper()}."
+        )
     _refuse_larger(source.path, files, most_bytes)
-    if kind == "parquet":
+    if kind in FOOTERS:
         _refuse_other_options(source, _PARQUET_OPTIONS)
         partitions = typed_partitions(names, partition_names, source, uses)
-        opened = open_parquet({file: partitions.of(file.name) for file in files}, partitions.schema, uses)
+        opened = open_typed_files(kind, {file: partitions.of(file.name) for file in files}, partitions.schema, uses)
     else:
         _refuse_other_options(source, text_files.OPTIONS[kind])
         opened = _open_text(files, partition_names, kind, source, uses)
@@ -67,16 +69,17 @@ def _refuse_larger(path: str, files: Collection[StoredFile], most_bytes: int | N
         raise NeedsSpark(f"{path} holds {size / 1e6:,.0f} MB, over the limit of {most_bytes / 1e6:,.0f} MB.")
 
 
-def _open_delta(folder: str, version: int, uses: Uses, most_bytes: int | None) -> LocalInput:
-    log = delta_log.read_log(folder, version)
+def _open_delta(folder: str, log: delta_log.DeltaVersion, uses: Uses, most_bytes: int | None) -> LocalInput:
     system, inside = file_system(folder)
     if outside := [name for name in log.files if not name.startswith(folder + "/")]:
         raise NeedsSpark(f"The Delta table {folder} has files elsewhere, such as {outside[0]}.")
     infos = system.get_file_info([inside + name.removeprefix(folder) for name in log.files])
+    if not all(info.is_file for info in infos):
+        raise delta_log.vacuumed(folder, log.version)
     files = {stored_file(system, info, name): log.files[name] for info, name in zip(infos, log.files, strict=True)}
     _refuse_larger(folder, files, most_bytes)
-    partition_schema = pa.schema(log.schema.field(name) for name in log.partition_names)
-    return replace(open_parquet(files, partition_schema, uses, log.schema), version=version, sources=(folder,))
+    opened = open_typed_files("parquet", files, log.partition_schema, uses, log.schema)
+    return replace(opened, version=log.version, sources=(folder,))
 
 
 def _open_text(

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from evalspark._core.calendar import ISO_TEXT
 from evalspark._core.errors import InputError
 from evalspark._core.names import name_key
 from evalspark._io.readers.column_types import Typing, missing_values
@@ -90,13 +91,10 @@ def _narrowed(values: pa.Array) -> pa.Array:
 
 
 def day_of(value: Any) -> date | None:
-    """The day of a date, a time or ISO text, give or take its zone."""
-    if isinstance(value, date):
-        return date(value.year, value.month, value.day)
-    try:
-        return date.fromisoformat(value[:10]) if isinstance(value, str) and re.match(_ISO_DAY, value) else None
-    except ValueError:
-        return None
+    """The day of a date, a time or ISO text, give or take its zone. None for anything that is no readable time."""
+    if isinstance(value, str) and re.match(ISO_TEXT, value, re.ASCII):
+        return date.fromisoformat(value.strip()[:10])
+    return date(value.year, value.month, value.day) if isinstance(value, date) else None
 
 
 def days_of_partition(partition: Mapping[str, Any], uses: Uses) -> dict[str, tuple[date, date]]:

@@ -10,6 +10,7 @@ from evalspark._core.errors import InputError, listing
 from evalspark._io.readers.delta_log import chosen_version
 from evalspark._io.readers.opened import Input
 from evalspark._spark.errors import is_from_spark, spark_message
+from evalspark._spark.session import setting
 from evalspark._spark.tables import table_facts
 
 _TIME_TRAVEL = {"versionasof": "VERSION", "timestampasof": "TIMESTAMP"}
@@ -58,7 +59,7 @@ def _pin_delta(spark: SparkSession, name: str, options: Mapping[str, str]) -> In
 
 
 def _pin_iceberg(spark: SparkSession, name: str, options: Mapping[str, str], current: DataFrame) -> Input:
-    if options or spark.conf.get("spark.wap.branch", None):
+    if options or setting(spark, "spark.wap.branch"):
         raise _CannotPin("A reader option or spark.wap.branch is set, and may choose other rows than the main branch.")
     main = spark.table(f"{name}\n.refs").where("name = 'main'").collect()
     if not main:

@@ -1,10 +1,13 @@
 """Arrow's types as Spark's reader would give them, and the one type that holds the values of two."""
 
 import json
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import pyarrow as pa
+
+from evalspark._kernels.arrow import UUID, is_array
 
 SPARK_METADATA = b"SPARK::metadata::json"
 """Where an Arrow field keeps the metadata of Spark's field, such as the names of a vector's classes."""
@@ -23,29 +26,29 @@ _BY_NAME = {
 }
 
 
-def spark_type(kind: pa.DataType) -> pa.DataType | None:
+def spark_type(kind: pa.DataType, uuids_as: pa.DataType = None) -> pa.DataType | None:
     """None if Spark has no such type."""
     if isinstance(kind, pa.BaseExtensionType):
         return spark_type(kind.storage_type)
     if pa.types.is_dictionary(kind):
-        return spark_type(kind.value_type)
+        return spark_type(kind.value_type, uuids_as)
     if pa.types.is_timestamp(kind):
         return pa.timestamp("us", "UTC" if kind.tz else None)
     if pa.types.is_decimal(kind):
         return pa.decimal128(kind.precision, kind.scale) if kind.precision <= 38 else None
     if pa.types.is_duration(kind):
-        return pa.int64()
+        return pa.duration("us")
     if pa.types.is_fixed_size_binary(kind):
-        return pa.binary()
-    if pa.types.is_time(kind):
+        return uuids_as if kind == UUID and uuids_as is not None else pa.binary()
+    if pa.types.is_time(kind) or pa.types.is_interval(kind) or pa.types.is_union(kind):
         return None
     if pa.types.is_map(kind):
         return kind
     if pa.types.is_struct(kind):
         fields = [(field.name, spark_type(field.type)) for field in kind]
         return None if any(inner is None for _, inner in fields) else pa.struct(fields)
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
-        inner = spark_type(kind.value_type)
+    if is_array(kind):
+        inner = spark_type(kind.value_type, uuids_as)
         return None if inner is None else pa.list_(inner)
     return _BY_NAME.get(str(kind), kind)
 
@@ -70,13 +73,17 @@ def merged_type(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
 
 def with_spark_metadata(schema: pa.Schema, described: Mapping[str, Any]) -> list[pa.Field]:
     """The fields, each with the metadata that Spark's schema, in its JSON form, gives it."""
-    metadata = {field["name"]: field.get("metadata") for field in described.get("fields", ())}
-    return [
-        field.with_metadata({SPARK_METADATA: json.dumps(metadata[field.name])})
-        if metadata.get(field.name)
-        else field.remove_metadata()
-        for field in schema
-    ]
+    said = {field["name"]: field for field in described.get("fields", ())}
+    fields = []
+    for field in schema:
+        own = said.get(field.name, {})
+        # Spark stores an interval as a plain number of months or microseconds.
+        if unit := re.match(r"interval (\w+)", str(own.get("type"))):
+            field = field.with_type(pa.month_day_nano_interval() if unit[1] in ("year", "month") else pa.duration("us"))
+        fields.append(
+            field.with_metadata({SPARK_METADATA: json.dumps(own["metadata"])}) if own.get("metadata") else field
+        )
+    return fields
 
 
 def json_type(seen: Collection[pa.DataType | None]) -> pa.DataType | None:

@@ -1,11 +1,14 @@
-"""Read a Parquet file's row groups, with the types that Spark would give."""
+"""Read the row groups of a Parquet or an Arrow file, with the types that Spark would give."""
 
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
+from evalspark._kernels.arrow import UUID
+from evalspark._kernels.common_types import in_common_type
 from evalspark._kernels.reading.stored import StoredFile, batch_of, repeated
 
 _BATCH_ROWS = 2**18
@@ -15,7 +18,7 @@ _BUFFER_BYTES = 2**20
 
 @dataclass(frozen=True, eq=False)
 class RowGroups:
-    """One row group, or a few neighbours in a file that has very many."""
+    """One row group of a Parquet file, or a few neighbours in a file that has very many."""
 
     file: StoredFile
     indexes: range
@@ -23,39 +26,71 @@ class RowGroups:
     size: int
     schema: pa.Schema
     """The whole input's. A column that this file lacks is null."""
-    stored_names: Mapping[str, str]
-    """This file's name for each column that it holds, which may differ in case."""
+    stored: Mapping[str, pa.Field]
+    """This file's own field for each column that it holds. The names may differ in case."""
     partition: Mapping[str, Any]
     coded: tuple[str, ...]
     """Text columns with few values, which are read as dictionaries rather than spelt out for every row."""
 
     def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        names = {self.stored[name].name for name in columns if name in self.stored}
+        with self.file.unchanged(), self.file.system.open_input_file(self.file.path) as opened:
+            for batch in self._stored_batches(opened, names):
+                yield batch_of([self._column(batch, name) for name in columns], columns, batch.num_rows)
+
+    def _stored_batches(self, opened: pa.NativeFile, names: set[str]) -> Iterator[pa.RecordBatch]:
         from pyarrow.parquet import ParquetFile
 
-        stored = [self.stored_names[name] for name in dict.fromkeys(columns) if name in self.stored_names]
-        coded = [self.stored_names[name] for name in self.coded if name in self.stored_names]
-        with self.file.unchanged(), self.file.system.open_input_file(self.file.path) as opened:
-            reader = ParquetFile(
-                opened,
-                read_dictionary=coded,
-                coerce_int96_timestamp_unit="us",
-                buffer_size=_BUFFER_BYTES,
-                pre_buffer=False,
-            )
-            # Not by name, for pyarrow takes a dot in a name to mean a field of a struct.
-            leaves = [leaf for leaf, path in enumerate(reader.reader.column_paths) if path[0] in stored]
-            for batch in reader.reader.iter_batches(_BATCH_ROWS, list(self.indexes), leaves, use_threads=False):
-                yield batch_of([self._column(batch, name) for name in columns], columns, batch.num_rows)
+        coded = [self.stored[name] for name in self.coded if name in self.stored]
+        reader = ParquetFile(
+            opened,
+            read_dictionary=[field.name for field in coded if field.type in (pa.string(), pa.large_string())],
+            coerce_int96_timestamp_unit="us",
+            buffer_size=_BUFFER_BYTES,
+            pre_buffer=False,
+            page_checksum_verification=True,
+        ).reader
+        # Not by name, for pyarrow takes a dot in a name to mean a field of a struct.
+        leaves = [leaf for leaf, path in enumerate(reader.column_paths) if path[0] in names]
+        yield from reader.iter_batches(_BATCH_ROWS, list(self.indexes), leaves, use_threads=False)
 
     def _column(self, batch: pa.RecordBatch, name: str) -> pa.Array:
         kind = self.schema.field(name).type
-        if name in self.stored_names:
-            values = batch.column(self.stored_names[name])
+        if field := self.stored.get(name):
+            values = in_common_type(batch.column(field.name), field.metadata)
         else:
             values = repeated(self.partition.get(name), kind, batch.num_rows)
         if name not in self.coded:
             return _widened(values, kind)
         return values if values.type == pa.dictionary(pa.int32(), kind) else _widened(values, kind).dictionary_encode()
+
+
+class RecordBatches(RowGroups):
+    """The same for an Arrow file, in which record batches take the place of row groups."""
+
+    def _stored_batches(self, opened: pa.NativeFile, names: set[str]) -> Iterator[pa.RecordBatch]:
+        positions = [position for position, name in enumerate(open_arrow(opened).schema.names) if name in names]
+        for batch in arrow_batches(opened, positions, self.indexes):
+            # These files have no checksums, and a damaged offset would have Arrow read outside its memory.
+            batch.validate(full=True)
+            yield from (batch.slice(start, _BATCH_ROWS) for start in range(0, batch.num_rows, _BATCH_ROWS))
+
+
+def open_arrow(opened: pa.NativeFile, positions: Sequence[int] = ()) -> Any:
+    """A reader of the columns at these positions, or of all. Names such as `a.arrow` are used for both formats."""
+    options = pa.ipc.IpcReadOptions(included_fields=list(positions), use_threads=False)
+    opened.seek(0)
+    is_file_format = opened.read(6) == b"ARROW1"
+    opened.seek(0)
+    return (pa.ipc.open_file if is_file_format else pa.ipc.open_stream)(opened, options=options)
+
+
+def arrow_batches(opened: pa.NativeFile, positions: Sequence[int], indexes: range | None) -> Iterator[pa.RecordBatch]:
+    """The batches at these indexes, or all. A stream has no index, so it is always read whole."""
+    reader = open_arrow(opened, positions or [0])
+    if isinstance(reader, pa.RecordBatchStreamReader):
+        return iter(reader)
+    return map(reader.get_batch, indexes or range(reader.num_record_batches))
 
 
 def _widened(values: pa.Array, kind: pa.DataType) -> pa.Array:
@@ -71,5 +106,16 @@ def _widened(values: pa.Array, kind: pa.DataType) -> pa.Array:
         # Before version 16, pyarrow cannot cast these.
         missing = values.is_null().to_numpy(zero_copy_only=False)
         return pa.array(values.to_numpy(zero_copy_only=False).astype("float64"), mask=missing)
+    if item_type(values.type) == UUID and item_type(kind) == pa.string():
+        return pa.array(_uuids_as_text(values.to_pylist()), kind)
     # Unsafe only in that it drops nanoseconds: every other cast widens.
     return values.cast(kind, safe=False)
+
+
+def item_type(kind: pa.DataType) -> pa.DataType:
+    """The type of the values inside any lists or dictionaries."""
+    return item_type(kind.value_type) if hasattr(kind, "value_type") else kind
+
+
+def _uuids_as_text(value: Any) -> Any:
+    return list(map(_uuids_as_text, value)) if isinstance(value, list) else value and str(uuid.UUID(bytes=value))

@@ -1,0 +1,121 @@
+"""Files that hold their own types, as a Spark DataFrame. Spark reads them, or else its tasks do with pyarrow."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from urllib.parse import unquote
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, DataFrameReader, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from evalspark._core.errors import InputError
+from evalspark._io.readers import formats, in_process
+from evalspark._io.readers.footers import ParquetFooter
+from evalspark._io.readers.listing import file_system, stored_file
+from evalspark._io.readers.opened import Input, NeedsSpark
+from evalspark._io.readers.partitions import typed_partitions
+from evalspark._io.readers.spark_listing import SparkListing
+from evalspark._io.readers.spark_text import spark_schema
+from evalspark._io.source import InputConfig, Uses
+from evalspark._kernels.arrow import UUID
+from evalspark._kernels.common_types import common_type
+from evalspark._kernels.reading.parts import ChangedFile, DamagedFile
+from evalspark._kernels.reading.row_groups import item_type
+from evalspark._kernels.reading.stored import NULL_FOLDER, Partitions
+from evalspark._spark.columns import column
+from evalspark._spark.session import VERIFY_CHECKSUMS
+from evalspark._spark.shipping import shipped
+
+# Spark refuses the nanoseconds that pandas writes, unless a session setting is changed, which is not ours to change.
+# It also cannot merge integers of two widths, or list a folder named `k=`. pyarrow can do all three.
+BEYOND_SPARK = re.compile(
+    r"Illegal Parquet type|PARQUET_TYPE_ILLEGAL|CANNOT_MERGE|Failed (merging|to merge)|(?i:empty.partition.column)"
+)
+
+
+def read_files(spark: SparkSession, listed: SparkListing, kind: str, source: InputConfig, uses: Uses) -> Input:
+    # Reading every footer here would be slow. Files are usually named in the order in which they were written.
+    ends = {listed.files[0], listed.files[-1]}
+    if kind == "arrow" or (kind == "parquet" and any(_is_misread_by_spark(file, uses) for file in ends)):
+        try:
+            return read_in_tasks(spark, source, uses)
+        except NeedsSpark as reason:
+            raise InputError(
+                f"Spark cannot read Arrow files, or periods, durations and UUIDs, so pyarrow must read {source.path}. "
+                f"{reason} Do without that, or save Parquet that holds numbers and text."
+            ) from None
+    # Otherwise Spark takes one file's columns, and silently drops those that only other files have.
+    reader = spark.read.format(kind).options(**{"mergeschema": "true"} | formats.reader_options(source))
+    data = reader.options(**VERIFY_CHECKSUMS).load(listed.path)
+    if not listed.partition_names:
+        return Input(data)
+    partitions = typed_partitions(listed.files, listed.partition_names, source, uses)
+    return Input(load_partitioned(reader, [listed.path], data.schema, partitions))
+
+
+def _is_misread_by_spark(file: str, uses: Uses) -> bool:
+    """Whether Spark would give the numbers or bytes that stand for a period, a duration or a UUID."""
+
+    def has_meaning(field: pa.Field) -> bool:
+        stored, meant = item_type(field.type), item_type(common_type(field))
+        return bool(meant == UUID or pa.types.is_duration(meant) or (meant == pa.string() and stored != meant))
+
+    # Spark may have credentials or a file system that pyarrow lacks. If the file is bad, it will say so too.
+    with suppress(InputError, OSError, ChangedFile, DamagedFile):
+        system, inside = file_system(file)
+        footer = ParquetFooter.read(stored_file(system, system.get_file_info(inside), file))
+        needed = [field for field in footer.fields() if uses.needs(field.name)]
+        return not footer.said_by_spark("version") and any(map(has_meaning, needed))
+    return False
+
+
+def load_partitioned(
+    reader: DataFrameReader, paths: list[str], stored: T.StructType, partitions: Partitions
+) -> DataFrame:
+    """The files, with the values in `partitions` for their folders. Spark still skips those that a filter rules out."""
+    # Spark would guess the partition columns' types, and read version=1.10 as 1.1. So it is told that they are text.
+    names = [name.lower() for name in partitions.schema.names]
+    as_text = [T.StructField(f.name, T.StringType()) if f.name.lower() in names else f for f in stored]
+    data = reader.schema(T.StructType(as_text)).load(paths)
+    for position, field in enumerate(spark_schema(partitions.schema)):
+        values = {folders[position]: typed[position] for folders, typed in partitions.values.items()}
+        data = _with_partition_values(data, field, values)
+    return data
+
+
+def _with_partition_values(data: DataFrame, field: T.StructField, values: dict[str, object]) -> DataFrame:
+    """`values` are by the folders' escaped names."""
+    # Spark reads each escaped byte as a character, which garbles the UTF-8 that pyarrow escapes.
+    as_spark_reads = {unquote(folder, "latin-1"): value for folder, value in values.items() if folder != NULL_FOLDER}
+    changes = {
+        text: None if value is None else str(value) for text, value in as_spark_reads.items() if text != str(value)
+    }
+    text = column(field.name)
+    if changes:
+        changed = F.from_json(F.lit(json.dumps(changes)), "map<string,string>")
+        text = F.when(F.array_contains(F.map_keys(changed), text), changed[text]).otherwise(text)
+    return data.withColumn(field.name, text.cast(field.dataType).alias(field.name, metadata=field.metadata))
+
+
+def read_in_tasks(spark: SparkSession, source: InputConfig, uses: Uses) -> Input:
+    """A DataFrame whose tasks read the files with pyarrow. No filter reaches the scan. May raise NeedsSpark."""
+    opened = in_process.open_input(source, uses, most_bytes=None, portable=True)
+    names = [name for name in opened.schema.names if uses.needs(name)]
+    # With a name missing, all columns stay, so that the job's error can suggest one.
+    if len(names) < len(uses.roles()) or not names:
+        names = opened.schema.names
+    plain = pa.schema(map(opened.schema.field, names))
+    parts = opened.parts(at_least=min(len(opened.pieces), 64) or 1)
+
+    def read(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for indexes in batches:
+            for index in indexes.column(0).to_pylist():
+                for batch in parts[index](names):
+                    # Spark takes no dictionaries.
+                    yield from pa.Table.from_batches([batch]).cast(plain).to_batches()
+
+    data = spark.range(len(parts), numPartitions=max(1, len(parts))).mapInArrow(shipped(read), spark_schema(plain))
+    return Input(data, version=opened.version, sources=opened.sources)

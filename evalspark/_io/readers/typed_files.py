@@ -1,0 +1,126 @@
+"""Open Parquet or Arrow files by their footers: one schema for them all, and their row groups."""
+
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from typing import Any
+
+import pyarrow as pa
+
+from evalspark._core.errors import InputError
+from evalspark._core.names import name_key
+from evalspark._io.readers.footers import Footer, ParquetFooter
+from evalspark._io.readers.opened import LocalInput
+from evalspark._io.readers.partitions import days_of_partition
+from evalspark._io.readers.spark_types import SPARK_METADATA, merged_type, spark_type
+from evalspark._io.source import Uses
+from evalspark._kernels.common_types import common_type
+from evalspark._kernels.reading.parts import Piece
+from evalspark._kernels.reading.stored import StoredFile
+
+FOOTERS = {"parquet": ParquetFooter, "arrow": Footer}
+_FOOTER_THREADS = 8
+# Each piece reads its file's footer again, and a footer grows with the number of row groups.
+_MOST_PIECES_OF_A_FILE = 256
+
+
+def open_typed_files(
+    kind: str,
+    files: Mapping[StoredFile, Mapping[str, Any]],
+    partition_schema: pa.Schema,
+    uses: Uses,
+    schema: pa.Schema = None,
+) -> LocalInput:
+    """`files` gives each file's partition values. Without a `schema`, the files' own are merged."""
+    with ThreadPoolExecutor(_FOOTER_THREADS) as threads:
+        footers = list(threads.map(FOOTERS[kind].read, files))
+    # Thousands of files usually have one schema, which is then examined once.
+    alike: list[list[Footer]] = []
+    for footer in footers:
+        if alike and footer.schema.equals(alike[-1][0].schema, check_metadata=True):
+            alike[-1].append(footer)
+        else:
+            alike.append([footer])
+    if schema is None:
+        schema = _merged_schema([run[0] for run in alike], partition_schema, uses)
+
+    roles, times = uses.roles(), set(map(name_key, uses.times))
+    coded = tuple(f.name for f in schema if f.type == pa.string() and roles.get(name_key(f.name)) == "groups")
+    pieces: list[Piece] = []
+    days: dict[str, dict[Piece, tuple[date, date]]] = {}
+    for run in alike:
+        stored = _stored_fields(run[0], schema, partition_schema)
+        run[0].refuse_old_calendar([field.name for field in stored.values() if uses.needs(field.name)])
+        stored_times = {name: field.name for name, field in stored.items() if name_key(name) in times}
+        for footer in run:
+            partition = files[footer.file]
+            for indexes, rows, size in _row_groups(footer):
+                pieces.append(footer.piece(footer.file, indexes, rows, size, schema, stored, partition, coded))
+                spans = {name: footer.days(own, indexes) for name, own in stored_times.items()}
+                for name, span in (spans | days_of_partition(partition, uses)).items():
+                    if span:
+                        days.setdefault(name, {})[pieces[-1]] = span
+    return LocalInput(schema, tuple(pieces), portable=True, days=days)
+
+
+def _merged_schema(footers: list[Footer], partition_schema: pa.Schema, uses: Uses) -> pa.Schema:
+    """Every file's columns, then the partition columns. A column with no one type is left out if it is not needed."""
+    partitions = {field.name.lower(): field for field in partition_schema}
+    holders: dict[str, list[tuple[str, pa.Field]]] = {}
+    for footer in footers:
+        names = [name.lower() for name in footer.schema.names]
+        if len(set(names)) < len(names):
+            twice = next(name for name in names if names.count(name) > 1)
+            raise InputError(f"{footer.file.name} has two columns named {twice!r}, ignoring case. Rename one.")
+        for field in footer.fields():
+            holders.setdefault(field.name.lower(), []).append((footer.file.name, field))
+    fields = []
+    for name, held in holders.items():
+        try:
+            fields.append(partitions.pop(name) if name in partitions else _merged_field(held, uses))
+        except InputError:
+            if uses.needs(name):
+                raise
+    return pa.schema([*fields, *partitions.values()])
+
+
+def _merged_field(held: list[tuple[str, pa.Field]], uses: Uses) -> pa.Field:
+    """`held` has the name of each file that holds the column, and its field there."""
+    first_file, first = held[0]
+    # A split or a cluster hashes a UUID's bytes, as it does in a frame, so that it picks the same rows.
+    is_hashed = uses.copies or uses.roles().get(name_key(first.name)) == "keys"
+    kind = pa.null()
+    for file, field in held:
+        own = spark_type(common_type(field), uuids_as=pa.binary() if is_hashed else pa.string())
+        if own is None:
+            raise InputError(
+                f"Column {field.name!r} of {file} has the type {field.type}, which Spark cannot hold. "
+                "Save it as numbers or text, or leave it out."
+            )
+        if pa.types.is_null(kind):
+            first_file = file
+        merged = merged_type(kind, own)
+        if merged is None:
+            raise InputError(
+                f"{file} holds a column in another type than the other files do: {field.name!r} is {own} "
+                f"there, and {kind} in {first_file}. Write every file with the same types."
+            )
+        kind = merged
+    for_spark = (first.metadata or {}).get(SPARK_METADATA)
+    return pa.field(first.name, kind, metadata=for_spark and {SPARK_METADATA: for_spark})
+
+
+def _stored_fields(footer: Footer, whole: pa.Schema, partition_schema: pa.Schema) -> dict[str, pa.Field]:
+    """As in Spark, a folder's value wins over a column of the same name in the file."""
+    stored = {field.name.lower(): field for field in footer.fields()}
+    wanted = [name for name in whole.names if name not in partition_schema.names]
+    return {name: stored[name.lower()] for name in wanted if name.lower() in stored}
+
+
+def _row_groups(footer: Footer) -> Iterator[tuple[range, int, int]]:
+    """The indexes, rows and bytes of each piece. The rows are added up, as some writers leave the file's total at 0."""
+    count, total = len(footer.group_rows), sum(footer.group_rows)
+    step = max(1, -(-count // _MOST_PIECES_OF_A_FILE))
+    for first in range(0, count, step):
+        if rows := sum(footer.group_rows[first : first + step]):
+            yield range(first, min(first + step, count)), rows, max(1, footer.file.size * rows // total)
