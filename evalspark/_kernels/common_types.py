@@ -75,6 +75,8 @@ def _as_pandas_shows(stored: pa.Array, settings: dict[str, Any]) -> pa.Array:
     """A period is stored as its number since 1970, and an interval as a struct of its two ends."""
     import pandas as pd
 
+    if pa.types.is_dictionary(stored.type):
+        return _as_pandas_shows(stored.dictionary, settings).take(stored.indices)
     if "freq" in settings:
         distinct = stored.dictionary_encode()
         names = [str(pd.Period(ordinal=each, freq=settings["freq"])) for each in distinct.dictionary.to_pylist()]

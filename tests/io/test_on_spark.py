@@ -113,6 +113,7 @@ def test_a_filter_on_a_delta_partition_opens_no_other_folder(read, tmp_path):
     assert found.data.where("k > DATE'2026-01-01'").select("y").collect() == [(1,)]
 
 
+@pytest.mark.skipif(pa.__version__.startswith("14."), reason="This pyarrow knows no checksums.")
 def test_a_page_that_fails_its_checksum_is_refused_in_a_dataframe(read, tmp_path):
     path = tmp_path / "a.parquet"
     pq.write_table(
@@ -171,7 +172,7 @@ def test_parquet_that_spark_wrote(spark, both, tmp_path):
     at = datetime(2026, 3, 1, 10, 0, 0, 123456, timezone.utc)
     written = [(1, Vectors.dense(0.25, 0.75), at, date(1900, 1, 2)), (0, Vectors.sparse(2, [0], [1.0]), None, None)]
     data = spark.createDataFrame(written, ["y", "p", "at", "day"]).withMetadata("y", {"ml_attr": {"vals": ["b", "a"]}})
-    data.selectExpr("*", "cast(at AS timestamp_ntz) AS face", "INTERVAL 1 HOUR AS wait").coalesce(1).write.parquet(
+    data.selectExpr("*", "cast(at AS timestamp_ntz) AS face", "make_dt_interval(0, 1) AS wait").coalesce(1).write.parquet(
         str(tmp_path / "t")
     )
     assert both(tmp_path / "t").schema["y"].metadata == {"ml_attr": {"vals": ["b", "a"]}}

@@ -132,6 +132,7 @@ def test_an_unreadable_time_is_found_whatever_the_statistics_and_folders_say(tmp
         run_a_night(tmp_path / "t")
 
 
+@pytest.mark.skipif(pa.__version__.startswith("14."), reason="This pyarrow knows no checksums.")
 @pytest.mark.parametrize("version", ["1.0", "2.0"])
 def test_a_page_that_fails_its_checksum_is_refused(tmp_path, version):
     path, table = tmp_path / "a.parquet", pa.table({"y": [0.25] * 1000, "p": [0.5] * 1000})

@@ -48,7 +48,8 @@ class RowGroups:
             coerce_int96_timestamp_unit="us",
             buffer_size=_BUFFER_BYTES,
             pre_buffer=False,
-            page_checksum_verification=True,
+            # An executor's pyarrow may be older than this package asks for.
+            **({} if pa.__version__.startswith("14.") else {"page_checksum_verification": True}),
         ).reader
         # Not by name, for pyarrow takes a dot in a name to mean a field of a struct.
         leaves = [leaf for leaf, path in enumerate(reader.column_paths) if path[0] in names]
