@@ -235,7 +235,8 @@ def _open_for_spark(spark: "SparkSession", source: InputConfig, uses: Uses) -> T
 
 def _at_version(source: InputConfig, version: int | None) -> InputConfig:
     """A Delta table may gain a commit between two reads of it."""
-    return source if version is None else source.model_copy(update={"options": {"versionAsOf": str(version)}})
+    pin = {} if version is None else {"versionAsOf": str(version)}
+    return source.model_copy(update={"options": source.options | pin})
 
 
 def _frame_table(read: Input) -> Table:

@@ -172,9 +172,8 @@ def test_parquet_that_spark_wrote(spark, both, tmp_path):
     at = datetime(2026, 3, 1, 10, 0, 0, 123456, timezone.utc)
     written = [(1, Vectors.dense(0.25, 0.75), at, date(1900, 1, 2)), (0, Vectors.sparse(2, [0], [1.0]), None, None)]
     data = spark.createDataFrame(written, ["y", "p", "at", "day"]).withMetadata("y", {"ml_attr": {"vals": ["b", "a"]}})
-    data.selectExpr("*", "cast(at AS timestamp_ntz) AS face", "make_dt_interval(0, 1) AS wait").coalesce(1).write.parquet(
-        str(tmp_path / "t")
-    )
+    data = data.selectExpr("*", "cast(at AS timestamp_ntz) AS face", "make_dt_interval(0, 1) AS wait")
+    data.coalesce(1).write.parquet(str(tmp_path / "t"))
     assert both(tmp_path / "t").schema["y"].metadata == {"ml_attr": {"vals": ["b", "a"]}}
 
 

@@ -66,7 +66,7 @@ def read_log(folder: str, newest: int, options: Mapping[str, str], uses: Uses) -
         if beyond := sorted(features - _PLAIN_FEATURES):
             raise NeedsSpark(f"The Delta table {folder} uses {listing(beyond)}, which needs Spark's Delta connector.")
         # The log's own paths, as releases of the package escape file_uris() differently.
-        added = pa.table(table.get_add_actions(flatten=True)) if table.file_uris() else None
+        added: Any = pa.table(table.get_add_actions(flatten=True)) if table.file_uris() else None
     except (DeltaError, OSError) as error:
         raise NeedsSpark(f"The deltalake package cannot read the Delta table {folder}: {cause_of(error)}.") from None
 

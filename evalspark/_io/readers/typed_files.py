@@ -18,7 +18,7 @@ from evalspark._kernels.common_types import common_type
 from evalspark._kernels.reading.parts import Piece
 from evalspark._kernels.reading.stored import StoredFile
 
-FOOTERS = {"parquet": ParquetFooter, "arrow": Footer}
+FOOTERS: dict[str, type[Footer]] = {"parquet": ParquetFooter, "arrow": Footer}
 _FOOTER_THREADS = 8
 # Each piece reads its file's footer again, and a footer grows with the number of row groups.
 _MOST_PIECES_OF_A_FILE = 256

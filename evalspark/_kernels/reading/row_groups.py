@@ -90,8 +90,9 @@ def arrow_batches(opened: pa.NativeFile, positions: Sequence[int], indexes: rang
     """The batches at these indexes, or all. A stream has no index, so it is always read whole."""
     reader = open_arrow(opened, positions or [0])
     if isinstance(reader, pa.RecordBatchStreamReader):
-        return iter(reader)
-    return map(reader.get_batch, indexes or range(reader.num_record_batches))
+        yield from reader
+    else:
+        yield from map(reader.get_batch, indexes or range(reader.num_record_batches))
 
 
 def _widened(values: pa.Array, kind: pa.DataType) -> pa.Array:
