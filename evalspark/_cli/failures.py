@@ -1,10 +1,13 @@
 """What a command says, and exits with, when it does not succeed."""
 
 import os
+import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
+from typing import Any, TextIO
 
+from evalspark._core.credentials import redact
 from evalspark._core.errors import InputError, SetupError, capped, pyspark_required
 from evalspark._present import terminal
 from evalspark._spark.errors import bad_file, is_from_spark, spark_message
@@ -27,24 +30,38 @@ class CommandFailed(SystemExit):
         return f"{self.cause} (exit code {self.code})"
 
 
+class _RedactedStream:
+    """Standard error, to which Typer, warnings, logging and tracebacks also write."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        return self._stream.write(redact(text))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 @contextmanager
 def explained() -> Iterator[None]:
     """Turn an exception into a message on standard error and `SystemExit` with the documented code."""
     try:
-        with pyspark_required():
+        with redirect_stderr(_RedactedStream(sys.stderr)), pyspark_required():
             yield
     except SystemExit as stop:
         # Typer exits in this way once it has printed what is wrong with the flags.
         if stop.code == BAD_INPUT and stop.__context__:
-            raise CommandFailed(BAD_INPUT, capped(str(stop.__context__))) from stop.__context__
+            raise CommandFailed(BAD_INPUT, capped(str(stop.__context__))) from None
         raise
     except Exception as error:
         code, message = _judge(error)
         if message is None or os.environ.get("EVALSPARK_DEBUG"):
-            traceback.print_exc()
+            sys.stderr.write(redact(traceback.format_exc()))
         cause = capped(message or f"The job broke: {type(error).__name__}: {error}")
         terminal.error(cause)
-        raise CommandFailed(code, cause) from error
+        # A notebook would print the chain of causes, credentials and all.
+        raise CommandFailed(code, cause) from None
 
 
 def _judge(error: Exception) -> tuple[int, str | None]:

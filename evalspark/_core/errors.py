@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from evalspark._core.credentials import redact
+
 _LONGEST_VALUE, _LONGEST_LINE, _LONGEST_MESSAGE = 120, 1_000, 4_000
 
 
@@ -22,10 +24,13 @@ class SetupError(RuntimeError):
 
 def capped(message: str) -> str:
     """A message may quote a value of any size. Keep its start, which has the cause, and its end, the remedy."""
-    return _shortened("\n".join(_shortened(line, _LONGEST_LINE) for line in message.split("\n")), _LONGEST_MESSAGE)
+    # Credentials go first, as half of one could no longer be recognised.
+    lines = redact(message).split("\n")
+    return shortened("\n".join(shortened(line, _LONGEST_LINE) for line in lines), _LONGEST_MESSAGE)
 
 
-def _shortened(text: str, most: int) -> str:
+def shortened(text: str, most: int) -> str:
+    """The text, without its middle if it has more than `most` characters."""
     gap = " [...] "
     kept = (most - len(gap)) // 2
     return text if len(text) <= most else text[:kept] + gap + text[-kept:]
@@ -34,7 +39,7 @@ def _shortened(text: str, most: int) -> str:
 def listing(values: Iterable[object], most: int = 12) -> str:
     """Quote the first few values for a message, and count the rest."""
     items = list(values)
-    shown = ", ".join(_shortened(repr(item), _LONGEST_VALUE) for item in items[:most])
+    shown = ", ".join(shortened(redact(repr(item)), _LONGEST_VALUE) for item in items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 

@@ -1,6 +1,5 @@
 """Show that an output can be written, and will last, before the work for it is done."""
 
-import posixpath
 import uuid
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,7 +9,16 @@ from pyarrow import fs
 
 from evalspark._core.errors import InputError
 from evalspark._core.signals import uninterrupted
-from evalspark._io.files import common_name, failure_explained, is_object_store, locate, make_folder, put
+from evalspark._io.files import (
+    common_name,
+    failure_explained,
+    is_device,
+    is_object_store,
+    link_followed,
+    locate,
+    make_folder,
+    put,
+)
 from evalspark._io.paths import is_local, is_on_volume, with_scheme
 from evalspark._spark.errors import is_from_spark, spark_message
 from evalspark._spark.session import driver_disk_is_temporary, runs_on_this_machine
@@ -33,15 +41,13 @@ def require_lasting(path: str) -> None:
 
 
 def require_writable(files: Iterable[str]) -> None:
-    """Write an empty file beside these, and remove it."""
-    tried = set()
+    """Write an empty file beside each of these, and remove it."""
     for path in files:
         require_lasting(path)
         system, inside = locate(path)
-        with failure_explained("write", path):
-            if (folder := posixpath.dirname(path)) not in tried:
-                tried.add(folder)
-                try_writing(system, _place_for_trial(system, inside.rpartition("/")[0]))
+        if not is_device(system, inside):
+            with failure_explained("write", path):
+                try_writing(system, _place_for_trial(system, link_followed(system, inside).rpartition("/")[0]))
 
 
 def try_writing(system: fs.FileSystem, folder: str) -> None:

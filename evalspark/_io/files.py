@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +11,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 from pyarrow import fs
 
+from evalspark._core.credentials import redact, remember_credentials
 from evalspark._core.errors import InputError
 from evalspark._core.signals import uninterrupted
 from evalspark._io import s3
@@ -39,6 +41,7 @@ def locate(path: str | os.PathLike[str]) -> tuple[fs.FileSystem, str]:
     text = mounted(os.fspath(path))
     if not (uri := URI.match(text)):
         return fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(text))
+    remember_credentials(text)
     try:
         if uri["scheme"] in s3.SCHEMES and uri["host"] and text == without_settings(text):
             system = s3.file_system(s3.access_to(uri["scheme"], uri["host"]))
@@ -53,7 +56,8 @@ def locate(path: str | os.PathLike[str]) -> tuple[fs.FileSystem, str]:
 def deltalake_options(path: str) -> dict[str, str]:
     """The storage options to give the deltalake package. May raise OSError."""
     uri = URI.match(path)
-    if uri and uri["scheme"] in s3.HADOOP_SCHEMES and uri["host"]:
+    # With no endpoint, the package finds the region and the keys of s3:// for itself.
+    if uri and uri["host"] and uri["scheme"] in (s3.SCHEMES if s3.has_own_endpoint() else s3.HADOOP_SCHEMES):
         return s3.access_to(uri["scheme"], uri["host"]).for_deltalake()
     return {}
 
@@ -82,10 +86,35 @@ def exists(path: str) -> bool:
 def write_file(path: str | os.PathLike[str], content: str | bytes) -> None:
     """Write a file that appears whole or not at all, and make its folder. Text is written as UTF-8."""
     system, target = locate(path)
-    write = put if is_object_store(system) else _write_and_rename
+    target = link_followed(system, target)
+    write = put if is_object_store(system) or is_device(system, target) else _write_and_rename
     # An upload that Ctrl-C cut short would still be completed, as its stream is closed.
     with failure_explained("write", os.fspath(path)), uninterrupted():
         write(system, target, content.encode() if isinstance(content, str) else content)
+
+
+def link_followed(system: fs.FileSystem, path: str) -> str:
+    """The file that a symbolic link leads to. That is what a write replaces, so that the link stays."""
+    is_link = system.type_name == "local" and os.path.islink(path) and not is_device(system, path)
+    return os.path.realpath(path).replace(os.sep, "/") if is_link else path
+
+
+def is_device(system: fs.FileSystem, path: str) -> bool:
+    """Whether this is the like of /dev/null or a pipe, which is written to and never replaced."""
+    return system.type_name == "local" and os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+
+
+def copy_permissions(system: fs.FileSystem, old: str, new: str) -> None:
+    """Give `new` the group, owner, mode and access list of `old`, as far as this user and this disk allow."""
+    if system.type_name != "local" or not os.path.exists(old):
+        return
+    status = os.stat(old)
+    for owner in (-1, status.st_uid) if hasattr(os, "chown") else ():
+        with suppress(OSError):
+            os.chown(new, owner, status.st_gid)
+    with suppress(OSError):
+        shutil.copystat(old, new)
+        os.utime(new)
 
 
 def put(system: fs.FileSystem, target: str, content: bytes) -> None:
@@ -103,7 +132,10 @@ def _write_and_rename(system: fs.FileSystem, target: str, content: bytes) -> Non
     partial = f"{folder}/.{name}.{uuid.uuid4().hex}.tmp"
     try:
         make_folder(system, folder)
-        put(system, partial, content)
+        with system.open_output_stream(partial, compression=None) as stream:
+            # Before the content, which may be private.
+            copy_permissions(system, target, partial)
+            stream.write(content)
         system.move(partial, target)
     except BaseException:
         with suppress(OSError):
@@ -127,5 +159,5 @@ def remedy_for(path: str, otherwise: str) -> str:
 
 def cause_of(error: Exception) -> str:
     """A store's error on one line, without colours. After its message, S3 may quote the request and its token."""
-    said = re.sub(r"\x1b\[\d+m|(?<=</Message>).*", "", str(error), flags=re.DOTALL)
+    said = re.sub(r"\x1b\[\d+m|(?<=</Message>).*", "", redact(str(error)), flags=re.DOTALL)
     return " ".join(said.split())[:400].rstrip(".")

@@ -3,16 +3,17 @@
 import os
 import re
 
+from evalspark._core.credentials import USER_INFO
+
 # Hadoop's URIs may have one slash, as in dbfs:/reports. One letter before the colon is a Windows drive.
 URI = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]+):(?://(?P<host>[^/]*)|(?=/))(?P<path>.*)", re.DOTALL)
-# pyarrow takes keys before an S3 bucket's name, and settings such as ?region=... after the path.
-_KEYS = re.compile(r"(?<=://)[^/@:]*:[^/]*@")
+# pyarrow takes settings such as ?region=... after the path.
 _QUERY = re.compile(r"\?\w+=.*", re.DOTALL)
 
 
 def without_settings(path: str) -> str:
     """A URI without its keys and its query, which say how to reach the place and not which place it is."""
-    return _QUERY.sub("", _KEYS.sub("", path)) if URI.match(path) else path
+    return _QUERY.sub("", USER_INFO.sub("", path)) if URI.match(path) else path
 
 
 def below(folder: str, name: str) -> str:

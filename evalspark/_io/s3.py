@@ -46,6 +46,11 @@ def access_to(scheme: str, bucket: str) -> S3Access:
     return S3Access(endpoint, region, *map(keys.get, _KEYS))
 
 
+def has_own_endpoint() -> bool:
+    """Whether the environment names a server other than AWS's."""
+    return _endpoint(_environment()) is not None
+
+
 def file_system(access: S3Access) -> fs.FileSystem:
     """It carries the keys with it to Spark's tasks, whose environment may lack them."""
     scheme, _, host = (access.endpoint or "https://").partition("://")

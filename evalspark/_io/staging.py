@@ -1,5 +1,6 @@
 """Replace several things in a folder together: write them aside, and then move them in while no other run can."""
 
+import os
 import random
 import time
 import uuid
@@ -12,7 +13,15 @@ from pyarrow import fs
 from evalspark._core.errors import InputError
 from evalspark._core.signals import uninterrupted
 from evalspark._io.access import TRIAL
-from evalspark._io.files import common_name, failure_explained, is_object_store, locate, make_folder, put
+from evalspark._io.files import (
+    common_name,
+    copy_permissions,
+    failure_explained,
+    is_object_store,
+    locate,
+    make_folder,
+    put,
+)
 
 # Spark and Arrow skip names that start with an underscore.
 _STAGING, _LOCK = "_evalspark-staging-", "_evalspark-lock-"
@@ -77,7 +86,15 @@ class StagedFolder:
                 raise InputError(f"Another run is writing to {self.path}. If none is, delete {others[0]} there.")
             time.sleep(random.SystemRandom().uniform(0.05, 0.5))
 
+    def refuse_links(self, entries: list[fs.FileInfo]) -> None:
+        """For entries that are to be replaced. That would drop a link, or delete files outside this folder."""
+        for entry in entries:
+            if self._system.type_name == "local" and os.path.islink(entry.path):
+                raise InputError(f"{entry.path} is a link, which would be lost. Remove it, or name another folder.")
+
     def delete(self, entry: fs.FileInfo) -> None:
+        """Delete a file or folder. If one of its name is staged, that takes over its permissions."""
+        copy_permissions(self._system, entry.path, f"{self._inside}/{self.staging}/{entry.base_name}")
         (self._system.delete_file if entry.is_file else self._system.delete_dir)(entry.path)
 
     def move_in(self, name: str) -> None:
@@ -88,6 +105,8 @@ class StagedFolder:
         places = {entry.path: self._inside + entry.path.removeprefix(staging) for entry in entries}
         for folder in (entry.path for entry in entries if not entry.is_file):
             make_folder(self._system, places[folder])
+        if not top.is_file:
+            copy_permissions(self._system, top.path, places[top.path])
         files = [entry.path for entry in entries if entry.is_file]
         # Azure cannot rename in a flat namespace. What a copy leaves behind goes with the staging folder.
         move = self._system.copy_file if is_object_store(self._system) else self._system.move

@@ -6,8 +6,10 @@ import random
 import re
 import time
 from collections.abc import Iterable
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
@@ -16,7 +18,7 @@ from pyarrow import fs
 from evalspark._core.errors import InputError
 from evalspark._io.access import require_writable, try_writing
 from evalspark._io.files import cause_of, deltalake_options, remedy_for
-from evalspark._io.paths import is_local
+from evalspark._io.paths import is_local, without_settings
 from evalspark._nightly import records
 
 if TYPE_CHECKING:
@@ -40,6 +42,11 @@ class DeltaStore:
             raise InputError(
                 f"History cannot be kept at {self._uri}: the deltalake package misreads {odd[0]!r} in a path. "
                 "Choose a folder without it."
+            )
+        if self.path != without_settings(self.path):
+            raise InputError(
+                f"History cannot be kept at {self.path}: the deltalake package ignores keys and settings in a URI. "
+                "Give them in the environment, as in AWS_ACCESS_KEY_ID and AWS_ENDPOINT_URL."
             )
         self._if_refused = remedy_for(self.path, "Check that this job may write there.")
         try:
@@ -67,15 +74,13 @@ class DeltaStore:
         return False
 
     def require_writable(self) -> None:
-        from deltalake.fs import DeltaStorageHandler
-
         self.check()
         if is_local(self._uri):
             require_writable([f"{self._uri}/_delta_log"])
             return
         try:
             # The package may have credentials that pyarrow lacks, so the trial goes through it.
-            try_writing(fs.PyFileSystem(DeltaStorageHandler(self._uri, self._options)), "")
+            try_writing(self._files(), "")
         except Exception as error:
             raise self._broken("write", error, self._if_refused) from error
 
@@ -105,6 +110,7 @@ class DeltaStore:
             table = self._open()
             seen = None if table is None else table.version()
             try:
+                orphans = _uncommitted_files(table, name, date) if table is not None and attempt > 1 else []
                 # A writer that loses a race starts again from the winner's version. That is right whatever the
                 # winner did, even if it made the table or wrote this same run.
                 write_deltalake(
@@ -116,12 +122,22 @@ class DeltaStore:
                     storage_options=self._options,
                     commit_properties=CommitProperties(max_commit_retries=0),
                 )
-                return
             except (DeltaError, OSError) as error:
                 latest = self._open()
                 if latest is None or latest.version() == seen or attempt == _ATTEMPTS:
                     raise self._broken("write", error, self._if_refused) from error
                 time.sleep(random.uniform(0, 0.05 * attempt))
+            else:
+                # Whoever wrote these began before the commit above, and so can no longer commit them.
+                for file in orphans:
+                    with suppress(DeltaError, OSError):
+                        self._files().delete_file(file)
+                return
+
+    def _files(self) -> fs.FileSystem:
+        from deltalake.fs import DeltaStorageHandler
+
+        return fs.PyFileSystem(DeltaStorageHandler(self._uri, self._options))
 
     @cached_property
     def _options(self) -> dict[str, str]:
@@ -144,6 +160,13 @@ class DeltaStore:
 
     def _broken(self, action: str, error: Exception, remedy: str) -> records.BrokenHistory:
         return records.BrokenHistory(f"Cannot {action} the history {self}: {cause_of(error)}. {remedy}")
+
+
+def _uncommitted_files(table: "DeltaTable", name: str, date: dt.date) -> list[str]:
+    """The data files of one run that no version of the table names. Each lost race leaves one."""
+    unused = partial(table.vacuum, retention_hours=0, enforce_retention_duration=False, dry_run=True)
+    files = set(unused(full=True)) - set(unused(full=False))
+    return [file for file in files if unquote(file).startswith(f"name={name}/run_date={date}/")]
 
 
 def _where(query: records.Query) -> str:

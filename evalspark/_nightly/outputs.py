@@ -5,18 +5,23 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 from urllib.parse import quote
 
 from pyarrow import fs
 
-from evalspark._core.errors import InputError
-from evalspark._io.files import locate, write_file
-from evalspark._io.paths import URI, below, mounted
+from evalspark._core.errors import InputError, capped
+from evalspark._io.files import failure_explained, link_followed, locate, write_file
+from evalspark._io.paths import URI, below, mounted, without_settings
 from evalspark._nightly.records import FORMAT_VERSION
+from evalspark._present.page import Notice, Page
+from evalspark._results.reportable import Reportable
 from evalspark._version import __version__
 
 _UNFINISHED = "The run began and did not finish. It may have been stopped, or it may still be running."
+# What shows that evalspark wrote a file, which is then no one's input.
+_MARKS = {"json": b'"evalspark_version"', "html": b"Made by evalspark"}
 
 
 class WouldChangeInput(InputError):
@@ -35,19 +40,30 @@ class ReportFolder:
         name = quote(self.name) if URI.match(mounted(self.folder)) else self.name
         return below(self.folder, f"{name}/{date}.{ending}")
 
+    def place(self, date: dt.date, ending: str) -> str | None:
+        """The path as people are told it, with no credentials."""
+        path = self.path(date, ending)
+        return path and without_settings(path)
+
+    def write(self, date: dt.date, report: Reportable, verdict: str) -> None:
+        """The verdict comes last, so that it is there only when the report is."""
+        if (report_path := self.path(date, "html")) and (verdict_path := self.path(date, "json")):
+            report.to_html(report_path)
+            write_file(verdict_path, verdict)
+
     def error_verdict(self, date: dt.date, error: BaseException | str) -> dict[str, Any]:
         return {
             "format_version": FORMAT_VERSION,
             "name": self.name,
             "run_date": date.isoformat(),
             "verdict": "error",
-            "error": str(error)[:2000] or _UNFINISHED,
+            "error": capped(str(error)) or _UNFINISHED,
             "evalspark_version": __version__,
         }
 
     @contextmanager
     def errors_recorded(self, dates: Sequence[dt.date]) -> Iterator[None]:
-        """Where exit codes get lost, a verdict's file must not go on saying that an earlier attempt passed."""
+        """Where exit codes get lost, a date's files must not go on saying that an earlier attempt passed."""
         # A process that is killed can write nothing, so the earlier verdict is withdrawn before the work.
         self.withdraw(dates[:1], _UNFINISHED)
         try:
@@ -55,25 +71,44 @@ class ReportFolder:
         except BaseException as error:
             with suppress(InputError):
                 self.withdraw(dates, error)
-                if not isinstance(error, WouldChangeInput):
-                    self._record(dates[0], error)
+                if (path := self.path(dates[0], "json")) and not isinstance(error, WouldChangeInput):
+                    write_file(path, self._error_as("json", dates[0], error))
             raise
 
     def withdraw(self, dates: Sequence[dt.date], error: BaseException | str) -> None:
-        """Put the error in the place of any earlier verdict on these dates."""
-        for date in filter(self._has_verdict, dates):
-            self._record(date, error)
+        """Put the error in the place of any earlier verdict and report on these dates."""
+        for date, (ending, mark) in product(dates, _MARKS.items()):
+            if (path := self.path(date, ending)) and mark in _content(path):
+                try:
+                    write_file(path, self._error_as(ending, date, error))
+                except InputError:
+                    _remove(path)
 
-    def _record(self, date: dt.date, error: BaseException | str) -> None:
-        if path := self.path(date, "json"):
-            write_file(path, json.dumps(self.error_verdict(date, error), indent=1))
+    def _error_as(self, ending: str, date: dt.date, error: BaseException | str) -> str:
+        verdict = self.error_verdict(date, error)
+        if ending == "json":
+            return json.dumps(verdict, indent=1)
+        from evalspark._present import markup
 
-    def _has_verdict(self, date: dt.date) -> bool:
-        """Whether the date's file is one that evalspark wrote, and so is no one's input."""
-        if path := self.path(date, "json"):
-            system, inside = locate(path)
-            with suppress(OSError):
-                if system.get_file_info(inside).type == fs.FileType.File:
-                    with system.open_input_stream(inside) as stream:
-                        return b'"evalspark_version"' in stream.read()
-        return False
+        title = f"{self.name} {date}: error"
+        return markup.document(Page(title, title, answers=[Notice("No verdict.", verdict["error"], "error")]))
+
+
+def _content(path: str) -> bytes:
+    """Empty if there is no such file."""
+    system, inside = locate(path)
+    with suppress(OSError):
+        if system.get_file_info(inside).type == fs.FileType.File:
+            with system.open_input_stream(inside) as stream:
+                return bytes(stream.read())
+    return b""
+
+
+def _remove(path: str) -> None:
+    """Delete a file or, where its folder is read-only, empty it. Neither needs room on the disk."""
+    system, inside = locate(path)
+    with failure_explained("withdraw", path):
+        try:
+            system.delete_file(link_followed(system, inside))
+        except OSError:
+            system.open_output_stream(inside).close()

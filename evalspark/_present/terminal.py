@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.progress import Progress, ProgressColumn, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from evalspark._core.credentials import redact
 from evalspark._core.numbers import number
 from evalspark._present.text import NO_EDGE, grid, literal, write
 from evalspark._results.reportable import Reportable
@@ -36,12 +37,12 @@ def show(result: Reportable) -> None:
 
 def say(words: str = "", style: str = "") -> None:
     """Print a line of the result. `style` is Rich's, such as "bold"."""
-    _console().print(literal(words, style), soft_wrap=True)
+    _console().print(literal(redact(words), style), soft_wrap=True)
 
 
 def note(words: str) -> None:
     """Print a remark that is no part of the result."""
-    _console(stderr=True).print(literal(words), soft_wrap=True)
+    _console(stderr=True).print(literal(redact(words)), soft_wrap=True)
 
 
 def error(words: str) -> None:

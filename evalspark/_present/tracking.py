@@ -4,17 +4,20 @@ import json
 import math
 import re
 import time
+import warnings
 from itertools import chain, count
 from typing import Any
 
 import pandas as pd
 
-from evalspark._core.errors import InputError
+from evalspark._core.errors import InputError, listing
 from evalspark._present import markup
 from evalspark._present.page import Page
 from evalspark._results.tables import json_values
 
 _TABLES_TAG = "mlflow.loggedArtifacts"
+# Characters of that tag that are left for the user's own tables: enough for about forty.
+_ROOM_FOR_OTHER_TABLES = 2_000
 
 
 def log(page: Page, run_id: str | None, prefix: str) -> str:
@@ -53,15 +56,30 @@ def _log_to_run(page: Page, run_id: str, prefix: str) -> str:
     names = _legal_names([name for name, value in page.metrics.items() if math.isfinite(value)])
     client.log_batch(run_id, [Metric(prefix + key, float(page.metrics[name]), now, 0) for key, name in names.items()])
     # MLflow's log_table would round to ten decimals, and add to the rows of an earlier call. This is its format.
-    listed: list[dict[str, Any]] = json.loads(tags.get(_TABLES_TAG, "[]"))
-    for name, frame in page.frames.items():
-        entry = {"path": f"{prefix}{name}.json", "type": "table"}
+    tables = {f"{prefix}{name}.json": frame for name, frame in page.frames.items()}
+    for path, frame in tables.items():
         rows = list(zip(*(json_column(frame[column]) for column in frame), strict=True))
-        client.log_text(run_id, json.dumps({"columns": list(frame), "data": rows}, default=str), entry["path"])
-        listed += [entry] * (entry not in listed)
-    client.set_tag(run_id, _TABLES_TAG, json.dumps(listed))
+        client.log_text(run_id, json.dumps({"columns": list(frame), "data": rows}, default=str), path)
+    client.set_tag(run_id, _TABLES_TAG, _with_tables_listed(tags.get(_TABLES_TAG, ""), list(tables)))
     client.log_text(run_id, markup.document(page), f"{prefix}report.html")
     return run_id
+
+
+def _with_tables_listed(tag: str, paths: list[str]) -> str:
+    """The tag that lists a run's tables. MLflow cuts a tag that is too long, and its `log_table` then fails on it."""
+    from mlflow.utils.validation import MAX_TAG_VAL_LENGTH
+
+    # If the tag has been cut, this keeps its whole entries.
+    listed = json.loads(tag[: tag.rindex("}") + 1] + "]") if "}" in tag else []
+    more = [entry for path in paths if (entry := {"path": path, "type": "table"}) not in listed]
+    if more and len(json.dumps(listed + more)) > MAX_TAG_VAL_LENGTH - _ROOM_FOR_OTHER_TABLES:
+        warnings.warn(
+            f"This MLflow run lists as many tables as it can, so load_table will not find {listing(paths)}. They are "
+            "logged, and mlflow.artifacts.load_dict reads them. To have them listed, log to a nested run.",
+            stacklevel=5,
+        )
+        return json.dumps(listed)
+    return json.dumps(listed + more)
 
 
 def json_column(column: pd.Series) -> list[Any]:

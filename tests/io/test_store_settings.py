@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from evalspark import InputError
-from evalspark._io.files import cause_of, locate
+from evalspark._io.files import cause_of, deltalake_options, locate
 from evalspark._io.s3 import S3Access, access_to
 
 
@@ -58,6 +58,14 @@ def test_an_endpoint_is_read_as_hadoop_reads_it(configure, settings, endpoint, r
     configure({f"fs.s3a.{name}": value for name, value in settings.items()}, STORE="http://store")
     found = access_to("s3a", "any")
     assert (found.endpoint, found.region) == (endpoint, region)
+
+
+@pytest.mark.parametrize("variable", ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"])
+def test_history_takes_a_plain_http_endpoint_under_either_scheme(configure, variable):
+    assert deltalake_options("s3://any/history") == {}
+    configure(**{variable: "http://store:9000"})
+    expected = {"AWS_ENDPOINT_URL": "http://store:9000", "AWS_ALLOW_HTTP": "true", "AWS_REGION": "us-east-1"}
+    assert deltalake_options("s3://any/history") == deltalake_options("s3a://any/history") == expected
 
 
 def test_an_error_does_not_repeat_the_token():

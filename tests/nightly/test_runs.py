@@ -264,6 +264,34 @@ def test_a_history_that_cannot_be_written_stops_a_backfill_with_one_line(job, pa
     assert passed() == "error"
 
 
+@pytest.mark.parametrize(
+    "change", [{"window": {"time": "at", "delay": "30d"}}, {"window": {"time": "at", "timezone": "Mars"}}, {"gate": []}]
+)
+def test_a_broken_rerun_puts_its_error_in_the_place_of_the_page(job, nightly, tmp_path, change):
+    job["output"]["reports"] = str(tmp_path / "reports")
+    job["evaluate"]["charts"] = False
+    run = es.run_nightly(job, FIRST)
+    page = Path(run.report_path)
+    page.chmod(0o600)
+    assert nightly(job | change, "--date", str(FIRST)) == 2
+    assert json.loads(Path(run.verdict_path).read_text())["verdict"] == "error"
+    assert "<title>churn 2026-03-01: error</title>" in page.read_text()
+    assert page.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_rerun_on_a_full_disk_leaves_no_pass(job, tmp_path):
+    """A limit of 0 on the size of files stands in for the full disk."""
+    job["output"]["reports"] = str(tmp_path / "reports")
+    job["evaluate"]["charts"] = False
+    es.run_nightly(job, FIRST)
+    (tmp_path / "job.yaml").write_text(json.dumps(job))
+    command = [sys.executable, "-B", "-m", "evalspark", "nightly", f"--config={tmp_path}/job.yaml", f"--date={FIRST}"]
+    limited = ["sh", "-c", 'ulimit -f 0; exec "$@"', "sh", *command]
+    done = subprocess.run(limited, capture_output=True, text=True, cwd=ROOT, check=False)
+    assert done.returncode == 2, done.stderr
+    assert not list((tmp_path / "reports" / "churn").iterdir())
+
+
 def test_a_rerun_with_a_bad_config_leaves_no_pass_but_a_check_changes_nothing(job, passed, nightly):
     job["gates"] = [{"metric": "acuracy", "min": 0.5}]
     assert (nightly(job, "--date", "2026-03-01", "--check"), passed()) == (2, "pass")

@@ -150,6 +150,36 @@ def test_processes_that_start_a_history_and_write_it_at_once_lose_nothing(tmp_pa
     assert es.read_history(path).groupby(["name", "run_date"]).size().tolist() == [201] * 12
 
 
+@pytest.mark.parametrize("name", ["churn", "modèle v2.1"])
+def test_a_lost_race_leaves_no_file_behind_and_earlier_versions_whole(tmp_path, monkeypatch, name):
+    store = DeltaStore(tmp_path)
+    store_run(store, name, value=0.1)
+    store_run(store, name, value=0.2)
+    stale = [DeltaTable(tmp_path), DeltaTable(tmp_path)]
+    store_run(store, "winner")
+    being_written = tmp_path / "name=winner" / f"run_date={DAY}" / "part-1.parquet"
+    being_written.touch()
+    # It opens the table once to write, and once to see why that failed.
+    opened = iter([stale[0], DeltaTable(tmp_path), stale[1]])
+    monkeypatch.setattr(store, "_open", lambda: next(opened, None) or DeltaTable(tmp_path))
+
+    store_run(store, name, value=0.3)
+
+    assert next(opened, None) is None
+    assert being_written.exists()
+    assert len(list(tmp_path.glob("name=*/*/*.parquet"))) == 5
+    assert set(es.read_history(tmp_path, name=name)["value"]) == {0.3}
+    for version, value in enumerate((0.1, 0.2)):
+        assert set(DeltaTable(tmp_path, version=version).to_pyarrow_table(columns=["value"])["value"].to_pylist()) == {
+            value
+        }
+
+
+def test_keys_and_settings_in_a_historys_uri_are_refused_rather_than_ignored():
+    with pytest.raises(es.InputError, match="ignores keys and settings"):
+        DeltaStore("s3://bucket/history?endpoint_override=127.0.0.1:1")
+
+
 def test_a_writer_killed_at_any_moment_leaves_whole_runs_and_a_rerun_completes_them(tmp_path):
     path = tmp_path / "history"
     store = DeltaStore(path)

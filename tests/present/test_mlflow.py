@@ -50,6 +50,19 @@ def test_the_active_run_stays_open_and_a_second_call_adds_no_rows(client, result
     assert len(mlflow.load_table("test/metrics.json", [run.info.run_id])) == len(result.metrics)
 
 
+def test_many_results_in_one_run_leave_room_for_the_users_own_tables(client, result):
+    with mlflow.start_run() as run:
+        prefixes = [f"{'long_' * 30}{number}/" for number in range(16)]
+        with pytest.warns(UserWarning, match="load_table will not find"):
+            assert {result.log_to_mlflow(prefix=prefix) for prefix in prefixes} == {run.info.run_id}
+        for name in ("mine.json", "more.json"):
+            mlflow.log_table({"a": [1]}, name)
+    assert mlflow.load_table("more.json", [run.info.run_id])["a"].tolist() == [1]
+    assert len(mlflow.load_table(f"{prefixes[0]}metrics.json", [run.info.run_id])) == len(result.metrics)
+    last = mlflow.artifacts.load_dict(f"{run.info.artifact_uri}/{prefixes[-1]}metrics.json")
+    assert len(last["data"]) == len(result.metrics)
+
+
 def test_names_that_mlflow_refuses_are_made_legal_and_stay_apart(client):
     models = {"old": "weak", "a<b": "p", "a_b": "weak", "../北京": "p", "/$": "p"}
     comparison = examples.comparison(models=models, metrics=["mcc"])

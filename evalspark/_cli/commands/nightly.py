@@ -112,7 +112,8 @@ def _dates(date: str | None, first: str | None, last: str | None, as_of: str | N
         raise InputError("Give --date for one run, or --from and --to for a backfill, not both.")
     if last and not first:
         raise InputError("--to ends a backfill. Give --from as well, or --date for one run.")
-    default = yesterday(timezone, as_of or None)
+    # Asked only if needed, so that a wrong time zone does not hide which date's verdict to withdraw.
+    default = partial(yesterday, timezone, as_of or None)
     if first:
-        return days_between(as_date(first, "--from"), as_date(last, "--to") if last else default)
-    return [as_date(date, "--date") if date else default]
+        return days_between(as_date(first, "--from"), as_date(last, "--to") if last else default())
+    return [as_date(date, "--date") if date else default()]
