@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from evalspark._config.loading import load_config
+from evalspark._core.credentials import redact
 from evalspark._core.errors import InputError, listing
 from evalspark._engine.opening import Source, open_table
 from evalspark._io.source import InputConfig, Uses
@@ -38,7 +39,7 @@ class Dataset(Source):
     def __repr__(self) -> str:
         rows = self._rows
         named = (rows.path or rows.table or "a query") if isinstance(rows, InputConfig) else type(rows).__name__
-        return f"<Dataset of {named}{f' where {dict(self._where)}' if self._where else ''}>"
+        return f"<Dataset of {redact(named)}{f' where {dict(self._where)}' if self._where else ''}>"
 
 
 def read(

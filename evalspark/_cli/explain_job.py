@@ -1,7 +1,7 @@
-"""Open the two sides of `evalspark explain`: two inputs, or the windows of two nightly runs."""
+"""Explain a change between two inputs, or between the windows of two nightly runs, and say where to write it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from evalspark._cli.flags import Overrides
@@ -15,7 +15,6 @@ from evalspark._io.source import InputConfig
 from evalspark._spark.session import spark_session
 
 if TYPE_CHECKING:
-    from evalspark._engine.table import Table
     from evalspark._explain.change.result import Change
     from evalspark._tasks.options import Options
 
@@ -33,23 +32,9 @@ class ExplainConfig(Section):
     output: ResultOutput = ResultOutput()
 
 
-@dataclass(frozen=True)
-class ExplainJob:
-    before: "Table"
-    after: "Table"
-    options: "Options"
-    metric: str | None
-    notes: Sequence[str]
-    output: ResultOutput
-
-    def run(self) -> "Change":
-        from evalspark._explain.change.api import explain
-
-        return explain(self.before, self.after, self.options, self.metric, self.notes)
-
-
-def between_inputs(file: str | None, overrides: Overrides) -> ExplainJob:
+def between_inputs(file: str | None, overrides: Overrides) -> tuple["Change", ResultOutput]:
     from evalspark._engine.opening import TableRequest, open_tables
+    from evalspark._explain.change.api import explain
 
     config = load_config(ExplainConfig, file, overrides)
     options = _options(config.evaluate, config.explain)
@@ -57,11 +42,12 @@ def between_inputs(file: str | None, overrides: Overrides) -> ExplainJob:
     requests = [TableRequest(getattr(config, side), config.evaluate.uses(), side) for side in ("before", "after")]
     before, after = open_tables(requests, options.engine, has_sql=options.has_sql, session=spark_session)
     guard.protect(before.origin, after.origin)
-    return ExplainJob(before, after, options, config.explain.metric, [], config.output)
+    return explain(before, after, options, config.explain.metric, []), config.output
 
 
-def between_runs(file: str, dates: Sequence[str], overrides: Overrides) -> ExplainJob:
+def between_runs(file: str, dates: Sequence[str], overrides: Overrides) -> tuple["Change", ResultOutput]:
     """The windows are read from the job's inputs as they are now. Its history is neither read nor written."""
+    from evalspark._explain.change.api import explain
     from evalspark._nightly.config import NightlyConfig
     from evalspark._nightly.dates import as_date
     from evalspark._nightly.window import JobInputs
@@ -85,7 +71,7 @@ def between_runs(file: str, dates: Sequence[str], overrides: Overrides) -> Expla
     if max(starts) < min(ends):
         notes.append("The two windows share rows, so the intervals may be wider than they need be.")
     options = replace(options, title=options.title or f"{config.name}, {days[0]} to {days[1]}")
-    return ExplainJob(before.usable, after.usable, options, subject.metric, notes, output)
+    return explain(before.usable, after.usable, options, subject.metric, notes), output
 
 
 def _options(evaluate: EvaluateOptions, subject: Subject) -> "Options":

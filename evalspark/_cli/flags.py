@@ -1,7 +1,7 @@
 """Flags that stand for a config's keys. One that is not given is None, which leaves the config's value in force."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -154,13 +154,13 @@ READING_FLAGS = {
 InputFlags = Annotated[Overrides, FlagGroup(_SOURCE_FLAGS | READING_FLAGS, replace_source)]
 
 
-def option_flags(function: str) -> FlagGroup:
+def option_flags(function: str, without: Collection[str] = (), **renamed: Flag) -> FlagGroup:
     """The flags of the `evaluate:` block, for the command that runs this function."""
     flags = {option.name: option.flag for option in OPTIONS if option.belongs_to(function)}
     off = Flag(None, "Compute no intervals or p-values.", Spelling.SWITCH, "--no-intervals")
-    return FlagGroup(
-        flags | {"bins": BINS_FLAG, "no_intervals": off}, lambda values: _turn_intervals_off(slice_by_bins(values))
-    )
+    flags |= {"bins": BINS_FLAG, "no_intervals": off, **renamed}
+    kept = {key: each for key, each in flags.items() if key not in without}
+    return FlagGroup(kept, lambda values: _turn_intervals_off(slice_by_bins(values)))
 
 
 BINS_FLAG = Flag("COLUMN=EDGES", "Slice numbers by ranges: age=18,30,50, or amount=q5 for fifths.", Spelling.PAIRS)
@@ -191,7 +191,7 @@ def _bins(column: str, text: str) -> Bins:
 
 
 def _turn_intervals_off(values: Overrides) -> Overrides:
-    if values.pop("no_intervals"):
+    if values.pop("no_intervals", None):
         if values["confidence"] is not None:
             raise InputError("--confidence and --no-intervals contradict each other. Give one.")
         values["confidence"] = "off"

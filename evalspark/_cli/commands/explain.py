@@ -1,6 +1,5 @@
 """`evalspark explain`."""
 
-from dataclasses import replace
 from typing import Annotated
 
 from evalspark._cli.evaluation_job import OutputFlags, remedies_as_flags
@@ -19,6 +18,8 @@ from evalspark._core.errors import InputError
 from evalspark._core.options import Flag, Spelling
 from evalspark._present import terminal
 
+_BY = Flag("COLUMN", "A column whose mix may have changed. A,B crosses two. Repeat.", Spelling.SLICINGS, "--by")
+
 
 def _side_flags(side: str) -> FlagGroup:
     flags = {
@@ -31,13 +32,6 @@ def _side_flags(side: str) -> FlagGroup:
     return FlagGroup(flags)
 
 
-def _evaluate_flags() -> FlagGroup:
-    group = option_flags("evaluate")
-    flags = {key: each for key, each in group.flags.items() if key not in ("metrics", "charts", "baseline")}
-    by = Flag("COLUMN", "A column whose mix may have changed. A,B crosses two. Repeat.", Spelling.SLICINGS, "--by")
-    return replace(group, flags=flags | {"slices": by})
-
-
 def command(
     *,
     before: Annotated[Overrides, _side_flags("before")],
@@ -45,7 +39,7 @@ def command(
     config: ConfigFlag = None,
     nightly: Annotated[str | None, flag("--nightly", "FILE", "Explain two runs of this nightly job.")] = None,
     subject: Annotated[Overrides, FlagGroup(Subject.flags())],
-    options: Annotated[Overrides, _evaluate_flags()],
+    options: Annotated[Overrides, option_flags("evaluate", ("metrics", "charts", "baseline"), slices=_BY)],
     output: OutputFlags,
     as_json: JsonFlag = False,
     reading: Annotated[Overrides, FlagGroup(READING_FLAGS)],
@@ -64,12 +58,10 @@ def command(
             "Name both sides: two paths, --before-table and --after-table, or --before-sql and --after-sql."
         )
     overrides = {"evaluate": options, "explain": subject, "output": output}
-    with terminal.progress("Reading") as now, remedies_as_flags():
+    with terminal.progress("Explaining"), remedies_as_flags():
         if nightly:
-            job = between_runs(nightly, [before["path"], after["path"]], overrides | {"input": reading})
+            change, files = between_runs(nightly, [before["path"], after["path"]], overrides | {"input": reading})
         else:
             sides = {"before": replace_source(before | reading), "after": replace_source(after | reading)}
-            job = between_inputs(config, overrides | sides)
-        now("Explaining")
-        change = job.run()
-    job.output.publish(change, change.summary, change.to_dict(), as_json=as_json)
+            change, files = between_inputs(config, overrides | sides)
+    files.publish(change, change.summary, change.to_dict(), as_json=as_json)

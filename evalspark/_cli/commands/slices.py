@@ -1,6 +1,5 @@
 """`evalspark slices`."""
 
-from dataclasses import replace
 from typing import Annotated, Any
 
 import evalspark as es
@@ -14,6 +13,7 @@ from evalspark._core.section import OneOrMore, Section
 from evalspark._io.source import Uses
 
 _OF_EVALUATE_ONLY = ("metrics", "charts", "baseline", "auc_interval", "no_intervals")
+_COLUMNS = Flag("A,B,...", "The columns to search.", Spelling.NAMES, "--columns")
 
 
 class SearchSection(Section):
@@ -28,18 +28,11 @@ class SliceSearchConfig(JobConfig):
     search: SearchSection = SearchSection()
 
 
-def _evaluate_flags() -> FlagGroup:
-    group = option_flags("evaluate")
-    flags = {key: each for key, each in group.flags.items() if key not in _OF_EVALUATE_ONLY}
-    flags["slices"] = Flag("A,B,...", "The columns to search.", Spelling.NAMES, "--columns")
-    return replace(group, flags=flags, finish=lambda values: group.finish({**values, "no_intervals": None}))
-
-
 def command(
     *,
     config: ConfigFlag = None,
     search: Annotated[Overrides, FlagGroup(SearchSection.flags())],
-    options: Annotated[Overrides, _evaluate_flags()],
+    options: Annotated[Overrides, option_flags("evaluate", _OF_EVALUATE_ONLY, slices=_COLUMNS)],
     output: OutputFlags,
     as_json: JsonFlag = False,
     source: InputFlags,

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
+from evalspark._core.credentials import errors_redacted
 from evalspark._core.errors import InputError, counted
 from evalspark._io.readers import in_process
 from evalspark._io.readers.opened import Input, LocalInput, NeedsSpark, Opened
@@ -17,6 +18,7 @@ __all__ = ["Input", "LocalInput", "NeedsSpark", "open_locally", "read_input"]
 _Either = TypeVar("_Either", bound=Opened)
 
 
+@errors_redacted()
 def read_input(spark: "SparkSession", source: InputConfig, uses: Uses | None = None) -> Input:
     """Columns in `uses` that the input lacks are left for the job to report."""
     from evalspark._io.readers import default_place, on_spark
@@ -29,6 +31,7 @@ def read_input(spark: "SparkSession", source: InputConfig, uses: Uses | None = N
     return _with_dropped_rows_noted(replace(read, notes=(*notes, *read.notes)), source)
 
 
+@errors_redacted()
 def open_locally(
     source: InputConfig, uses: Uses | None = None, *, most_bytes: int | None = None, portable: bool = False
 ) -> LocalInput:

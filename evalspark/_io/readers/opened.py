@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from evalspark._core.credentials import redact
 from evalspark._core.errors import InputError
 from evalspark._kernels.reading.parts import Part, Piece, balanced
 
@@ -37,6 +38,10 @@ class Opened:
 
     Empty for a query, and for a catalog table that is not Iceberg.
     """
+
+    def __post_init__(self) -> None:
+        # Notes name the input, quote libraries' errors, and are kept in results.
+        object.__setattr__(self, "notes", tuple(map(redact, self.notes)))
 
 
 @dataclass(frozen=True)
