@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import evalspark as es
-from evalspark._results.reportable import Reportable
+from evalspark._results.result import Result
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 INTRODUCTION = """\
@@ -39,14 +39,14 @@ def reference() -> str:
     public = {name: public[name] for name in [*FIRST, *public]}
     functions = {name: each for name, each in public.items() if inspect.isfunction(each)}
     classes = {name: each for name, each in public.items() if inspect.isclass(each)}
-    results = {name: each for name, each in classes.items() if issubclass(each, Reportable)}
+    results = {name: each for name, each in classes.items() if issubclass(each, Result)}
 
     blocks = [INTRODUCTION, "## Functions"]
     for name, function in functions.items():
         blocks += [f"### {name}", call(name, function), markdown(function.__doc__)]
-    blocks += ["## Results", "Every result has these methods.", members(Reportable)]
+    blocks += ["## Results", "Every result has these methods.", members(Result)]
     for name, result in results.items():
-        blocks += [f"### {name}", markdown(result.__doc__), members(result, without=Reportable)]
+        blocks += [f"### {name}", markdown(result.__doc__), members(result, without=Result)]
     blocks.append("## Other classes")
     for name, kind in classes.items():
         if name not in results:
@@ -71,10 +71,10 @@ def call(name: str, function: Any) -> str:
 
 def members(kind: type, without: type = object) -> str:
     """A list of the public attributes and methods that evalspark defines, in the order of the source."""
-    bases = [base for base in reversed(kind.__mro__) if base.__module__.startswith("evalspark.")]
+    bases = [base for base in reversed(kind.__mro__) if base.__module__.startswith("evalspark")]
     described: dict[str, tuple[str, str | None]] = {}
     for base in (base for base in bases if base not in without.__mro__):
-        if issubclass(kind, Reportable):
+        if issubclass(kind, Result):
             described |= {name: (name, text) for name, text in field_docstrings(base).items()}
         for name, member in vars(base).items():
             if isinstance(member, property | cached_property):
@@ -93,8 +93,10 @@ def list_item(title: str, docstring: str | None) -> str:
 
 def field_docstrings(kind: type) -> dict[str, str | None]:
     """Each annotated field, and any string on the line after it. Python keeps those only in the source."""
-    [definition] = ast.parse(inspect.getsource(kind)).body
-    assert isinstance(definition, ast.ClassDef)
+    # A public class says that its module is `evalspark`, so its file is found through one of its methods.
+    method = next(each for name, each in vars(kind).items() if inspect.isfunction(each) and not name.endswith("__"))
+    module = ast.parse(Path(inspect.getfile(method)).read_text(encoding="utf-8"))
+    [definition] = [node for node in module.body if isinstance(node, ast.ClassDef) and node.name == kind.__name__]
     return {
         ast.unparse(statement.target): ast.literal_eval(after.value) if isinstance(after, ast.Expr) else None
         for statement, after in pairwise([*definition.body, None])

@@ -13,6 +13,9 @@ from types import ModuleType
 from typing import Any
 
 MOVED = {
+    "_nightly.context:Context": "evalspark._nightly.outcome:Context",
+    "_nightly.explanations:Explanation": "evalspark._nightly.outcome:Explanation",
+    "_results.evaluation:Header": "evalspark._results.stored:Header",
     "_selection.diagnosis:Finding": "evalspark._selection.diagnosis:Symptom",
 }
 """From the name in a pickle, which never changes, to the class that is built from it today."""

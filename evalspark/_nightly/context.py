@@ -1,7 +1,6 @@
 """What a run's report shows beside its gates: trends, and the slices that moved."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import zip_longest
 
 import pandas as pd
@@ -10,21 +9,13 @@ from evalspark._nightly import records
 from evalspark._nightly.evidence import GateEvidence, of_metric
 from evalspark._nightly.gate_config import COUNT_METRICS, Gate
 from evalspark._nightly.gates import judge
+from evalspark._nightly.outcome import Context
 from evalspark._nightly.past import TREND_RUNS
 from evalspark._nightly.scale import Scale
 from evalspark._nightly.verdicts import FAIL, WORST_FIRST, GateOutcome, verdict_of
 from evalspark._tasks import TASK_NAMES, task_named
 
 _FAILED_SLICES_TRACED = 3
-
-
-@dataclass(frozen=True)
-class Context:
-    trend: pd.DataFrame
-    """Stored rows, and tonight's, of the metrics and slices that are worth a chart."""
-    movement: GateOutcome | None
-    """Every slice against its recent history, on the metric of most concern."""
-    confidence: float
 
 
 def headline(metrics: pd.DataFrame) -> str:

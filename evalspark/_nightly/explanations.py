@@ -3,32 +3,19 @@
 import datetime as dt
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import pandas as pd
 
-from evalspark._explain.change.result import Change
 from evalspark._explain.change.stored_slices import from_stored_slices
 from evalspark._nightly.config import NightlyConfig
 from evalspark._nightly.evidence import GateEvidence, of_metric
 from evalspark._nightly.gate_config import COUNT_METRICS, Gate
+from evalspark._nightly.outcome import Explanation
 from evalspark._nightly.records import OVERALL
 from evalspark._nightly.verdicts import FAIL, GateOutcome
 from evalspark._tasks.catalog import lookup
 
 CONFIG_TO_FILL_IN, COLUMN_TO_FILL_IN = "CONFIG", "COLUMN"
-
-
-@dataclass(frozen=True)
-class Explanation:
-    metric: str
-    model: str | None
-    """None unless the job has several."""
-    before: dt.date
-    """The one earlier run that tonight is set against."""
-    change: Change | None
-    """None where the stored slices do not give it."""
-    command: str
 
 
 def explanations(

@@ -4,35 +4,77 @@ import datetime as dt
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
+from zoneinfo import ZoneInfo
 
 import pandas as pd
 
-from evalspark._core.errors import counted
-from evalspark._nightly.records import FORMAT_VERSION
+from evalspark._core.errors import InputError, counted
+from evalspark._explain.change.result import Change
+from evalspark._explain.drift.result import Drift
 from evalspark._nightly.verdicts import FAIL, GATE_COLUMNS, INCONCLUSIVE, WARN, Check, GateOutcome, verdict_of
 from evalspark._present.page import Page
-from evalspark._results.reportable import Reportable
-from evalspark._version import __version__
+from evalspark._results import tables
+from evalspark._results.comparison import Comparison
+from evalspark._results.evaluation import Evaluation
+from evalspark._results.plain_data import from_plain, stored_fields, to_plain
+from evalspark._results.result import Result
 
-if TYPE_CHECKING:
-    from evalspark._explain.drift.result import Drift
-    from evalspark._nightly.context import Context
-    from evalspark._nightly.explanations import Explanation
-    from evalspark._results.comparison import Comparison
-    from evalspark._results.evaluation import Evaluation
+_TREND_COLUMNS: dict[str, Any] = {
+    **dict.fromkeys(("run_date", "data_date"), "datetime64[ns]"),
+    **dict.fromkeys(("verdict", "model", "slice", "class", "metric"), object),
+    **dict.fromkeys(("value", "lower", "upper"), "float64"),
+}
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a run's report shows beside its gates."""
+
+    trend: pd.DataFrame
+    """Stored rows, and tonight's, of the metrics and slices that are worth a chart."""
+    movement: GateOutcome | None
+    """Every slice against its recent history, on the metric of most concern."""
+    confidence: float
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(to_plain(vars(self) | {"trend": {name: self.trend[name].tolist() for name in _TREND_COLUMNS}}))
+
+    @classmethod
+    def _from_dict(cls, document: dict[str, Any]) -> "Context":
+        trend = tables.typed_frame(document["trend"], _TREND_COLUMNS)
+        return cls(trend, from_plain(GateOutcome | None, document["movement"]), document["confidence"])
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A run that release 0.1 pickled does not say how much older than the run its data is."""
+        trend = state["trend"]
+        vars(self).update(state, trend=trend.assign(data_date=trend.get("data_date", trend["run_date"])))
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Why a metric moved since an earlier run, and the command that reads both runs' rows to say more."""
+
+    metric: str
+    model: str | None
+    """None unless the job has several."""
+    before: dt.date
+    """The one earlier run that tonight is set against."""
+    change: Change | None
+    """None where the stored slices do not give it."""
+    command: str
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class NightlyRun(Reportable):
+class NightlyRun(Result, kind="nightly run"):
     """One run of a nightly job, as `run_nightly` returns it. A failed gate is a verdict here, not an exception."""
 
     name: str
     date: dt.date
     window: tuple[dt.datetime, dt.datetime]
     """The start, which is included, and the end, which is not."""
-    result: "Evaluation | Comparison | None"
-    """None only if the job has a `drift` block and the window has no labels yet."""
+    result: Evaluation | Comparison | None
+    """None if the window has no labels yet, or the run was read from the JSON of release 0.2 or earlier."""
     window_rows: int
     labelled_rows: int
     tags: Mapping[str, str]
@@ -41,13 +83,15 @@ class NightlyRun(Reportable):
     report_path: str | None
     verdict_path: str | None
     _outcomes: Sequence[GateOutcome]
-    _context: "Context"
+    _context: Context
     finished_at: dt.datetime = field(default_factory=lambda: dt.datetime.now(dt.timezone.utc))
     replaced: str | None = None
     """A warning, if this run took the place in history of one that covered another period."""
-    _explanations: Sequence["Explanation"] = ()
-    drift: "Drift | None" = None
+    _explanations: Sequence[Explanation] = ()
+    drift: Drift | None = None
     """How the window's columns have shifted, if the job has a `drift` block."""
+    _stored_counts: tuple[int, int] = (0, 0)
+    """The evaluated and the dropped rows, where there is no `result` to ask."""
 
     @property
     def verdict(self) -> str:
@@ -84,31 +128,70 @@ class NightlyRun(Reportable):
         if self.failed:
             raise RuntimeError(repr(self))
 
-    def to_dict(self) -> dict[str, Any]:
-        """The verdict, as it is written beside the report."""
+    def to_json(self) -> str:
+        """The text that is written beside the report. The verdict is laid out for people, and the rest is compact."""
+        lines = []
+        for key, value in self.to_dict().items():
+            layout: dict[str, Any] = {"separators": (",", ":")} if key in ("result", "details") else {"indent": 1}
+            lines.append(f'"{key}": {json.dumps(value, allow_nan=False, **layout)}'.replace("\n", "\n "))
+        return "{\n " + ",\n ".join(lines) + "\n}"
+
+    def _facts(self) -> dict[str, Any]:
+        """What both history and the JSON verdict say of the whole run."""
+        evaluated, dropped = self._counts
         return {
-            "format_version": FORMAT_VERSION,
             "name": self.name,
-            "run_date": self.date.isoformat(),
+            "run_date": self.date,
             "verdict": self.verdict,
-            "window_start": self.window[0].isoformat(),
-            "window_end": self.window[1].isoformat(),
+            "window_start": self.window[0],
+            "window_end": self.window[1],
             "window_rows": self.window_rows,
             "labelled_rows": self.labelled_rows,
-            "evaluated_rows": 0 if self.result is None else self.result.rows,
-            "dropped_rows": 0 if self.result is None else self.result.dropped,
-            "tags": dict(self.tags),
+            "evaluated_rows": evaluated,
+            "dropped_rows": dropped,
+            "tags": self.tags,
             "config_hash": self.config_hash,
-            "evalspark_version": __version__,
-            "finished_at": self.finished_at.isoformat(timespec="seconds"),
-            "report": self.report_path,
-            "notes": [self.replaced, *self.notes] if self.replaced else list(self.notes),
-            "gates": [outcome.to_dict() for outcome in self._outcomes],
-            **({"drift": self.drift.to_dict()} if self.drift else {}),
         }
 
-    def to_json(self) -> str:
-        return json.dumps(self.to_dict(), indent=1, allow_nan=False)
+    def _contents(self) -> dict[str, Any]:
+        details = ("notes", "replaced", "verdict_path", "finished_at", "_explanations", "_context")
+        return {
+            **self._facts(),
+            "finished_at": self.finished_at.replace(microsecond=0),
+            "report": self.report_path,
+            "notes": [self.replaced, *self.notes] if self.replaced else self.notes,
+            "gates": self._outcomes,
+            **({"drift": self.drift} if self.drift else {}),
+            "timezone": getattr(self.window[0].tzinfo, "key", None),
+            "result": self.result,
+            "details": {name.lstrip("_"): getattr(self, name) for name in details},
+        }
+
+    @classmethod
+    def _from_dict(cls, document: dict[str, Any]) -> "NightlyRun":
+        if document["verdict"] == "error":
+            raise InputError(
+                f"The run of {document['run_date']} broke, so it has no result. Mend this, and run it again: "
+                f"{document['error']}"
+            )
+        # Up to release 0.2, the JSON had no `timezone`, `result` or `details`.
+        no_context = {"trend": dict.fromkeys(_TREND_COLUMNS, ()), "movement": None, "confidence": 0.95}
+        stored = {"verdict_path": None, "context": no_context, **document, **document.get("details", {})}
+        result, zone = stored.pop("result", None), stored.get("timezone")
+        start, end = (dt.datetime.fromisoformat(stored[key]) for key in ("window_start", "window_end"))
+        keys = {"date": "run_date", "report_path": "report", "_outcomes": "gates", "_context": "context"}
+        stored |= {name: stored[key] for name, key in keys.items()} | {"_explanations": stored.get("explanations", [])}
+        return cls(
+            **stored_fields(cls, stored),
+            window=(start.astimezone(ZoneInfo(zone)), end.astimezone(ZoneInfo(zone))) if zone else (start, end),
+            result=result and (Comparison if result["kind"] == Comparison._kind else Evaluation)._from_dict(result),
+            _stored_counts=(stored["evaluated_rows"], stored["dropped_rows"]),
+        )
+
+    @property
+    def _counts(self) -> tuple[int, int]:
+        """The evaluated and the dropped rows. Both are 0 while the window has no labels."""
+        return self._stored_counts if self.result is None else (self.result.rows, self.result.dropped)
 
     @property
     def _alarms(self) -> list[GateOutcome]:
@@ -130,9 +213,8 @@ class NightlyRun(Reportable):
         return f"{total} passed" if self._outcomes else "there are no gates"
 
     def _size(self) -> str:
-        if self.result is None:
-            return f"{counted(self.window_rows, 'row')} with no labels yet"
-        return counted(self.result.rows, "row")
+        evaluated, _ = self._counts
+        return counted(evaluated, "row") if evaluated else f"{counted(self.window_rows, 'row')} with no labels yet"
 
     def _page(self) -> Page:
         from evalspark._nightly.pages.run import page

@@ -24,15 +24,15 @@ from evalspark._io.paths import below
 from evalspark._nightly import records
 from evalspark._nightly.bins import KeptEdges, slices_of
 from evalspark._nightly.config import Audience, NightlyConfig, ReportPlace
-from evalspark._nightly.context import Context, context_of, headline
+from evalspark._nightly.context import context_of, headline
 from evalspark._nightly.counts import count_metrics
 from evalspark._nightly.dates import as_date, yesterday
 from evalspark._nightly.drift import DriftWatch, as_metrics, with_drift_trend
-from evalspark._nightly.explanations import Explanation, explanations
+from evalspark._nightly.explanations import explanations
 from evalspark._nightly.gate_config import COUNT_METRICS
 from evalspark._nightly.gates import judge, judge_without_labels
 from evalspark._nightly.history import open_store
-from evalspark._nightly.outcome import NightlyRun
+from evalspark._nightly.outcome import Context, Explanation, NightlyRun
 from evalspark._nightly.outputs import ReportFolder, WouldChangeInput
 from evalspark._nightly.past import TREND_RUNS, Past, StoredRun, stored_runs
 from evalspark._nightly.ratios import judge_ratios
@@ -43,6 +43,7 @@ from evalspark._results.comparison import Comparison
 from evalspark._results.evaluation import Evaluation
 from evalspark._spark.session import under_spark_submit
 from evalspark._tasks.catalog import lookup
+from evalspark._version import __version__
 
 # History keeps each gate's worst checks. The rest can be worked out from its metrics, and are in the JSON verdict.
 _CHECKS_STORED = 20
@@ -281,8 +282,9 @@ class NightlyJob:
 
     def _stored_rows(self, run: NightlyRun, metrics: pd.DataFrame) -> pa.Table:
         edges = {} if run.result is None else self._edges.keep(run.result)
-        facts = run.to_dict() | {
-            "run_date": run.date,
+        facts = run._facts() | {
+            "format_version": records.FORMAT_VERSION,
+            "evalspark_version": __version__,
             "window_start": run.window[0].astimezone(dt.timezone.utc),
             "window_end": run.window[1].astimezone(dt.timezone.utc),
             "finished_at": run.finished_at,

@@ -3,13 +3,14 @@
 import datetime as dt
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from evalspark._core.errors import counted
 from evalspark._core.numbers import number
 from evalspark._nightly.gate_config import Gate
 from evalspark._nightly.records import OVERALL
+from evalspark._results.plain_data import from_plain, stored_fields, to_plain
 
 PASS, FAIL, INCONCLUSIVE = "pass", "fail", "inconclusive"
 WARN = "warn"
@@ -80,7 +81,9 @@ class Check:
         return f"{words} ({100 * gate.confidence:g}% interval {figure(lower)} to {figure(upper)})"
 
     def to_dict(self) -> dict[str, Any]:
-        return {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in asdict(self).items()}
+        """Readers of a verdict expect a number or null, so an infinite figure is null here, and is listed apart."""
+        infinite = {name: value for name, value in vars(self).items() if value in (math.inf, -math.inf)}
+        return dict(to_plain(vars(self) | dict.fromkeys(infinite) | ({"infinite": infinite} if infinite else {})))
 
 
 @dataclass(frozen=True)
@@ -142,6 +145,14 @@ class GateOutcome:
             "reference_dates": [day.isoformat() for day in self.reference_dates],
             "checks": [check.to_dict() for check in self.checks[:most_checks]],
         }
+
+    @classmethod
+    def _from_dict(cls, document: dict[str, Any]) -> "GateOutcome":
+        rule, checks = dict(document["rule"]), [check | check.get("infinite", {}) for check in document["checks"]]
+        if rule.get("against") not in (None, "history", "champion", "baseline"):
+            rule["against"] = from_plain(dt.date, rule["against"])
+        # The rule was valid when it was judged, so it is not held to today's checks.
+        return cls(**stored_fields(cls, document | {"gate": Gate.model_construct(**rule), "checks": checks}))
 
 
 def _formatter(gate: Gate) -> Callable[[float], str]:

@@ -9,10 +9,11 @@ import pandas as pd
 
 from evalspark._core.errors import InputError, suggestion
 from evalspark._core.notes import Note
-from evalspark._results import stored, tables
+from evalspark._results import old_notes, stored, tables
 from evalspark._results.differences import better_models
 from evalspark._results.evaluation import Evaluation
-from evalspark._results.reportable import Reportable
+from evalspark._results.plain_data import to_plain
+from evalspark._results.result import Result
 from evalspark._results.tables import DIFFERENCE_COLUMNS, KIND_COLUMNS, Columns
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from evalspark._present.page import Page
 
 
-class Comparison(Reportable):
+class Comparison(Result, kind="comparison"):
     """Each model's evaluation, and its paired differences from the champion. `compare` returns one.
 
     >>> rows = pd.DataFrame({"y": range(20), "old": np.arange(20) * 1.5, "new": np.arange(20) * 1.1})
@@ -35,14 +36,10 @@ class Comparison(Reportable):
 
     def __init__(self, _results: dict[str, Evaluation], _differences: Columns, _invalid: dict[str, int]) -> None:
         self._results, self._invalid = _results, _invalid
-        # A comparison stored by the first release has neither the kinds of its notes nor `better`.
-        columns = tables.with_kinds(_differences, "difference")
+        # A comparison stored by release 0.1 has neither the kinds of its notes nor `better`.
+        columns = old_notes.with_kinds(_differences, "difference")
         columns["better"] = better_models(tables.typed_frame(columns, tables.TEST_COLUMNS), _results, self.confidence)
         self._differences = tables.typed_frame(columns, DIFFERENCE_COLUMNS | KIND_COLUMNS)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        columns = {name: values.to_numpy() for name, values in state["_differences"].items()}
-        Comparison.__init__(self, state["_results"], columns, state["_invalid"])
 
     @property
     def models(self) -> list[str]:
@@ -119,11 +116,11 @@ class Comparison(Reportable):
         champion = self[self.champion]
         results = [result.to_dict(curves=curves) for result in self._results.values()]
         return {
-            **stored.opening("comparison", champion._header, champion._slices[0]),
+            **stored.opening(self._kind, champion._header, champion._slices[0]),
             "champion": self.champion,
             "dropped_by_model": self.dropped_by_model,
             "metrics": [row for result in results for row in result.pop("metrics")],
-            "differences": tables.to_records(self.differences),
+            "differences": to_plain(self.differences),
             "difference_note_kinds": {name: self._differences[name].tolist() for name in KIND_COLUMNS},
             "results": results,
         }
@@ -132,16 +129,19 @@ class Comparison(Reportable):
         return json.dumps(self.to_dict(curves=curves), allow_nan=False)
 
     @classmethod
-    def from_json(cls, text: str | bytes) -> Comparison:
-        """Read what `to_json` returned, in this or any earlier release."""
-        with stored.parsed(text, "comparison") as document:
-            results = {}
-            for own in document["results"]:
-                rows = [row for row in document["metrics"] if row["model"] == own["model"]]
-                results[own["model"]] = Evaluation(*stored.from_document({**own, "metrics": rows}))
-            columns = tables.from_records(document["differences"], tables.TEST_COLUMNS)
-            columns |= tables.from_json_columns(document.get("difference_note_kinds", {}))
-            return cls(results, columns, document["dropped_by_model"])
+    def _from_dict(cls, document: dict[str, Any]) -> Comparison:
+        results = {}
+        for own in document["results"]:
+            rows = [row for row in document["metrics"] if row["model"] == own["model"]]
+            results[own["model"]] = Evaluation._from_dict({**own, "metrics": rows})
+        columns = tables.from_records(document["differences"], tables.TEST_COLUMNS)
+        columns |= tables.from_json_columns(document.get("difference_note_kinds", {}))
+        return cls(results, columns, document["dropped_by_model"])
+
+    @classmethod
+    def _migrated(cls, attributes: dict[str, Any]) -> dict[str, Any]:
+        columns = {name: values.to_numpy() for name, values in attributes["_differences"].items()}
+        return vars(cls(attributes["_results"], columns, attributes["_invalid"]))
 
     @property
     def _notes(self) -> list[Note]:

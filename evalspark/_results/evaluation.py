@@ -19,7 +19,7 @@ from evalspark._kernels.spec import Array
 from evalspark._results import curves, stored, tables
 from evalspark._results.curves import OperatingPoint
 from evalspark._results.disparity import disparity, groups_by
-from evalspark._results.reportable import Reportable
+from evalspark._results.result import Result
 from evalspark._results.slices import Slice, lookup_key, named_frame, why_not_found
 from evalspark._results.stored import Header
 from evalspark._results.tables import DIFFERENCE_COLUMNS, KIND_COLUMNS, METRIC_COLUMNS, Columns
@@ -50,7 +50,7 @@ class CalibrationRatio(NamedTuple):
     upper: float
 
 
-class Evaluation(Reportable):
+class Evaluation(Result, kind="evaluation"):
     """One model's metrics, overall and by slice. `evaluate` returns one, and `from_json` reads a stored one.
 
     >>> rows = pd.DataFrame({"y": [1, 0, 1, 0], "p": [0.9, 0.6, 0.4, 0.1], "site": ["a", "a", "b", "b"]})
@@ -66,9 +66,6 @@ class Evaluation(Reportable):
     def __init__(self, _header: Header, _slices: list[Slice], _tables: dict[str, Columns]) -> None:
         # The first slice is the one that `result[...]`, curves and the confusion matrix are about.
         self._header, self._slices, self._tables = _header, _slices, _tables
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self._header, self._slices, self._tables = stored.migrated(state["_header"], state["_slices"], state["_tables"])
 
     @property
     def task(self) -> str:
@@ -302,10 +299,12 @@ class Evaluation(Reportable):
         return json.dumps(self.to_dict(curves=curves), allow_nan=False)
 
     @classmethod
-    def from_json(cls, text: str | bytes) -> Evaluation:
-        """Read what `to_json` returned, in this or any earlier release."""
-        with stored.parsed(text, "evaluation") as document:
-            return cls(*stored.from_document(document))
+    def _from_dict(cls, document: dict[str, Any]) -> Evaluation:
+        return cls(*stored.from_document(document))
+
+    @classmethod
+    def _migrated(cls, attributes: dict[str, Any]) -> dict[str, Any]:
+        return vars(cls(*stored.migrated(attributes["_header"], attributes["_slices"], attributes["_tables"])))
 
     def _page(self) -> Page:
         from evalspark._present.pages.evaluation import page

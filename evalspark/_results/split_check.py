@@ -1,14 +1,14 @@
 """What `check_split` returns."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import asdict, astuple, dataclass, fields
+from dataclasses import astuple, dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from evalspark._core.errors import InputError, suggestion
-from evalspark._results.reportable import Reportable
+from evalspark._results.plain_data import from_plain
+from evalspark._results.result import Result
 
 if TYPE_CHECKING:
     from evalspark._present.page import Page
@@ -39,7 +39,7 @@ class Shift:
     test: list[float]
 
 
-class SplitCheck(Reportable):
+class SplitCheck(Result, kind="split check"):
     """Whether a split can be trusted, and if not, why. `checked` names the checks that ran.
 
     >>> train, test = spark.range(0, 100), spark.range(90, 120)
@@ -86,31 +86,14 @@ class SplitCheck(Reportable):
         shift = self._shifts[column]
         return pd.DataFrame({"bin": shift.bins, "train": shift.train, "test": shift.test})
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "format_version": 1,
-            "ok": self.ok,
-            "train_rows": self.train_rows,
-            "test_rows": self.test_rows,
-            "checked": list(self.checked),
-            "findings": [asdict(finding) for finding in self._findings],
-            "shift": [asdict(shift) for shift in self._shifts.values()],
-        }
-
-    def to_json(self) -> str:
-        return json.dumps(self.to_dict(), allow_nan=False)
+    def _contents(self) -> dict[str, Any]:
+        named = {name: getattr(self, name) for name in ("ok", "train_rows", "test_rows", "checked")}
+        return {**named, "findings": self._findings, "shift": list(self._shifts.values())}
 
     @classmethod
-    def from_json(cls, text: str) -> "SplitCheck":
-        try:
-            stored = json.loads(text)
-            if stored["format_version"] == 1:
-                findings = [Finding(**finding) for finding in stored["findings"]]
-                shifts = [Shift(**shift) for shift in stored["shift"]]
-                return cls(stored["train_rows"], stored["test_rows"], stored["checked"], findings, shifts)
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"This is not a stored split check ({error!r}). Pass the text of to_json().") from None
-        raise InputError(f"This split check has format_version {stored['format_version']!r}. Upgrade evalspark.")
+    def _from_dict(cls, document: dict[str, Any]) -> "SplitCheck":
+        findings, shifts = from_plain(list[Finding], document["findings"]), from_plain(list[Shift], document["shift"])
+        return cls(document["train_rows"], document["test_rows"], document["checked"], findings, shifts)
 
     def _page(self) -> "Page":
         from evalspark._present.pages.split_check import page

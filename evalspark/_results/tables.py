@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from evalspark._core.errors import pyspark_required
-from evalspark._core.notes import stored_row_kinds
 from evalspark._kernels.spec import Array
 
 if TYPE_CHECKING:
@@ -67,27 +66,17 @@ def of_slices(columns: Columns, positions: list[int]) -> Columns:
     }
 
 
-def with_kinds(table: Columns, value: str) -> Columns:
-    """A table that was stored before notes had kinds gets them from the wording. `value` names its column of values."""
-    if "note_kind" in table:
-        return table
-    rows = zip(table["note"], np.isnan(table[value]), strict=True)
-    kinds = [stored_row_kinds(note, undefined=undefined) for note, undefined in rows]
-    return table | {name: objects([pair[side] for pair in kinds]) for side, name in enumerate(KIND_COLUMNS)}
-
-
 def typed_frame(columns: dict[str, Any], types: dict[str, Any]) -> pd.DataFrame:
     """Text columns are objects with None for null, in every version of pandas."""
     return pd.DataFrame({name: pd.Series(columns[name], dtype=kind, copy=True) for name, kind in types.items()})
 
 
-def to_records(frame: pd.DataFrame) -> list[dict[str, Any]]:
-    columns = [json_values(frame[name].to_numpy()) for name in frame.columns]
-    return [dict(zip(frame.columns, row, strict=True)) for row in zip(*columns, strict=True)]
-
-
 def from_records(records: list[dict[str, Any]], types: dict[str, Any]) -> Columns:
     return {name: np.array([record[name] for record in records], dtype=kind) for name, kind in types.items()}
+
+
+def frame_of_records(records: list[dict[str, Any]], types: dict[str, Any]) -> pd.DataFrame:
+    return typed_frame(from_records(records, types), types)
 
 
 def json_values(values: Array) -> list[Any]:
@@ -105,11 +94,7 @@ def to_spark(frame: pd.DataFrame, spark: "SparkSession | None") -> "DataFrame":
     return from_pandas(frame, spark or active_session())
 
 
-def to_json_columns(columns: Columns) -> dict[str, list[Any]]:
-    return {name: json_values(values) for name, values in columns.items()}
-
-
 def from_json_columns(columns: dict[str, list[Any]]) -> Columns:
-    whole_numbers = dict.fromkeys(("slice", "class", "actual", "predicted", "row", "rows", "decile"), np.int64)
+    whole_numbers = dict.fromkeys(("slice", "class", "actual", "predicted", "row", "rows", "decile", "k"), np.int64)
     types = DIFFERENCE_COLUMNS | KIND_COLUMNS | whole_numbers
     return {name: np.array(values, types.get(name, np.float64)) for name, values in columns.items()}

@@ -1,12 +1,14 @@
 """Say in plain words whether a model underfits, overfits or scores erratically."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
+
+from evalspark._results.plain_data import to_plain
 
 # Shares of the headroom, which is the distance from the best constant to a perfect score.
 NEGLIGIBLE_GAIN = 0.02
@@ -54,12 +56,7 @@ class Diagnosis:
         return self.message
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "metric": self.metric,
-            "message": self.message,
-            "findings": [asdict(finding) for finding in self.findings],
-            "figures": {name: value if math.isfinite(value) else None for name, value in self.figures.items()},
-        }
+        return dict(to_plain(self))
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,25 @@
 """What cross-validation, tuning and learning curves return."""
 
-import json
-import math
+import ast
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from evalspark._core.errors import InputError, listing, suggestion
+from evalspark._kernels.spec import Array
 from evalspark._present.page import Page
-from evalspark._results.reportable import Reportable
+from evalspark._results.evaluation import Evaluation
+from evalspark._results.plain_data import stored_fields, to_plain
+from evalspark._results.result import Result
 from evalspark._selection.diagnosis import Diagnosis
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-    from evalspark._results.evaluation import Evaluation
     from evalspark._selection.out_of_fold import OutOfFold
-
-FORMAT_VERSION = 1
 
 
 def describe(params: Mapping[str, Any]) -> str:
@@ -30,23 +28,18 @@ def describe(params: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={' '.join(str(value).split())}" for name, value in shown.items())
 
 
-def _jsonable(value: Any) -> Any:
-    """NaN becomes null, and a parameter that JSON lacks, such as an estimator, becomes its text."""
-    if isinstance(value, pd.DataFrame):
-        return _jsonable(value.to_dict("records"))
-    if isinstance(value, Mapping):
-        return {str(key): _jsonable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_jsonable(item) for item in value]
-    if isinstance(value, np.generic | np.ndarray):
-        return _jsonable(value.tolist())
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if value is None or value is pd.NA:
-        return None
-    if isinstance(value, str | int):
-        return value
-    return value.to_dict() if isinstance(value, Reportable | Diagnosis) else repr(value)  # type: ignore[union-attr]
+def _literals(params: Mapping[str, Any]) -> dict[str, str]:
+    """The parameters that JSON would change, such as `(1, 2)` and `{0: 1, 1: 5}`, as Python writes them."""
+    return {name: str(value) for name, value in params.items() if str(to_plain(value)) != str(value)}
+
+
+def _from_literals(literals: Mapping[str, str]) -> dict[str, Any]:
+    """A parameter that is no literal, such as an estimator, stays as text."""
+    params: dict[str, Any] = dict(literals)
+    for name, text in literals.items():
+        with suppress(SyntaxError, ValueError):
+            params[name] = float(text) if text in ("inf", "-inf", "nan") else ast.literal_eval(text)
+    return params
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,16 +47,16 @@ class Boundary:
     """A two-feature model's predictions on a grid, with some rows. Classes are positions in the result's `classes`."""
 
     features: tuple[str, str]
-    x: NDArray[np.float64]
-    y: NDArray[np.float64]
-    predicted: NDArray[np.float64]
+    x: Array
+    y: Array
+    predicted: Array
     """One row for each y."""
-    points: NDArray[np.float64]
+    points: Array
     """Columns: the two features and the label."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Validated(Reportable):
+class _Validated(Result):
     task: str
     metric: str
     """The metric that leads the report and, in a search, chooses the best."""
@@ -76,19 +69,17 @@ class _Validated(Reportable):
     """A row for each fold, part ("train" or "test") and metric."""
     notes: list[str]
 
-    def to_dict(self) -> dict[str, Any]:
-        """Everything but fitted models, predictions and pictures, with None for NaN."""
-        stored = {
-            name: value for name, value in vars(self).items() if name not in ("_model", "_out_of_fold", "boundary")
-        }
-        return {"format_version": FORMAT_VERSION, **_jsonable(stored)}
+    def _contents(self) -> dict[str, Any]:
+        """Everything but fitted models and predictions."""
+        return {each.name: getattr(self, each.name) for each in fields(self) if not each.name.startswith("_")}
 
-    def to_json(self) -> str:
-        return json.dumps(self.to_dict(), allow_nan=False)
+    @classmethod
+    def _from_dict(cls, document: dict[str, Any]) -> Any:
+        return cls(**stored_fields(cls, document))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CrossValidation(_Validated):
+class CrossValidation(_Validated, kind="cross-validation"):
     """One model's scores on every fold. `cv["rmse"]` is its test score.
 
     >>> from sklearn.linear_model import Ridge
@@ -101,12 +92,12 @@ class CrossValidation(_Validated):
     name: str
     summary: pd.DataFrame
     """A row for each metric and part: mean, std, standard_error, min, max, folds, baseline, pooled and score."""
-    pooled: "Evaluation"
+    pooled: Evaluation
     """All the test predictions, evaluated as one table."""
     bootstrap: pd.DataFrame | None
     """For the bootstrap, a row for each metric: apparent, out_of_bag and estimate_632."""
     diagnosis: Diagnosis
-    boundary: Boundary | None
+    boundary: Boundary | None = None
     _out_of_fold: "OutOfFold | None" = None
 
     @property
@@ -115,12 +106,9 @@ class CrossValidation(_Validated):
         if self._out_of_fold is None:
             raise InputError(
                 "This result holds no predictions: they read the data through Spark, so a pickle or a copy leaves them "
-                "out. Cross-validate again, and keep them with cv.predictions.write.parquet(path)."
+                "out, as does JSON. Cross-validate again, and keep them with cv.predictions.write.parquet(path)."
             )
         return self._out_of_fold.for_users()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_out_of_fold"}
 
     def __getitem__(self, metric: str) -> float:
         """The mean over test folds, or the pooled value where single folds cannot give the metric."""
@@ -143,7 +131,7 @@ class CrossValidation(_Validated):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Search(_Validated):
+class Search(_Validated, kind="search"):
     """The candidates of a search, and the best of them.
 
     >>> from sklearn.linear_model import Ridge
@@ -164,7 +152,7 @@ class Search(_Validated):
     best_score: float
     best: CrossValidation
     """The best candidate's own cross-validation."""
-    holdout: "Evaluation | None"
+    holdout: Evaluation | None
     """The refitted model on rows that played no part in choosing it."""
     _model: Any = field(default=None)
 
@@ -173,7 +161,8 @@ class Search(_Validated):
         """The best candidate, refitted on all the rows."""
         if self._model is None:
             raise InputError(
-                "This search holds no model. Pass refit=True; if you did, see .notes. Pickling drops an MLlib model."
+                "This search holds no model. Pass refit=True; if you did, see .notes. JSON holds no model, and "
+                "pickling drops an MLlib one."
             )
         return self._model
 
@@ -182,13 +171,8 @@ class Search(_Validated):
         return self.best.diagnosis
 
     @property
-    def pooled(self) -> "Evaluation":
+    def pooled(self) -> Evaluation:
         return self.best.pooled
-
-    def __getstate__(self) -> dict[str, Any]:
-        # An MLlib model is a handle to an object in Spark. It has its own save().
-        lives_in_spark = any(kind.__module__.startswith("pyspark.ml") for kind in type(self._model).__mro__)
-        return vars(self) | ({"_model": None} if lives_in_spark else {})
 
     def varied(self) -> list[tuple[str, str]]:
         """Each family and parameter that has a validation curve."""
@@ -220,6 +204,24 @@ class Search(_Validated):
             return pd.DataFrame(rows).sort_values("value", ignore_index=True)
         return pd.DataFrame(rows).assign(value=pd.Series([row["value"] for row in rows], dtype=object))
 
+    def _contents(self) -> dict[str, Any]:
+        literals = {"best": _literals(self.best_params), "trials": list(map(_literals, self.trials["params"]))}
+        return {**super()._contents(), "param_literals": literals}
+
+    @classmethod
+    def _from_dict(cls, document: dict[str, Any]) -> "Search":
+        if literals := document.get("param_literals"):
+            document["best_params"] |= _from_literals(literals["best"])
+            for trial, own in zip(document["trials"], literals["trials"], strict=True):
+                trial["params"] |= _from_literals(own)
+        return cls(**stored_fields(cls, document))
+
+    def _users_objects(self) -> dict[str, Any]:
+        # An MLlib model is a handle to an object in Spark. It has its own save().
+        lives_in_spark = any(kind.__module__.startswith("pyspark.ml") for kind in type(self._model).__mro__)
+        model = None if lives_in_spark else self._model
+        return {"_model": model, "best_params": self.best_params, "trials": self.trials}
+
     def _page(self) -> Page:
         from evalspark._selection.pages.search import page
 
@@ -227,7 +229,7 @@ class Search(_Validated):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LearningCurve(_Validated):
+class LearningCurve(_Validated, kind="learning curve"):
     """One model's scores as it trains on more of each fold's rows.
 
     >>> from sklearn.linear_model import Ridge

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import evalspark as es
-from evalspark._core.notes import NoteKind, stored_remark, stored_row_kinds
+from evalspark._core.notes import NoteKind
+from evalspark._results import old_notes
 from tests.engine import local
 
 KINDS = ["note_kind", "no_interval"]
@@ -35,7 +36,7 @@ KINDS = ["note_kind", "no_interval"]
     ],
 )
 def test_the_first_releases_wording_of_a_row_gives_its_kinds(wording, kinds):
-    assert stored_row_kinds(wording, undefined=False) == kinds
+    assert tuple(old_notes.with_kinds({"note": [wording], "value": [0.5]}, "value")[name][0] for name in KINDS) == kinds
 
 
 @pytest.mark.parametrize(
@@ -50,7 +51,7 @@ def test_the_first_releases_wording_of_a_row_gives_its_kinds(wording, kinds):
     ],
 )
 def test_the_first_releases_wording_of_a_remark_gives_its_kind(wording, kind):
-    assert stored_remark(wording).kind == kind
+    assert old_notes.with_kind(wording).kind == kind
 
 
 @pytest.fixture(scope="module")
@@ -78,12 +79,14 @@ def json_of_wording_alone(comparison):
 
 
 def pickle_of_wording_alone(comparison):
+    """Release 0.1 pickled each object's attributes."""
     old = pickle.loads(pickle.dumps(comparison))
-    old._differences = old._differences.drop(columns=[*KINDS, "better"])
     for result in old._results.values():
         result._header = replace(result._header, notes=result.notes)
         del result._tables["metrics"]["note_kind"], result._tables["metrics"]["no_interval"]
-    return pickle.loads(pickle.dumps(old))
+        result.__setstate__(dict(vars(result)))
+    old.__setstate__(vars(old) | {"_differences": old._differences.drop(columns=[*KINDS, "better"])})
+    return old
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import pandas as pd
 import pytest
 
 import evalspark as es
@@ -41,12 +42,21 @@ def test_a_pickled_result_opens_whole(release, name):
 
 
 @each_result
-def test_stored_json_opens_whole(release, name):
+def test_stored_json_opens_with_all_that_it_holds(release, name):
     pickled, _ = release.unpickled(name)
-    if hasattr(pickled, "from_json"):
-        result = type(pickled).from_json(release.text(name))
-        assert_whole(release, name, result)
+    result = type(pickled).from_json(release.text(name))
+    if isinstance(result, es.NightlyRun):
+        # The verdict did not hold the night's evaluation, nor the explanations that end the text.
+        pd.testing.assert_frame_equal(result.checks, pickled.checks)
+        assert repr(pickled).startswith(repr(result).split("\nDrift from")[0].rstrip())
+        assert f"{release.recorded(name)['window_rows']:,}" in result.to_html()
+    else:
         assert repr(result) == repr(pickled)
+    if name in ("nightly_run", "monitored_run", "unlabelled_run", "search", "cross_validation"):
+        # Nor did JSON hold a model or a boundary.
+        assert departures(release.recorded(name), result.to_dict(), ignoring=VERSIONS) == []
+    else:
+        assert_whole(release, name, result)
 
 
 @each_release

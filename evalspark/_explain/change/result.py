@@ -1,18 +1,17 @@
 """What `explain_change` returns."""
 
-import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from evalspark._explain.change.steps import Mixture, Waypoints, parts_of_slices, without_rounding
-from evalspark._results import stored, tables
-from evalspark._results.reportable import Reportable
+from evalspark._results import tables
+from evalspark._results.plain_data import from_plain
+from evalspark._results.result import Result
 from evalspark._results.slices import Slice
-from evalspark._version import __version__
 
 if TYPE_CHECKING:
     from evalspark._present.page import Page
@@ -81,7 +80,7 @@ class ChangeHeader:
     title: str | None = None
 
 
-class Change(Reportable):
+class Change(Result, kind="change"):
     """A metric's change between two sets of rows, parted into `mix` and `performance`.
 
     `options` are those that it was computed with. `inputs` has the `rows`, `dropped` and `engine` of each side.
@@ -94,7 +93,7 @@ class Change(Reportable):
 
     @classmethod
     def _of(cls, header: ChangeHeader, breakdowns: Sequence[Breakdown]) -> "Change":
-        summary = _frame([each.summary_row(header.metric) for each in breakdowns], _SUMMARY_COLUMNS)
+        summary = tables.frame_of_records([each.summary_row(header.metric) for each in breakdowns], _SUMMARY_COLUMNS)
         return cls(header, summary, pd.concat([each.slice_table() for each in breakdowns], ignore_index=True))
 
     @property
@@ -113,34 +112,16 @@ class Change(Reportable):
         """
         return self._slices.copy()
 
-    def to_dict(self) -> dict[str, Any]:
-        """The result as JSON values, with None for NaN."""
-        return {
-            "format_version": stored.FORMAT_VERSION,
-            "kind": "change",
-            "evalspark_version": __version__,
-            **asdict(self._header),
-            "summary": tables.to_records(self._summary),
-            "slices": tables.to_records(self._slices),
-        }
-
-    def to_json(self) -> str:
-        return json.dumps(self.to_dict(), allow_nan=False)
+    def _contents(self) -> dict[str, Any]:
+        return {**vars(self._header), "summary": self._summary, "slices": self._slices}
 
     @classmethod
-    def from_json(cls, text: str | bytes) -> "Change":
-        """Open what `to_json` returned."""
-        with stored.parsed(text, "change") as document:
-            header = ChangeHeader(**{name: document[name] for name in ChangeHeader.__annotations__})
-            return cls(
-                header, _frame(document["summary"], _SUMMARY_COLUMNS), _frame(document["slices"], _SLICE_COLUMNS)
-            )
+    def _from_dict(cls, document: dict[str, Any]) -> "Change":
+        summary = tables.frame_of_records(document["summary"], _SUMMARY_COLUMNS)
+        slices = tables.frame_of_records(document["slices"], _SLICE_COLUMNS)
+        return cls(from_plain(ChangeHeader, document), summary, slices)
 
     def _page(self) -> "Page":
         from evalspark._explain.change.page import page
 
         return page(self)
-
-
-def _frame(records: list[dict[str, Any]], types: dict[str, Any]) -> pd.DataFrame:
-    return tables.typed_frame(tables.from_records(records, types), types)

@@ -1,17 +1,15 @@
 """What `drift` returns."""
 
-import json
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
 from evalspark._core.names import find_name
-from evalspark._results.reportable import Reportable
-from evalspark._results.stored import FORMAT_VERSION, parsed
-from evalspark._version import __version__
+from evalspark._results.plain_data import from_plain
+from evalspark._results.result import Result
 
 if TYPE_CHECKING:
     from evalspark._present.page import Page
@@ -49,7 +47,7 @@ class ColumnDrift:
         return self.null_rate - self.reference_null_rate
 
 
-class Drift(Reportable):
+class Drift(Result, kind="drift"):
     """How far each column has shifted from the reference. `rows` and `reference_rows` are the two tables' sizes.
 
     >>> found = es.drift({"os": ["ios"] * 8 + ["web"] * 2}, reference={"os": ["ios", "web"] * 50}, columns="os")
@@ -88,40 +86,14 @@ class Drift(Reportable):
         shares = [(name, before / self.reference_rows, now / self.rows) for name, before, now in shift.bins]
         return pd.DataFrame(shares, columns=["bin", "reference", "current"])
 
-    def to_dict(self) -> dict[str, Any]:
-        """The result as plain data, with None for NaN."""
-        columns = [
-            asdict(shift)
-            | {name: None for name in _FIGURES if math.isnan(getattr(shift, name))}
-            | {"bins": [each._asdict() for each in shift.bins]}
-            for shift in self._shifts
-        ]
-        return {
-            "format_version": FORMAT_VERSION,
-            "kind": "drift",
-            "evalspark_version": __version__,
-            **{name: getattr(self, name) for name in ("engine", "rows", "reference_rows", "title")},
-            "notes": list(self.notes),
-            "columns": columns,
-        }
-
-    def to_json(self) -> str:
-        return json.dumps(self.to_dict(), allow_nan=False)
+    def _contents(self) -> dict[str, Any]:
+        named = {name: getattr(self, name) for name in ("engine", "rows", "reference_rows", "title", "notes")}
+        return {**named, "columns": self._shifts}
 
     @classmethod
-    def from_json(cls, text: str | bytes) -> "Drift":
-        """Open the text that `to_json` returned."""
-        with parsed(text, "drift") as stored:
-            shifts = [
-                ColumnDrift(
-                    **each
-                    | {name: math.nan for name in _FIGURES if each[name] is None}
-                    | {"bins": [Bin(**one) for one in each["bins"]]}
-                )
-                for each in stored["columns"]
-            ]
-            sizes = stored["rows"], stored["reference_rows"]
-            return cls(*sizes, shifts, stored["engine"], stored["notes"], stored["title"])
+    def _from_dict(cls, document: dict[str, Any]) -> "Drift":
+        named = {name: document[name] for name in ("engine", "rows", "reference_rows", "title", "notes")}
+        return cls(shifts=from_plain(list[ColumnDrift], document["columns"]), **named)
 
     def _page(self) -> "Page":
         from evalspark._explain.drift.page import page

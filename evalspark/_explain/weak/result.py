@@ -2,21 +2,20 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from evalspark._results import stored, tables
-from evalspark._results.reportable import Reportable
+from evalspark._results import tables
+from evalspark._results.plain_data import from_plain
+from evalspark._results.result import Result
 from evalspark._results.slices import name_of_slice
-from evalspark._version import __version__
 
 if TYPE_CHECKING:
     from evalspark._present.page import Page
 
-_KIND = "slice search"
 _FIGURES = ("value", "rest", "lower", "upper", "p_adjusted")
 _COLUMNS = {"slice": object, "rows": np.int64, **dict.fromkeys(_FIGURES, np.float64), "slice_values": object}
 
@@ -62,7 +61,7 @@ class SearchScope:
     title: str | None
 
 
-class WeakSlices(Reportable):
+class WeakSlices(Result, kind="slice search"):
     """The slices in which a model does worse than on the other rows, beyond chance. `notes` lists any cautions."""
 
     def __init__(self, _scope: SearchScope, _slices: Sequence[WeakSlice], _notes: Sequence[str]) -> None:
@@ -109,22 +108,15 @@ class WeakSlices(Reportable):
     def title(self) -> str | None:
         return self._scope.title
 
-    def to_dict(self) -> dict[str, Any]:
-        opening = {"format_version": stored.FORMAT_VERSION, "kind": _KIND, "evalspark_version": __version__}
-        return {**opening, "slices": tables.to_records(self.table), **asdict(self._scope), "notes": list(self.notes)}
-
-    def to_json(self) -> str:
-        return json.dumps(self.to_dict(), allow_nan=False)
+    def _contents(self) -> dict[str, Any]:
+        return {"slices": self.table, **vars(self._scope), "notes": self.notes}
 
     @classmethod
-    def from_json(cls, text: str | bytes) -> "WeakSlices":
-        with stored.parsed(text, _KIND) as document:
-            scope = SearchScope(**{field.name: document[field.name] for field in fields(SearchScope)})
-            slices = [
-                WeakSlice(json.loads(row["slice_values"]), row["rows"], *(float(row[name]) for name in _FIGURES))
-                for row in document["slices"]
-            ]
-            return cls(scope, slices, document["notes"])
+    def _from_dict(cls, document: dict[str, Any]) -> "WeakSlices":
+        slices = [
+            from_plain(WeakSlice, row | {"values": json.loads(row["slice_values"])}) for row in document["slices"]
+        ]
+        return cls(from_plain(SearchScope, document), slices, document["notes"])
 
     def _page(self) -> "Page":
         from evalspark._explain.weak.page import page

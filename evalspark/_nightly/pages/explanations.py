@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from evalspark._explain.change.answer import answer, leading_entry
 from evalspark._explain.change.page import slice_blocks, summary_table
-from evalspark._nightly.explanations import COLUMN_TO_FILL_IN, CONFIG_TO_FILL_IN, Explanation
+from evalspark._nightly.explanations import COLUMN_TO_FILL_IN, CONFIG_TO_FILL_IN
+from evalspark._nightly.outcome import Explanation
 from evalspark._present.page import Block, Chapter, Command
 from evalspark._present.wording import title
 

@@ -73,14 +73,15 @@ def _answer(outcome: GateOutcome) -> Notice:
 
 
 def _rows(run: NightlyRun) -> Tile:
-    if run.result is None:
+    evaluated, dropped = run._counts
+    if not evaluated:
         return Tile("Rows in the window", f"{run.window_rows:,}", ["none has a label yet"])
     details = [f"of {run.window_rows:,} in the window"]
     if run.labelled_rows < run.window_rows:
         details.append(f"{wording.percent(run.labelled_rows / run.window_rows)} had a label")
-    if run.result.dropped:
-        details.append(f"{run.result.dropped:,} dropped as invalid")
-    return Tile("Rows evaluated", f"{run.result.rows:,}", details)
+    if dropped:
+        details.append(f"{dropped:,} dropped as invalid")
+    return Tile("Rows evaluated", f"{evaluated:,}", details)
 
 
 def _limits(run: NightlyRun, metric: str, of_class: str | None, place: str) -> list[float]:

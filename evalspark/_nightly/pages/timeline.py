@@ -61,8 +61,8 @@ def trend_charts(
 ) -> list[Chart]:
     """A chart for each metric, class and slice among stored rows. `limits` gives the lines to mark on one."""
     charts = []
-    # With a delay, a run's data is older than the run. Runs pickled by the first release do not say by how much.
-    dated = rows.assign(day=rows.get("data_date", rows["run_date"]))
+    # With a delay, a run's data is older than the run.
+    dated = rows.assign(day=rows["data_date"])
     for (metric, of_class, place), own in dated.groupby(["metric", "class", "slice"], sort=False, dropna=False):
         name = None if pd.isna(of_class) else of_class
         marks = limits(metric, name, place)

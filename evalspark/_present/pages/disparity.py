@@ -10,9 +10,10 @@ from evalspark._present import cautions, wording
 from evalspark._present.estimates import Overview
 from evalspark._present.gaps import GapsShown, largest_gap
 from evalspark._present.page import Chapter, Page
-from evalspark._results import stored, tables
+from evalspark._results import stored
 from evalspark._results.disparity import disparity, respelt, slicings_of
 from evalspark._results.evaluation import Evaluation
+from evalspark._results.plain_data import to_plain
 from evalspark._results.reportable import Reportable
 
 
@@ -34,7 +35,7 @@ class DisparityReport(Reportable):
 
     def to_dict(self) -> dict[str, Any]:
         opening = stored.opening("disparity", self._result._header, self._result._slices[0])
-        return {**opening, "options": self._result.options, "disparity": tables.to_records(self.table)}
+        return {**opening, "options": self._result.options, "disparity": to_plain(self.table)}
 
     def _page(self) -> Page:
         result, own = self._result, Overview(self._result)
