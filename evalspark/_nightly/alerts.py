@@ -10,16 +10,19 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from evalspark._core.errors import InputError, capped
+from evalspark._core.errors import InputError, capped, shortened
 from evalspark._core.section import OneOrMore, Section
+from evalspark._nightly.alert_text import Alert
 
 if TYPE_CHECKING:
     from apprise import NotifyBase
 
-    from evalspark._nightly.outcome import NightlyRun
-
 _APPRISE_TYPES = {"pass": "success", "inconclusive": "info", "warn": "warning", "fail": "failure", "error": "failure"}
-_MOST_CHECKS = 3
+_LONGEST_BODY = 4_000
+# Apprise may put the title in the body, with a few characters of markup around it.
+_AROUND_TITLE = 16
+# Apprise's own splitting drops a mistyped URL, or takes it for the end of the one before.
+_BETWEEN_URLS = re.compile(r"[,;]*\s[\s,;]*|[,;]+(?=\w+:/)")
 
 
 class Notify(Section):
@@ -53,63 +56,68 @@ class Notify(Section):
             if problem := self._services()[1]:
                 raise InputError(problem)
 
-    def of_run(self, run: "NightlyRun") -> str | None:
-        """Send the verdict, if it is one that was asked for. Returns what went wrong."""
-        return self._send(run.verdict, f"{run.name} {run.date}: {run.verdict}", _in_words(run))
-
     def of_error(self, name: str, date: dt.date, error: Exception) -> None:
-        self._send("error", f"{name} {date}: error", capped(f"The run did not finish: {str(error) or repr(error)}"))
+        cause = capped(f"The run did not finish: {str(error) or repr(error)}")
+        self.send(Alert("error", f"{name} {date}: error", cause.splitlines()))
 
-    def _send(self, verdict: str, title: str, body: str) -> str | None:
+    def send(self, alert: Alert) -> str | None:
+        """Send the alert, if its verdict is one that was asked for. Returns what went wrong."""
         with _no_logging():
             # Also on a quiet night, so that a wrong setting shows before an alert is needed.
             services, problem = self._services()
             problems = [problem] if problem else []
-            for place, service in enumerate(services if verdict in self.when else [], 1):
-                if not _delivered(service, verdict, title, body):
+            for place, service in services.items():
+                if alert.verdict in self.when and not _delivered(service, alert):
                     problems.append(
-                        f"The notification through {service.service_name} ({place} of {len(services)} in "
-                        f"{self.urls_from}) was not delivered. Try its URL with `apprise -vv`."
+                        f"The notification through {service.service_name} ({place} in {self.urls_from}) was not "
+                        "delivered. Try its URL with `apprise -vv`."
                     )
         if problems:
             logging.getLogger("evalspark").warning(" ".join(problems))
         return " ".join(problems) or None
 
-    def _services(self) -> tuple[list["NotifyBase"], str | None]:
-        """Those that can be sent to, and what is wrong with any others."""
+    def _services(self) -> tuple[dict[str, "NotifyBase"], str | None]:
+        """Those that can be sent to, by their place in the variable, and what is wrong with any others."""
         try:
             import apprise
         except ModuleNotFoundError:
-            return [], "Notifications need Apprise: install evalspark's [notify] extra, or run: pip install apprise"
+            return {}, "Notifications need Apprise: install evalspark's [notify] extra, or run: pip install apprise"
         urls = os.environ.get(self.urls_from, "").strip()
         if not urls:
-            return [], f"Notifications cannot be sent: the environment variable {self.urls_from} is not set. Set it."
-        services = apprise.Apprise()
-        all_read = services.add(urls)
-        problem = f"{self.urls_from} holds a URL that Apprise cannot use. Try each with `apprise -vv --dry-run`."
-        return list(services), None if all_read else problem
+            return {}, f"Notifications cannot be sent: the environment variable {self.urls_from} is not set. Set it."
+        each = _BETWEEN_URLS.split(urls)
+        read = {f"{number} of {len(each)}": apprise.Apprise.instantiate(url) for number, url in enumerate(each, 1)}
+        services = {place: service for place, service in read.items() if service is not None}
+        unusable = [place for place in read if place not in services]
+        problem = (
+            f"{self.urls_from} holds a URL that Apprise cannot use ({', '.join(unusable)}). "
+            "Try it with `apprise -vv --dry-run`. Write a space inside a URL as %20."
+        )
+        return services, problem if unusable else None
 
 
-def _delivered(service: "NotifyBase", verdict: str, title: str, body: str) -> bool:
+def _delivered(service: "NotifyBase", alert: Alert) -> bool:
     from apprise import Apprise, NotifyFormat, NotifyType
 
-    kind = NotifyType(_APPRISE_TYPES[verdict])
+    # The title ends with the verdict, which shortening keeps.
+    title = shortened(alert.title, service.title_maxlen if service.title_maxlen > 0 else service.body_maxlen // 3)
+    body = next((body for body in alert.bodies() if _fits(service, title, body)), alert.verdict)
+    kind = NotifyType(_APPRISE_TYPES[alert.verdict])
     return bool(Apprise(service).notify(body, title, notify_type=kind, body_format=NotifyFormat.TEXT))
 
 
-def _in_words(run: "NightlyRun") -> str:
-    lines = [f"{run._summary()}; {run._size()}"]
-    for outcome in run._alarms:
-        lines += ["", f"{outcome.status}: {outcome.gate}"]
-        worst = [check for check in outcome.checks if check.status == outcome.checks[0].status]
-        lines += [f"- {check.place}: {check.describe(outcome.gate)}" for check in worst[:_MOST_CHECKS]]
-        if len(worst) > _MOST_CHECKS:
-            lines.append(f"- and {len(worst) - _MOST_CHECKS:,} more")
-        elif not worst:
-            lines.append(f"- {outcome.message}")
-    if run.report_path:
-        lines += ["", f"Report: {run.report_path if ':' in run.report_path else os.path.abspath(run.report_path)}"]
-    return capped("\n".join(lines))
+def _fits(service: "NotifyBase", title: str, body: str) -> bool:
+    """Apprise knows each service's limits, but sends a longer message all the same, or else cuts off its end."""
+    from apprise import NotifyFormat
+    from apprise.conversion import convert_between
+
+    # From Apprise 2 on, a service may take several formats.
+    sent_as = service.resolve_format(NotifyFormat.TEXT) if hasattr(service, "resolve_format") else service.notify_format
+    message = f"{title}\n{body}" if service.title_maxlen <= 0 or service.overflow_amalgamate_title else body
+    # Some services count bytes, and escaping for Markdown or HTML adds to them.
+    size = len(convert_between(NotifyFormat.TEXT, sent_as, message).encode()) + _AROUND_TITLE
+    has_too_many_lines = 0 < service.body_max_line_count < len(message.splitlines())
+    return size <= service.body_maxlen and len(body) <= _LONGEST_BODY and not has_too_many_lines
 
 
 @contextmanager

@@ -12,6 +12,8 @@ import pandas as pd
 from evalspark._core.errors import InputError, counted
 from evalspark._explain.change.result import Change
 from evalspark._explain.drift.result import Drift
+from evalspark._io.paths import absolute
+from evalspark._nightly.alert_text import Alert
 from evalspark._nightly.verdicts import FAIL, GATE_COLUMNS, INCONCLUSIVE, WARN, Check, GateOutcome, verdict_of
 from evalspark._present.page import Page
 from evalspark._results import tables
@@ -20,6 +22,7 @@ from evalspark._results.evaluation import Evaluation
 from evalspark._results.plain_data import from_plain, stored_fields, to_plain
 from evalspark._results.result import Result
 
+_CHECKS_IN_ALERT = 3
 _TREND_COLUMNS: dict[str, Any] = {
     **dict.fromkeys(("run_date", "data_date"), "datetime64[ns]"),
     **dict.fromkeys(("verdict", "model", "slice", "class", "metric"), object),
@@ -215,6 +218,20 @@ class NightlyRun(Result, kind="nightly run"):
     def _size(self) -> str:
         evaluated, _ = self._counts
         return counted(evaluated, "row") if evaluated else f"{counted(self.window_rows, 'row')} with no labels yet"
+
+    def _alert(self) -> Alert:
+        """The verdict, and the worst checks of each gate that failed or warned."""
+        lines = [f"{self._summary()}; {self._size()}"]
+        for outcome in self._alarms:
+            lines += ["", f"{outcome.status}: {outcome.gate}"]
+            worst = [check for check in outcome.checks if check.status == outcome.checks[0].status]
+            lines += [f"- {check.place}: {check.describe(outcome.gate)}" for check in worst[:_CHECKS_IN_ALERT]]
+            if len(worst) > _CHECKS_IN_ALERT:
+                lines.append(f"- and {len(worst) - _CHECKS_IN_ALERT:,} more")
+            elif not worst:
+                lines.append(f"- {outcome.message}")
+        report = self.report_path and absolute(self.report_path)
+        return Alert(self.verdict, f"{self.name} {self.date}: {self.verdict}", lines, report)
 
     def _page(self) -> Page:
         from evalspark._nightly.pages.run import page

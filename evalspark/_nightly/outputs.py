@@ -1,6 +1,7 @@
 """A job's reports and JSON verdicts: where they go, and what a run that breaks leaves there."""
 
 import datetime as dt
+import glob
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,7 +17,7 @@ from evalspark._io.files import failure_explained, link_followed, locate, write_
 from evalspark._io.paths import URI, below, mounted, without_settings
 from evalspark._nightly.records import FORMAT_VERSION
 from evalspark._present.page import Notice, Page
-from evalspark._results.reportable import Reportable
+from evalspark._results.result import Result
 from evalspark._version import __version__
 
 _UNFINISHED = "The run began and did not finish. It may have been stopped, or it may still be running."
@@ -40,16 +41,21 @@ class ReportFolder:
         name = quote(self.name) if URI.match(mounted(self.folder)) else self.name
         return below(self.folder, f"{name}/{date}.{ending}")
 
+    def pattern(self) -> str | None:
+        """Matches the report and the verdict of every date."""
+        literally = ReportFolder(self.name, self.folder and glob.escape(without_settings(self.folder)))
+        return literally.path("[0-9]*-*-*[0-9]", "*")
+
     def place(self, date: dt.date, ending: str) -> str | None:
         """The path as people are told it, with no credentials."""
         path = self.path(date, ending)
         return path and without_settings(path)
 
-    def write(self, date: dt.date, report: Reportable, verdict: str) -> None:
+    def write(self, date: dt.date, run: Result) -> None:
         """The verdict comes last, so that it is there only when the report is."""
         if (report_path := self.path(date, "html")) and (verdict_path := self.path(date, "json")):
-            report.to_html(report_path)
-            write_file(verdict_path, verdict)
+            run.to_html(report_path)
+            write_file(verdict_path, run.to_json())
 
     def error_verdict(self, date: dt.date, error: BaseException | str) -> dict[str, Any]:
         return {

@@ -15,10 +15,10 @@ import pyarrow as pa
 from evalspark import _api
 from evalspark._config.loading import load_config
 from evalspark._config.named_paths import named_paths
+from evalspark._core.credentials import errors_redacted, redact
 from evalspark._core.errors import InputError, counted
 from evalspark._engine.opening import Session, callers_session
 from evalspark._io.access import require_writable
-from evalspark._io.files import write_file
 from evalspark._io.overwrite_guard import OverwriteGuard
 from evalspark._io.paths import below
 from evalspark._nightly import records
@@ -70,9 +70,10 @@ def run_nightly(config: str | os.PathLike[str] | Mapping[str, Any], date: dt.dat
     ('fail', 0.5)
     """
     day = None if date is None else as_date(date, "date")
-    job = NightlyJob.load(config, lambda timezone: [day or yesterday(timezone)], callers_session)
-    job.prepare()
-    return job.run(job.dates[0])
+    with errors_redacted():
+        job = NightlyJob.load(config, lambda timezone: [day or yesterday(timezone)], callers_session)
+        job.prepare()
+        return job.run(job.dates[0])
 
 
 class NightlyJob:
@@ -132,10 +133,10 @@ class NightlyJob:
             rows = self._stored_rows(run, metrics)
             self._store.replace(run.name, date, rows)
             self._runs.update(stored_runs(records.to_pandas(rows, self._store)))
-            _write_report(run)
-            if self.config.notify and (problem := self.config.notify.of_run(run)):
+            self.reports.write(date, run)
+            if self.config.notify and (problem := self.config.notify.send(run._alert())):
                 run = replace(run, notes=[problem, *run.notes])
-                _write_report(run)
+                self.reports.write(date, run)
         return run
 
     @contextmanager
@@ -227,11 +228,11 @@ class NightlyJob:
             result=result,
             window_rows=window.rows,
             labelled_rows=window.labelled,
-            tags=config.tags,
+            tags={name: redact(value) for name, value in config.tags.items()},
             config_hash=config.digest(),
-            notes=notes,
-            report_path=self.reports.path(date, "html"),
-            verdict_path=self.reports.path(date, "json"),
+            notes=list(map(redact, notes)),
+            report_path=self.reports.place(date, "html"),
+            verdict_path=self.reports.place(date, "json"),
             _outcomes=outcomes,
             _context=context,
             _explanations=explained,
@@ -278,7 +279,7 @@ class NightlyJob:
         ]
         by_metric = {gate.metric: scale for gate, scale in zip(self._gates, scales, strict=True)}
         context = context_of(evidence, outcomes, {main: Scale.of(main, custom), **by_metric})
-        return outcomes, context, explanations(self.config, self._file, evidence, outcomes)
+        return outcomes, context, explanations(self.config, self._file and redact(self._file), evidence, outcomes)
 
     def _stored_rows(self, run: NightlyRun, metrics: pd.DataFrame) -> pa.Table:
         edges = {} if run.result is None else self._edges.keep(run.result)
@@ -294,9 +295,3 @@ class NightlyJob:
         }
         tables = [metrics, as_metrics(run.drift)] if run.drift else [metrics]
         return pa.concat_tables([records.to_rows(table, facts) for table in tables])
-
-
-def _write_report(run: NightlyRun) -> None:
-    if run.report_path and run.verdict_path:
-        run.to_html(run.report_path)
-        write_file(run.verdict_path, run.to_json())

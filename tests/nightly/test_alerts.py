@@ -6,11 +6,15 @@ import socket
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from unittest import mock
 
+import apprise
 import pytest
 
 import evalspark as es
 from evalspark._cli import main as cli
+from evalspark._nightly.alert_text import Alert
+from evalspark._nightly.alerts import Notify
 
 SECRET = "s3cr3t-t0ken"
 FAILING = {"metric": "accuracy", "min": 0.8, "slices": "country"}
@@ -147,3 +151,68 @@ def test_a_url_in_the_config_is_refused_and_not_repeated(job, server, block):
     with pytest.raises(es.InputError, match="does not belong in a config") as refusal:
         es.run_nightly(job | {"notify": block(server.url)}, "2026-03-04")
     assert SECRET not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("urls", "place"),
+    [
+        ("slack:/T/B/C URL", "1 of 2"),
+        ("URL slack:/T/B/C", "2 of 2"),
+        ("URL,slack:/T/B/C", "2 of 2"),
+        ("URL T/B", "2 of 2"),
+    ],
+)
+def test_a_check_tests_each_url_on_its_own(job, nightly, server, monkeypatch, capsys, urls, place):
+    monkeypatch.setenv("ALERT_URLS", urls.replace("URL", server.url))
+    assert nightly(job, "--check") == 2
+    assert f"cannot use ({place})" in capsys.readouterr().err
+    monkeypatch.setenv("ALERT_URLS", f"{server.url}, {server.url};{server.url}\n")
+    assert nightly(job, "--check") == 0
+
+
+def sent_through(url, alert, monkeypatch):
+    """The service, and the title and body that Apprise hands to it. Nothing leaves this process."""
+    monkeypatch.setenv("ALERT_URLS", url)
+    service = apprise.Apprise.instantiate(url)
+    with mock.patch.object(type(service), "send", return_value=True) as send:
+        assert Notify(urls_from="ALERT_URLS").send(alert) is None
+    send.assert_called_once()
+    return service, send.call_args.kwargs["title"], send.call_args.kwargs["body"]
+
+
+@pytest.mark.parametrize(
+    ("url", "limit"),
+    [
+        ("pagerduty://key@key", 1_024),
+        (f"discord://{'1' * 18}/{'a' * 64}", 2_000),
+        ("rocket://token/token@127.0.0.1", 1_000),
+        ("tgram://123456789:abcdefg_hijklmnop/100", 4_096),
+        (f"twilio://AC{'a' * 32}:{'b' * 32}@15550100001/15550100002", 160),
+        (f"zulip://bot@example/{'a' * 32}", 10_000),
+    ],
+)
+@pytest.mark.parametrize("line", ["- country=DE: 0.5", "- 国=" + "東京_*" * 2_000], ids=["short", "long"])
+def test_a_long_alert_fits_the_service_and_keeps_the_verdict_and_the_reports_place(url, limit, line, monkeypatch):
+    report = "/srv/reports/churn/2026-03-04.html"
+    alert = Alert("fail", f"{'n' * 80} 2026-03-04: fail", ["90 of 90 gates failed", *[line] * 400], report)
+    service, title, body = sent_through(url, alert, monkeypatch)
+    assert len(f"{title}{body}" if service.overflow_amalgamate_title else body) <= limit
+    assert len(title) <= max(service.title_maxlen, 0)
+    message = f"{title} {body}".replace("\\", "").replace("&nbsp;", " ")
+    assert "2026-03-04: fail" in message
+    assert "90 of 90 gates failed" in message
+    assert message.endswith(report)
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["@channel [log in](http://x.invalid)", "`@everyone`", "a\n# @here", "<!channel> <@U12>", "**b** _c_", ":fire:"],
+)
+def test_a_slices_value_stays_text_in_chat(job, predictions, save, server, monkeypatch, value):
+    monkeypatch.setenv("ALERT_URLS", f"mmost://127.0.0.1:{server.server_port}/token")
+    job["input"] = save(predictions.assign(country=value), "odd")
+    es.run_nightly(job | {"gates": [FAILING | {"min": 0.99}]}, "2026-03-04")
+    text = server.messages[0]["text"]
+    [line] = [line for line in text.splitlines() if "country=" in line]
+    assert line[0] == line[-1] == "`" not in line[1:-1]
+    assert not any(live in text for live in ("@channel", "@everyone", "@here", "<!", "<@U", "\n#"))
