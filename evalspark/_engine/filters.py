@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+import uuid
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
@@ -70,7 +71,7 @@ def plan_filters(columns: Sequence[DataColumn], where: Mapping[str, Any]) -> lis
     filters = []
     for name, wanted in where.items():
         column = find_column(columns, name, "where")
-        if not column.holds_values:
+        if not (column.holds_values or column.holds_bytes):
             raise InputError(
                 f"The where column {column.name!r} has type {column.type_name}, but must hold text, numbers, "
                 "booleans or times. Derive such a column from it."
@@ -112,6 +113,8 @@ def _values(column: DataColumn, wanted: Any) -> list[Condition]:
         return [*missing, Among(())]
     if column.kind_of_time:
         return [*missing, *(_day_or_instant(column, each) for each in present)]
+    if column.holds_bytes:
+        return [*missing, Among(tuple(_uuid(column, each) for each in present))]
     read = _text if _holds_text(column) else _boolean if column.value_type is bool else _number
     return [*missing, Among(tuple(read(column, each) for each in present))]
 
@@ -130,10 +133,17 @@ def _moment(column: DataColumn, value: object, zone: ZoneInfo) -> dt.datetime:
 
 def _text(column: DataColumn, value: object) -> str:
     """1.10 and True can be written in several ways, and only one of them would match."""
-    is_plain = isinstance(value, str | int | dt.date) and not isinstance(value, bool | dt.datetime)
+    is_plain = isinstance(value, str | int | dt.date | uuid.UUID) and not isinstance(value, bool | dt.datetime)
     if not is_plain:
         raise _unfit(column, value, "Give the value as text, spelt as the column spells it.")
     return str(value)
+
+
+def _uuid(column: DataColumn, value: object) -> bytes:
+    try:
+        return uuid.UUID(str(value)).bytes
+    except ValueError:
+        raise _unfit(column, value, "Give a UUID, or its text.") from None
 
 
 def _boolean(column: DataColumn, value: object) -> bool:

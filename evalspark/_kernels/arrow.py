@@ -119,8 +119,6 @@ def plain_values(values: pa.Array, column: str) -> list[Any]:
     if pa.types.is_float32(values.type):
         # The shortest decimal, so that a float column's 0.1 is not 0.10000000149.
         return [None if value is None else float(str(np.float32(value))) + 0.0 for value in values.to_pylist()]
-    if values.type == UUID:
-        return [value and str(uuid.UUID(bytes=value)) for value in values.to_pylist()]
     if pa.types.is_timestamp(values.type):
         # The zone is the Spark session's, which Python may not know by that name.
         values = values.cast(pa.timestamp("us", "UTC" if values.type.tz else None), safe=False)
@@ -137,6 +135,9 @@ def plain_value(value: Any) -> Any:
         value = value.astype("datetime64[us]").item() if isinstance(value, np.datetime64) else value.item()
     if isinstance(value, float):
         return value + 0.0  # minus zero is zero
+    # On its way through Spark, a UUID's type is lost.
+    if isinstance(value, uuid.UUID) or (isinstance(value, bytes) and len(value) == UUID.byte_width):
+        return str(uuid.UUID(bytes=value) if isinstance(value, bytes) else value)
     if isinstance(value, datetime.datetime):
         return (value.astimezone(datetime.timezone.utc) if value.tzinfo else value).isoformat()
     if isinstance(value, datetime.date):

@@ -41,7 +41,7 @@ def _arrow_type(kind: T.DataType) -> pa.DataType:
     if isinstance(kind, T.StringType | T.CharType | T.VarcharType):
         return pa.string()
     if isinstance(kind, T.TimestampType | T.TimestampNTZType):
-        return pa.timestamp("us")
+        return pa.timestamp("us", "UTC" if isinstance(kind, T.TimestampType) else None)
     if isinstance(kind, T.NumericType | T.BooleanType | T.DateType | T.BinaryType | T.NullType):
         return to_arrow_type(kind)
     if isinstance(kind, T.ArrayType):

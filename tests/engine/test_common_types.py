@@ -82,10 +82,17 @@ def test_categories_of_text_and_numbers_together_are_watched_for_drift():
     assert es.drift(rows, reference=rows.astype(str), categories=["x"]).table["psi"].tolist() == [0]
 
 
-@pytest.mark.parametrize("times", [[NOON.date(), NOON], [NOON, NOON.replace(tzinfo=datetime.timezone.utc)]])
+@pytest.mark.parametrize(
+    "times", [[NOON.date(), NOON], [NOON.date(), 5], [NOON, NOON.replace(tzinfo=datetime.timezone.utc)]]
+)
 def test_times_of_different_kinds_are_not_made_into_one_kind(times):
-    with pytest.raises(es.InputError, match="'x' cannot be read: it mixes dates, times with a zone and times without"):
+    with pytest.raises(es.InputError, match="'x' cannot be read: it mixes dates, times with a zone"):
         sliced(pd.Series(times, dtype=object))
+
+
+@pytest.mark.parametrize("times", [np.array(["2026-01", "NaT"], "datetime64[M]"), [pd.Timestamp("2026-01"), pd.NaT]])
+def test_times_outside_a_frame_may_be_coarse_or_missing(times):
+    assert as_table({"x": times}, None)["x"].to_pylist() == [datetime.datetime(2026, 1, 1), None]
 
 
 def test_durations_are_not_taken_for_their_number_of_ticks():

@@ -1,0 +1,182 @@
+"""Every function that takes a time, key or class column gives one answer, whichever library wrote the column."""
+
+import tempfile
+from functools import cache
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+import evalspark as es
+from evalspark import splits
+from tests.typed_columns import CLASSES, DAYS, KEYS, OTHERS, PLAIN, SOURCES, TIMES, ZONE, from_spark, kind_of, written
+
+BINARY = {"task": "binary", "label": "y"}
+SCORED = {**BINARY, "score": "p"}
+BRIER = {**SCORED, "metrics": ["brier"]}
+
+
+def numbers(table, *columns):
+    return table[list(columns)].round(9).astype(str).to_numpy().tolist()
+
+
+def as_label(data, column):
+    guess = f"guessed {kind_of(column)}"
+    result = es.evaluate(data, task="multiclass", label=column, prediction=guess, metrics=["f1_macro"])
+    return result.confusion_matrix().to_dict()
+
+
+def as_slice(data, column):
+    comparison = es.compare(data, **BINARY, models=["p", "q"], metrics=["brier"], slices=[column])
+    # In a column of floats, the value 1 is spelt 1.0.
+    names = [name.partition("=")[2].removesuffix(".0") for name in comparison["p"].slices]
+    gaps = comparison["p"].disparity(column, metrics="brier")
+    return names, numbers(comparison.differences, "difference"), numbers(gaps, "difference")
+
+
+def as_cluster(data, column):
+    return numbers(es.evaluate(data, **BRIER, cluster=column, confidence=0.9).metrics, "lower", "upper")
+
+
+def as_query(data, column):
+    return round(es.evaluate(data, task="ranking", query=column, label="y", score="p", metrics=["ndcg"])["ndcg"], 9)
+
+
+def in_find_slices(data, column):
+    found = es.find_slices(data, **SCORED, metric="brier", columns=[column], categories=[column], min_rows=10)
+    return found.candidates, numbers(found.table, "rows", "value")
+
+
+def plain_beside(column, *others):
+    """The plain column under the typed one's name, so that the two types must meet. A UUID meets its text."""
+    plain = PLAIN.select([kind_of(column).replace("uuid", "token"), *others])
+    return plain.rename_columns([column, *others])
+
+
+def in_drift(data, column):
+    reference = plain_beside(column)[50:]
+    return [
+        numbers(es.drift(data, reference=reference, **{way: column}).table, "psi") for way in ("columns", "categories")
+    ]
+
+
+def in_explain_change(data, column):
+    change = es.explain_change(
+        plain_beside(column, "y", "p")[30:], data, **SCORED, metric="brier", by=column, confidence=None
+    )
+    return numbers(change.summary, "mix", "performance")
+
+
+def in_naive_scale(data, column):
+    roles = {"time": column, "series": "user"} if kind_of(column) in TIMES else {"time": "step", "series": column}
+    return sorted(round(float(str(scale)), 9) for scale in es.naive_scale(data, label="p", **roles)["scale"])
+
+
+def splitters_for(column):
+    if kind_of(column) in TIMES:
+        return splits.TimeHoldout(column, str(DAYS[2]), timezone=ZONE), splits.MovingWindow(
+            column, "1d", "1d", timezone=ZONE
+        )
+    if kind_of(column) in KEYS:
+        return splits.KFold(2, key=column), splits.Bootstrap(1, key=column)
+    return splits.Holdout(key="p", stratify=column), splits.LeaveOneOut(column)
+
+
+def in_splitters(data, column):
+    """A row is known by its score."""
+    folds = [fold for splitter in splitters_for(column) for fold in splitter.split(data)]
+    return sorted(sorted(np.asarray(fold.test["p"])) for fold in folds)
+
+
+def in_where(data, column):
+    is_time = kind_of(column) in TIMES
+    wanted = {"from": str(DAYS[1]), "before": str(DAYS[3])} if is_time else plain_beside(column)[0][0].as_py()
+    return round(es.evaluate(es.read(data, where={column: wanted}), **BRIER)["brier"], 9)
+
+
+def in_nightly(data, column, engine="local"):
+    """The column joins labels that lack 20 rows. If it is a time, it also picks the window."""
+    is_time = kind_of(column) in TIMES
+    key = [column, "user" if is_time else "step"]
+    with tempfile.TemporaryDirectory() as folder:
+        if data is PLAIN:
+            pq.write_table(PLAIN, data := f"{folder}/plain.parquet")
+        pq.write_table(
+            PLAIN.select([kind_of(column), key[1], "y"]).rename_columns([*key, "outcome"])[20:],
+            f"{folder}/labels.parquet",
+        )
+        job = {"name": "j", "input": data, "engine": engine, "output": {"history": f"{folder}/history"}}
+        job["window"] = {"time": column if is_time else "date", "timezone": ZONE}
+        job |= {"labels": {"input": f"{folder}/labels.parquet", "key": key}, "evaluate": BRIER | {"label": "outcome"}}
+        run = es.run_nightly(job, date=DAYS[1])
+    assert 20 < run.labelled_rows < 30
+    return run.labelled_rows, round(run.result["brier"], 9)
+
+
+ALL = TIMES + KEYS + CLASSES
+# The kinds of column that each check takes.
+KINDS = {
+    as_label: CLASSES,
+    as_slice: ALL,
+    as_cluster: TIMES + KEYS,
+    as_query: TIMES + KEYS,
+    in_where: ALL,
+    in_find_slices: TIMES + CLASSES,
+    in_drift: ALL,
+    in_explain_change: TIMES + CLASSES,
+    in_naive_scale: TIMES + KEYS,
+    in_splitters: ALL,
+    in_nightly: TIMES + KEYS,
+}
+ONLY_IN = {in_naive_scale: "memory", in_splitters: "memory", in_nightly: "parquet"}
+
+
+@cache
+def plain_answer(check, kind):
+    return check(PLAIN, kind)
+
+
+def assert_plain_answers(check, data, columns):
+    taken = [column for column in columns if kind_of(column) in KINDS[check]]
+    assert {each: check(data, each) for each in taken} == {each: plain_answer(check, kind_of(each)) for each in taken}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("typed")
+
+
+@pytest.mark.parametrize(
+    ("source", "check"), [(source, check) for source in SOURCES for check in KINDS if ONLY_IN.get(check, "") in source]
+)
+def test_a_column_gives_the_answer_of_its_plain_type(source, check, folder):
+    assert_plain_answers(check, *written(source, folder))
+
+
+def test_sparks_columns_give_those_answers_in_a_dataframe_and_in_its_files(spark, tmp_path):
+    frame, path = from_spark(spark), str(tmp_path / "rows")
+    frame.write.parquet(path)
+    columns = [name for name in frame.columns if name not in OTHERS]
+    for check in KINDS:
+        if ONLY_IN.get(check) != "memory":
+            # Spark has only bytes for a UUID, and bytes can only be a key.
+            takes_bytes = check in (as_cluster, as_query, in_where, in_nightly)
+            assert_plain_answers(check, path, [name for name in columns if takes_bytes or name != "uuid_binary"])
+    on_spark = spark.read.parquet(path)
+    assert_plain_answers(as_label, on_spark, ["grade_decimal"])
+    assert in_nightly(path, "uuid_binary", engine="spark") == plain_answer(in_nightly, "uuid")
+    with pytest.raises(es.InputError, match=r"times with a zone but .* times without a zone"):
+        es.evaluate(on_spark, task="multiclass", label="instant_timestamp", prediction="clock_ntz")
+
+
+def test_uuids_keep_their_names_and_empty_arrays_their_meaning_on_spark(spark):
+    on_spark, in_process = (es.evaluate(PLAIN, **BRIER, slices=["uuid"], engine=each) for each in ("spark", "local"))
+    assert (
+        on_spark.slices
+        == in_process.slices
+        == ["overall", *(f"uuid={each}" for each in sorted(set(PLAIN["token"].to_pylist())))]
+    )
+    rows = es.read(PLAIN, where={"uuid": PLAIN["token"][0].as_py()})
+    assert es.evaluate(rows, **BRIER, engine="spark").rows == len(DAYS)
+    rows = spark.createDataFrame([(["x"], []), ([], [])], "y array<string>, p array<int>")
+    assert es.evaluate(rows, task="multilabel", label="y", prediction="p")["subset_accuracy"] == 0.5
