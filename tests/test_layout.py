@@ -4,6 +4,8 @@ import ast
 from collections import defaultdict
 from pathlib import Path
 
+from evalspark._spark.shipping import is_kernel
+
 PACKAGE = Path(__file__).parents[1] / "evalspark"
 
 
@@ -15,3 +17,36 @@ def test_no_two_classes_share_a_name():
                 homes[node.name].append(str(path.relative_to(PACKAGE)))
     shared = [f"{name} is in {' and '.join(paths)}" for name, paths in homes.items() if len(paths) > 1]
     assert not shared, "\n".join(shared)
+
+
+def imports_of(path):
+    """The full name of each thing that a module imports."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def modules():
+    return {".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
+
+
+def test_kernels_import_no_other_part_of_evalspark():
+    strays = [
+        f"{module} imports {name}"
+        for module, path in modules().items()
+        for name in imports_of(path)
+        if is_kernel(module) and name.startswith("evalspark")
+        if not (is_kernel(name) or is_kernel(name.rpartition(".")[0]))
+    ]
+    assert not strays, "\n".join(strays)
+
+
+def test_only_tasks_import_the_folder_of_a_task():
+    folders = tuple(f"evalspark._tasks.{path.parent.name}." for path in PACKAGE.glob("_tasks/*/task.py"))
+    strays = [
+        f"{module} imports {name}"
+        for module, path in modules().items()
+        for name in imports_of(path)
+        if name.startswith(folders) and not module.startswith(folders)
+    ]
+    assert not strays, "\n".join(strays)

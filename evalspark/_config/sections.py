@@ -98,8 +98,9 @@ class _OptionsSection(Section):
     @classmethod
     def _columns_of_tags(cls, value: object, info: ValidationInfo) -> object:
         """In other tasks these are one column, whose name may hold a comma."""
-        if isinstance(value, str) and "," in value and "task" in info.data and task_named(info.data["task"]).has_tags:
-            return split_names([value.removesuffix(",")])
+        has_commas = isinstance(value, str) and "," in value and "task" in info.data
+        if has_commas and info.field_name in task_named(info.data["task"]).column_lists:
+            return split_names([str(value).removesuffix(",")])
         return value
 
     @property

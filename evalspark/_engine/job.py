@@ -34,7 +34,8 @@ class Job:
     @classmethod
     def plan(cls, table: Table, options: Options, *, overall: bool = True) -> "Job":
         projection, spec, reducer = plan_projection(table.columns, options, SIZES, overall=overall)
-        metrics = choose_metrics(options, text_labels=projection.columns["label"].value_type is str)
+        label = projection.columns.get("label")
+        metrics = choose_metrics(options, text_labels=label is not None and label.value_type is str)
         table.check(projection)
         needs = needs_of(metrics, options)
         needs |= Needs(checksums=needs.second_scan and table.rows_can_change)
@@ -64,6 +65,8 @@ class Job:
             classes.update(self.options.task.classes(totals, self.request, self.options))
             return list(classes)
 
-        found = summarise(self.scanner, self.projection, self.request, judge, self.metrics, self.options.baseline)
+        found = summarise(self.scanner, self.projection, self.request, judge, self.metrics, self.options)
+        if not classes:
+            return found, []
         label = self.options.task.column_of_classes(self.projection.columns["label"])
         return found, [value if isinstance(value, str) else as_class(value, label) for value in classes.values()]

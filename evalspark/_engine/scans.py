@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from evalspark._engine.planning import plan_from_sample, plan_from_survey
+from evalspark._engine.planning import plan_from_sample, plan_from_totals
 from evalspark._engine.table import Table, refusals_as_input_errors
 from evalspark._kernels import stages
+from evalspark._kernels.columns import ChunkColumns
 from evalspark._kernels.needs import Request
 from evalspark._kernels.plan import Plan
 from evalspark._kernels.ranks.ranges import RangeSummary
 from evalspark._kernels.ranks.table import SegmentTable, settle_all
-from evalspark._kernels.reducers.classes import BinaryReducer
-from evalspark._kernels.spec import CHANGED, Refusal, SliceKey, Spec
+from evalspark._kernels.spec import CHANGED, Array, Refusal, SliceKey, Spec
 from evalspark._kernels.stages import Stage
 from evalspark._kernels.state.sums import Sample
 from evalspark._kernels.state.totals import Totals, merged_within_limits
 from evalspark._tasks.metric import Metric
+from evalspark._tasks.options import Options
 from evalspark._tasks.projection import Projection
-from evalspark._tasks.summaries import Sorted, Summaries
+from evalspark._tasks.summaries import SortResult, Summaries
 
 Judge = Callable[[Totals], list[Any]]
 """Sees the first totals. It raises if the data is unfit, and else returns their classes in order."""
@@ -31,27 +32,26 @@ _SUMS_FOR_THE_DRIVER = 100_000
 
 
 def summarise(
-    table: Table, projection: Projection, request: Request, judge: Judge, metrics: list[Metric], baseline: bool
+    table: Table, projection: Projection, request: Request, judge: Judge, metrics: list[Metric], options: Options
 ) -> Summaries:
     with refusals_as_input_errors():
-        if _sample_is_enough(request):
-            return _sample_then_sort(table, projection, request, judge)
-        return _survey_then_sort(table, projection, request, judge, metrics, baseline)
+        if _sample_is_enough(request) and (keys_of := request.reducer.key_reader(request.spec)):
+            return _sample_then_sort(table, projection, request, judge, keys_of)
+        return _sum_then_sort(table, projection, request, judge, metrics, options)
 
 
 def _sample_is_enough(request: Request) -> bool:
-    """Binary point estimates on all rows need to know nothing before the sort but rough quantiles of the score."""
-    spec, needs = request.spec, request.needs
-    simple = spec.slicings == ((),) and all(len(model.scores) == 1 for model in spec.models)
-    point_estimates = bool(needs.ranks) and not needs.curves and not needs.intervals
-    return isinstance(request.reducer, BinaryReducer) and simple and point_estimates
+    """Rank metrics on all rows, with no charts or intervals, need only rough quantiles of the score beforehand."""
+    needs = request.needs
+    return request.spec.slicings == ((),) and bool(needs.ranks) and not needs.charts and not needs.intervals
 
 
-def _sample_then_sort(table: Table, projection: Projection, request: Request, judge: Judge) -> Summaries:
+def _sample_then_sort(
+    table: Table, projection: Projection, request: Request, judge: Judge, keys_of: Callable[[ChunkColumns], Array]
+) -> Summaries:
     spec = request.spec
-    assert isinstance(request.reducer, BinaryReducer)
     scores = projection.only([model.scores[0] for model in spec.models])
-    drawn = table.scan(scores, [Stage(partial(stages.sample_scores, spec, request.reducer))], spec.sizes.sample_rate)
+    drawn = table.scan(scores, [Stage(partial(stages.sample_scores, spec, keys_of))], spec.sizes.sample_rate)
     plan = plan_from_sample(request, [message for message in drawn if isinstance(message, Sample)])
     messages = table.scan(projection, _sort_stages(plan))
     totals = _totals(messages, spec)
@@ -60,15 +60,15 @@ def _sample_then_sort(table: Table, projection: Projection, request: Request, ju
     return found
 
 
-def _survey_then_sort(
-    table: Table, projection: Projection, request: Request, judge: Judge, metrics: list[Metric], baseline: bool
+def _sum_then_sort(
+    table: Table, projection: Projection, request: Request, judge: Judge, metrics: list[Metric], options: Options
 ) -> Summaries:
     spec = request.spec
-    survey, merge = partial(stages.survey_rows, request), partial(merged_within_limits, spec=spec)
-    totals = table.reduce(projection.without_cluster(), survey, Totals(), merge)
+    first, merge = partial(stages.sum_rows, request), partial(merged_within_limits, spec=spec)
+    totals = table.reduce(projection.without_cluster(), first, Totals(), merge)
     found = Summaries(spec, request.needs, totals.renumbered(sorted(totals.slices, key=_slice_order), judge(totals)))
     if request.needs.second_scan:
-        found.second_plan = plan_from_survey(found, request.reducer, metrics, baseline)
+        found.second_plan = plan_from_totals(found, request.reducer, metrics, options)
         messages = table.scan(projection, _sort_stages(found.plan))
         found.second = _totals(messages, spec)
         _require_same_rows(found)
@@ -110,7 +110,7 @@ def _require_same_rows(found: Summaries) -> None:
         raise Refusal(CHANGED)
 
 
-def _settled(messages: list[object], found: Summaries) -> Sorted:
+def _settled(messages: list[object], found: Summaries) -> SortResult:
     plan = found.plan
     ranges = sorted((each for each in messages if isinstance(each, RangeSummary)), key=lambda each: each.number)
     segments = SegmentTable.joined([each.table for each in ranges if each.table])
@@ -121,7 +121,7 @@ def _settled(messages: list[object], found: Summaries) -> Sorted:
     if not math.isclose(weights.sum(), expected, rel_tol=1e-9):
         raise Refusal(CHANGED)
     points, hull = np.concatenate([each.points for each in ranges]), np.concatenate([each.hull for each in ranges])
-    return Sorted(
+    return SortResult(
         segments,
         segments.lanes(plan.lane_shape),
         settle_all(plan.needs.ranks, segments, plan.lane_shape, plan.reducer.pools_classes),

@@ -13,21 +13,22 @@ from evalspark._inference.paired import mcnemar_test, student_test
 from evalspark._inference.quantiles import normal_quantile, two_sided_p
 from evalspark._inference.unseen import unseen_shifts
 from evalspark._inference.variance import Spread
+from evalspark._kernels.aggregators import LabelMoments
+from evalspark._kernels.influences import DifferenceInfluence, InfluenceFunction
 from evalspark._kernels.losses import PREDICTION, Loss
 from evalspark._kernels.spec import Array
-from evalspark._kernels.spread import Centre, ConstantCentre
 from evalspark._tasks.counts import Quantity
 from evalspark._tasks.evidence import Estimate, Evidence, Summed
 from evalspark._tasks.metric import Metric, name_against_constant
 
 
-def constant_centres(metrics: list[Metric], models: list[Evidence]) -> dict[str, list[Centre]]:
+def constant_influences(metrics: list[Metric], models: list[Evidence]) -> dict[str, list[InfluenceFunction]]:
     """What the second scan must add up for these tests: for each mean of a loss, the model's less the constant's."""
-    centres = {}
+    influences = {}
     for metric in (each.root_of or each for each in metrics):
         if loss := _averaged_loss(metric, models[0]):
-            centres[name_against_constant(metric.name)] = [_centre(metric, loss, e) for e in models]
-    return centres
+            influences[name_against_constant(metric.name)] = [_influence(metric, loss, e) for e in models]
+    return influences
 
 
 def against_constant(metric: Metric, estimate: Estimate, own: Bounds, spread: Spread) -> Bounds:
@@ -38,10 +39,10 @@ def against_constant(metric: Metric, estimate: Estimate, own: Bounds, spread: Sp
     if isinstance(estimate.influence, Quantity):
         variance = spread.variance(estimate.influence - _quantity_of_constant(metric, constants, spread.evidence))
         bounds = mcnemar_test(difference, variance, units, spread, unseen_shifts(metric, estimate, spread.unseen))
-    elif metric.centres:
+    elif metric.influences and not metric.needs.losses:
         variance = spread.variance(Summed(name_against_constant(metric.name)))
         bounds = student_test(difference, variance, units, spread)
-    elif name_against_constant((metric.root_of or metric).name) in spread.found.plan.centres:
+    elif name_against_constant((metric.root_of or metric).name) in spread.found.plan.influences:
         variance = _variance_of_losses(metric.root_of or metric, spread)
         if metric.root_of:
             # The difference of two roots is the difference of their squares over their sum.
@@ -80,14 +81,14 @@ def _averaged_loss(metric: Metric, e: Evidence) -> Loss | None:
     return loss if is_mean else None
 
 
-def _centre(metric: Metric, loss: Loss, e: Evidence) -> Centre:
+def _influence(metric: Metric, loss: Loss, e: Evidence) -> InfluenceFunction:
     if metric.baseline_needs.medians:
         # A median is not known until the second scan ends, so the mean prediction stands in for it. The mean
         # difference is not known either, and measuring from zero can only widen the interval.
-        return ConstantCentre(loss, e.found.mean(e.model, PREDICTION), np.zeros(len(e.found.rows)))
+        return DifferenceInfluence(loss, e.found.mean(e.model, PREDICTION), np.zeros(len(e.found.rows)))
     assert metric.baseline is not None
     constants, baseline = metric.baseline(e)
-    return ConstantCentre(loss, np.array(constants, np.float64), e.found.mean(e.model, loss) - baseline)
+    return DifferenceInfluence(loss, np.array(constants, np.float64), e.found.mean(e.model, loss) - baseline)
 
 
 def _variance_of_losses(metric: Metric, spread: Spread) -> Array:
@@ -97,13 +98,13 @@ def _variance_of_losses(metric: Metric, spread: Spread) -> Array:
     if not metric.baseline_needs.medians:
         return spread.variance(influence)
     # The emphasis of the metric's moments is the square of its loss's slope: none for MAE or WAPE, 1 / y² for MAPE.
-    [moments] = metric.baseline_needs.moments
+    [moments] = (each for each in metric.baseline_needs.aggregators if isinstance(each, LabelMoments))
     side = 1 if moments.emphasis else 0
     if spread.groups:
         return spread.variance_less_distance(metric.needs.losses[0], e.found.lower_median(side), side)
     # Moving the constant from the stand-in to the median moves a row's loss by at most that distance times the slope.
     distance = np.abs(e.found.median(side)[0] - e.found.mean(e.model, PREDICTION))
-    squared_slope = e.found.first.moments[moments.name].weight / e.found.weight
+    squared_slope = e.found.state(moments).weight / e.found.weight
     most_added = distance * np.sqrt(squared_slope / spread.all_units) * e.found.weight / divisor
     return np.asarray(np.square(np.sqrt(spread.variance(influence)) + most_added))
 

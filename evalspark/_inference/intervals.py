@@ -134,9 +134,8 @@ def _symmetric_in_the_log_of_the_rest(m: Measurement) -> Ends:
 
 def _sum_of_gaps(m: Measurement) -> Ends:
     """Noise in a bin adds to its absolute gap. Over B bins that adds at most sqrt(2B / pi) standard errors."""
-    bins = np.count_nonzero(m.spread.found.calibration(m.spread.evidence.model).weight, axis=1)
     lower, upper = _symmetric(m)
-    return lower - np.sqrt(2 * bins / np.pi) * m.error, upper
+    return lower - np.sqrt(2 * m.estimate.gaps / np.pi) * m.error, upper
 
 
 def _mean_of_precisions(m: Measurement) -> Ends:

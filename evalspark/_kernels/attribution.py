@@ -8,20 +8,15 @@ from __future__ import annotations
 
 import numpy as np
 
+from evalspark._kernels.influences import InfluenceFunction
 from evalspark._kernels.rows import Rows, of_one
 from evalspark._kernels.slicing import Slicing
 from evalspark._kernels.spec import Array
-from evalspark._kernels.spread import Centre
 from evalspark._kernels.state.totals import Totals
 
 OUTCOMES = 4
 WEIGHTS = ""
 """The name under which the weights themselves are added up. No metric has it."""
-
-
-def binary_outcomes(label: Array, prediction: Array) -> Array:
-    """The rows of one cell of the confusion matrix have like influences, so a binary task's cells are kept apart."""
-    return np.asarray(2 * label + prediction, np.int8)
 
 
 def attributed(
@@ -36,8 +31,8 @@ def attributed(
     return np.asarray(np.moveaxis(np.sum(by_slicing, axis=0), 0, -1))
 
 
-def add_attribution(totals: Totals, rows: Rows, centres: dict[str, list[Centre]], outcome: Array) -> None:
+def add_attribution(totals: Totals, rows: Rows, functions: dict[str, list[InfluenceFunction]], outcome: Array) -> None:
     """For the first model. The first slicing must be that of all rows."""
-    overall = {name: next(own[0].influences(rows.models[0], rows.slicings)) for name, own in centres.items()}
+    overall = {name: next(own[0].influences(rows.models[0], rows.slicings)) for name, own in functions.items()}
     for name, values in {WEIGHTS: np.ones(rows.size), **overall}.items():
         totals.attribution[name] = attributed(rows.weighted(values), rows.slicings, outcome, rows.weight, rows.count)

@@ -22,7 +22,7 @@ from evalspark._kernels.arrow import (
     null_mask,
     plain_values,
 )
-from evalspark._kernels.spec import Array, Refusal, Spec
+from evalspark._kernels.spec import Array, Model, Refusal, Spec
 from evalspark._kernels.state.facts import Facts, require_few_classes, require_one_width
 
 PAST_FLOATS = (
@@ -121,6 +121,10 @@ class ChunkColumns:
                 self.fault(name, "null", codes == code)
             elif isinstance(value, float) and not math.isfinite(value):
                 self.fault(name, "NaN" if math.isnan(value) else "infinite", codes == code)
+
+    def custom(self, model: Model) -> dict[str, Array]:
+        """The values of the model's custom expressions."""
+        return {key: self.numbers[name] for key, name in model.custom.items()}
 
     def invalid(self, names: Iterable[str | None] | None = None) -> Array | None:
         """The rows that these columns, or by default any, make invalid. None if there are none."""

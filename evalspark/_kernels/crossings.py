@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from evalspark._kernels.aggregators import Span
 from evalspark._kernels.arrow import encode
 from evalspark._kernels.losses import Loss
 from evalspark._kernels.needs import Request
@@ -16,7 +17,6 @@ from evalspark._kernels.rows import Rows, of_one
 from evalspark._kernels.spec import Array, Refusal, SliceKey
 from evalspark._kernels.stages import Batches, decoded_again
 from evalspark._kernels.state.base import State
-from evalspark._kernels.state.sums import Span
 from evalspark._kernels.state.totals import Totals
 from evalspark._kernels.wire import travels
 

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from evalspark._kernels.arrow import floats, joined, null_mask
 from evalspark._kernels.columns import ChunkColumns
-from evalspark._kernels.reducers.reducer import Reducer
+from evalspark._kernels.reducer import Reducer
 from evalspark._kernels.rows import Rows
 from evalspark._kernels.slicing import Slicing, slice_rows
 from evalspark._kernels.spec import Array, SliceKey, Spec
-from evalspark._kernels.state.facts import Checksum
+from evalspark._kernels.state.facts import Checksum, marks_of
 from evalspark._kernels.state.totals import Totals
-from evalspark._kernels.tag_rows import TagRows
 
 
 def decode(
@@ -79,12 +76,9 @@ def _read(table: pa.Table, spec: Spec, reducer: Reducer) -> ChunkColumns:
         reducer.read_outcome(columns, name)
     for name in dict.fromkeys(name for model in spec.models for name in model.scores):
         columns.read_numbers(name)
-    for name in ["scale", *(name for model in spec.models for name in model.quantiles.values())]:
-        if columns.has(name) and name not in columns.numbers:
-            columns.read_numbers(name)
     if "weight" in table.column_names:
         columns.read_weights()
-    for name in [*spec.label_indexes, *(name for model in spec.models for name in model.custom.values())]:
+    for name in (name for model in spec.models for name in model.custom.values()):
         columns.read_unchecked(name)
     reducer.read_others(columns, spec)
     for position, model in enumerate(spec.models):
@@ -103,34 +97,22 @@ def _kept(invalid: Array | None, weight: Array | None) -> Array | None:
 def _checksums(columns: ChunkColumns, rows: Rows, slices: Iterable[SliceKey]) -> dict[str, Checksum]:
     """Sums that change when a value does, or moves to another row, but not for a change in a number's last bits.
 
-    Each row gets a tag from its slices and classes, and each number is multiplied by its row's tag.
+    Each row gets a mark from its slices and classes, and each number is multiplied by its row's mark.
     """
-    slice_tags = _tags(slices)
-    factors = [slice_tags[each.codes] for each in rows.slicings if each.codes is not None]
-    factors += [_tags(each.values)[each.codes] for each in columns.coded.values()]
-    tags = factors[0] if factors else np.ones(rows.size)
+    slice_marks = marks_of(slices)
+    factors = [slice_marks[each.codes] for each in rows.slicings if each.codes is not None]
+    factors += [marks_of(each.values)[each.codes] for each in columns.coded.values()]
+    marks = factors[0] if factors else np.ones(rows.size)
     for factor in factors[1:]:
-        tags *= factor
+        marks *= factor
     # `sum` adds in pairs. A dot product's rounding would depend too much on how rows fall into chunks.
-    size = float(tags.sum())
-    found = {"tags": Checksum(size, size)}
+    size = float(marks.sum())
+    found = {"marks": Checksum(size, size)}
     for name, values in columns.numbers.items():
         # A float's bits, read as an integer, grow with its logarithm, so small values count as well as large ones.
         bits = values.view(np.int64)
-        marks = bits if bits.ndim == 1 else bits @ np.linspace(1, 2, bits.shape[1]) / bits.shape[1]
-        found[name] = Checksum(float((marks * tags).sum()) / 2.0**62, size)
-    for position, model in enumerate(rows.models):
-        if isinstance(model, TagRows):
-            pairs = model.pairs
-            total = float((_tags(pairs.tags)[pairs.tag] * pairs.outcome * tags[pairs.row]).sum())
-            found[f"pairs {position}"] = Checksum(total, total)
+        magnitudes = bits if bits.ndim == 1 else bits @ np.linspace(1, 2, bits.shape[1]) / bits.shape[1]
+        found[name] = Checksum(float((magnitudes * marks).sum()) / 2.0**62, size)
     for position, model in enumerate([] if rows.classes else rows.models):
-        # An amount cannot be a tag, so the errors tie each prediction to its label.
-        sizes = np.abs(model.label).sum() + np.abs(model.prediction).sum()
-        found[f"errors {position}"] = Checksum(float(np.abs(model.error).sum()), float(sizes))
+        found[f"model {position}"] = Checksum(*model.checksum(marks))
     return found
-
-
-def _tags(values: Iterable[Any]) -> Array:
-    """A number from 1 to 2 that depends only on the value."""
-    return np.array([zlib.crc32(ascii(value).encode()) / 2**32 + 1 for value in values])

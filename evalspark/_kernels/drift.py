@@ -17,7 +17,7 @@ from evalspark._kernels.ranks.curves import DECILES
 from evalspark._kernels.ranks.cuts import KS
 from evalspark._kernels.ranks.runs import Parcel, Run, Track, parcels, sorted_runs
 from evalspark._kernels.ranks.segments import NEGATIVE, POSITIVE, Segment, Steps, segments
-from evalspark._kernels.reducers.reducer import Unsorted
+from evalspark._kernels.reducer import Unsorted
 from evalspark._kernels.slicing import Slicing
 from evalspark._kernels.spec import Array, Sizes
 from evalspark._kernels.stages import TOTALS, Batches, Mail

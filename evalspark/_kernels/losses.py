@@ -46,33 +46,3 @@ class Loss:
 
 
 PREDICTION = Loss("prediction", lambda rows: rows.prediction)
-
-
-def _are_probabilities(rows: ModelRows) -> Array | bool:
-    if rows.score.min() >= 0 and rows.score.max() <= 1:
-        return True
-    return np.asarray(((rows.score >= 0) & (rows.score <= 1)).reshape(len(rows.score), -1).all(axis=1))
-
-
-PROBABILITIES = Domain(_are_probabilities, "a score outside [0, 1], so the scores are not probabilities")
-
-CALIBRATION_BINS = 10
-CALIBRATION_EDGES = np.linspace(0, 1, CALIBRATION_BINS + 1).tolist()
-
-
-def calibration(rows: ModelRows) -> tuple[Array, Array, Array]:
-    """Each row's bin, its probability, and whether the event that it gives the probability of happened."""
-    if rows.score.ndim == 1:
-        stated, happened = rows.score, rows.label
-    else:
-        stated, happened = rows.score.max(axis=1), rows.score.argmax(axis=1) == rows.label
-    # A bin holds its upper edge, as in scikit-learn's calibration_curve.
-    bins = np.zeros(len(stated), np.int8)
-    for edge in CALIBRATION_EDGES[1:-1]:
-        bins += (stated > edge).view(np.int8)
-    defined = PROBABILITIES.holds(rows)
-    return (
-        bins.astype(np.intp),
-        stated if defined is True else np.where(defined, stated, np.nan),
-        happened.astype(np.float64),
-    )

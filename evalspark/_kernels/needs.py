@@ -2,23 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any
 
+from evalspark._kernels.aggregators import Aggregator
 from evalspark._kernels.losses import Loss
 from evalspark._kernels.ranks.statistics import RankStatistic
-from evalspark._kernels.reducers.reducer import Reducer
-from evalspark._kernels.spec import Array, Spec
-
-
-@dataclass(frozen=True)
-class LabelMoments:
-    """The mean and variance of a function of the label, with the weights multiplied by another if it is given."""
-
-    name: str
-    values: Callable[[Array], Array] = field(compare=False)
-    emphasis: Callable[[Array], Array] | None = field(default=None, compare=False)
+from evalspark._kernels.reducer import Reducer
+from evalspark._kernels.spec import Spec
 
 
 @dataclass(frozen=True)
@@ -28,21 +19,13 @@ class Needs:
     losses: tuple[Loss, ...] = ()
     means: tuple[Loss, ...] = ()
     """Averaged as losses are, but with no interval."""
-    moments: tuple[LabelMoments, ...] = ()
-    spans: tuple[Literal["label", "score", "error"], ...] = ()
-    """The members of `ModelRows` whose least and greatest values are wanted."""
+    aggregators: tuple[Aggregator[Any], ...] = ()
+    """What else the first scan adds up."""
     ranks: tuple[RankStatistic, ...] = ()
     medians: bool = False
-    calibration: bool = False
-    calibration_ratio: bool = False
-    normalized_entropy: bool = False
-    """Each of these two has influences of its own, which only intervals need."""
-    curves: bool = False
-    """Points of the ROC and precision-recall curves."""
-    thresholds: bool = False
-    """The ROC hull, the lift and calibration by decile, and the histogram of scores."""
-    histograms: bool = False
-    """Of the labels and the errors."""
+    """The labels' medians. They come from a sort, as the rank statistics do."""
+    rescan: bool = False
+    """A second scan, even with no sort and no intervals, for what the task plans once it has seen the first."""
     charts: bool = False
     """Whether these needs include those of the task's charts."""
     intervals: bool = False
@@ -63,7 +46,7 @@ class Needs:
 
     @property
     def second_scan(self) -> bool:
-        return self.sort or self.intervals or self.histograms
+        return self.sort or self.intervals or self.rescan
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
-from evalspark._kernels.histograms import Grid
+from evalspark._kernels.aggregators import Aggregator
+from evalspark._kernels.influences import InfluenceFunction
 from evalspark._kernels.needs import Request
 from evalspark._kernels.ranks.runs import Track
 from evalspark._kernels.spec import Array, SliceKey
-from evalspark._kernels.spread import Centre
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Plan(Request):
     range_partitions: list[int]
     """The partition that merges each range."""
     chunk_rows: int
-    with_survey: bool = False
+    with_first_sums: bool = False
     """Whether this scan also does the first one's work, because only a sample came before it."""
     weight_scale: float = 1.0
     """A power of two that brings weights near one, so that their squares neither overflow nor vanish."""
@@ -26,12 +27,14 @@ class Plan(Request):
     """How many groups clusters are hashed into. Zero for independent rows."""
     homes: int = 0
     """How many partitions join placements back to their rows. Zero where no row's placements need to meet."""
-    centres: dict[str, list[Centre]] = field(default_factory=dict)
+    influences: dict[str, list[InfluenceFunction]] = field(default_factory=dict)
     """By quantity and model."""
+    # A task sets the rest for its charts.
+    aggregators: tuple[Aggregator[Any], ...] = ()
     curve_points: Array | None = None
     """For each slice, the points to keep for each class. Zero keeps them all."""
     score_edges: list[Array] = field(default_factory=list)
-    grids: tuple[Grid, Grid] | None = None
+    """For each model, the bins of its histogram of scores. With them come the ROC hull and the deciles."""
 
     @property
     def squares(self) -> bool:

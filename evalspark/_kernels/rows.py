@@ -35,6 +35,13 @@ class ModelRows:
             self._error = self.prediction - self.label
         return self._error
 
+    def checksum(self, marks: Array) -> tuple[float, float]:
+        """For rows with no class: a sum that ties each prediction to its label, and the size of its terms.
+
+        `marks` has a number for each row that depends on its slices.
+        """
+        return float(np.abs(self.error).sum()), float(np.abs(self.label).sum() + np.abs(self.prediction).sum())
+
     def with_constant(self, constant: Array) -> ModelRows:
         """The rows of a model that always gives this: a score where there are scores, and otherwise an amount."""
         if len(self.score):
@@ -59,6 +66,12 @@ class Rows:
 
     def weighted(self, values: Array) -> Array:
         return values if self.weight is None else values * self.weight
+
+    def unit_weight(self) -> Array | None:
+        """What each row adds to `UnitCells.weight`: its weight if rows are clustered, and otherwise the square."""
+        if self.weight is None or self.cluster is not None:
+            return self.weight
+        return np.asarray(self.weight * of_one(self.weight, self.count))
 
     def repeated(self, times: int) -> Rows:
         """With each row's slices, cluster and count repeated, for a sort in which it has that many entries."""

@@ -32,6 +32,7 @@ class Sizes:
     """How work is cut up. These affect speed and memory, never an answer."""
 
     survey_rows: int = 1 << 18
+    """For a scan that sorts nothing. Small chunks stay in the processor's cache."""
     chunk_rows: int = 1 << 21
     chunk_bytes: int = 48 << 20
     range_rows: int = 1 << 21
@@ -76,8 +77,6 @@ class Spec:
     names: dict[str, str]
     """The user's name for each projected column."""
     sizes: Sizes
-    label_indexes: dict[str, tuple[Any, ...]] = field(default_factory=dict)
-    """Columns that may be the label after a StringIndexer, each with the class that every index stands for."""
     query: tuple[str, ...] = ()
     """Rows that agree in these columns are brought together, and no chunk parts them."""
     edges: dict[str, tuple[float, ...]] = field(default_factory=dict)
@@ -85,11 +84,7 @@ class Spec:
     factors: dict[SliceKey, float] = field(default_factory=dict)
     """If there are any, each row's weight is multiplied by that of its slice in the last slicing, or else by zero."""
     labels: tuple[str, ...] = ("label",)
-    """There are several where each tag has a column."""
-    has_tags: bool = False
-    """Whether the classes are tags, of which a row has any number."""
-    lists_tags: bool = False
-    """Whether the user named the tags, which then count even in a slice that lacks them."""
+    """There are several where each tag has a column, and none in a task with no label."""
 
     @property
     def outcomes(self) -> list[str]:
@@ -99,4 +94,4 @@ class Spec:
     @property
     def chunk_rows(self) -> int:
         """A row with a column for each tag takes the memory of that many rows."""
-        return max(self.sizes.chunk_rows // len(self.labels), 1)
+        return max(self.sizes.chunk_rows // max(len(self.labels), 1), 1)

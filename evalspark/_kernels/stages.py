@@ -13,24 +13,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from evalspark._kernels.aggregators import add_losses, add_states
 from evalspark._kernels.arrow import chunks
-from evalspark._kernels.attribution import add_attribution, binary_outcomes
+from evalspark._kernels.attribution import add_attribution
 from evalspark._kernels.columns import ChunkColumns
 from evalspark._kernels.decoding import decode
-from evalspark._kernels.histograms import add_histograms
+from evalspark._kernels.influences import add_influences
 from evalspark._kernels.needs import Request
 from evalspark._kernels.plan import Plan
 from evalspark._kernels.ranks.pairing import Home, Reply, entry_of_rows, paired_totals, replies
 from evalspark._kernels.ranks.ranges import summarise_range
 from evalspark._kernels.ranks.runs import ChunkId, Parcel, parcels, sorted_runs
-from evalspark._kernels.reducers.classes import BinaryReducer
 from evalspark._kernels.rows import Rows
 from evalspark._kernels.spec import CHANGED, Array, Refusal, SliceKey, Spec
-from evalspark._kernels.spread import add_spread
 from evalspark._kernels.state.base import State
 from evalspark._kernels.state.sums import Sample
 from evalspark._kernels.state.totals import Totals, merged_within_limits
-from evalspark._kernels.survey import add_survey, sample
 from evalspark._kernels.vectors import with_dense_vectors
 
 Mail = Iterator[tuple[int, object]]
@@ -70,18 +68,17 @@ def _chunks(batches: Batches, rows: int, spec: Spec) -> Iterator[pa.Table]:
     return chunks(with_dense_vectors(batches), min(rows, spec.chunk_rows), spec.sizes.chunk_bytes)
 
 
-def sample_scores(spec: Spec, reducer: BinaryReducer, batches: Batches, task: int) -> Mail:
+def sample_scores(spec: Spec, keys_of: Callable[[ChunkColumns], Array], batches: Batches, task: int) -> Mail:
     """The sort keys of the few rows that it is given."""
     for table in _chunks(batches, spec.sizes.survey_rows, spec):
         columns = ChunkColumns(table, spec)
         for name in table.column_names:
             columns.read_numbers(name)
-        names = [model.scores[0] for model in spec.models]
-        keys = -np.column_stack([reducer.positive_score(columns.numbers[name], spec.names[name]) for name in names])
+        keys = keys_of(columns)
         yield TOTALS, Sample(np.zeros((len(keys), 1), int), keys)
 
 
-def survey_rows(request: Request, batches: Batches, task: int) -> Totals:
+def sum_rows(request: Request, batches: Batches, task: int) -> Totals:
     spec, needs = request.spec, request.needs
     totals = Totals()
     ids: dict[SliceKey, int] = {}
@@ -89,11 +86,28 @@ def survey_rows(request: Request, batches: Batches, task: int) -> Totals:
         part, rows = decode(table, spec, request.reducer, ids, checksums=needs.checksums)
         part.slices = list(ids)
         if rows:
-            add_survey(part, rows, needs)
-            request.reducer.add_survey(part, rows)
-            part.sample = sample(rows, request) if needs.sort else None
+            _add_first_sums(part, rows, request)
+            part.sample = _sample(rows, request) if needs.sort else None
         totals = merged_within_limits(totals, part, spec)
     return totals
+
+
+def _add_first_sums(totals: Totals, rows: Rows, request: Request) -> None:
+    """Everything that needs no sort and no knowledge of the other chunks."""
+    totals.classes = rows.classes
+    # Without weights, no valid row has been left out.
+    totals.weight = totals.rows if rows.weight is None else rows.sum(rows.weight)
+    add_losses(totals, rows, request.needs.losses + request.needs.means)
+    add_states(totals, rows, request.needs.aggregators)
+    request.reducer.add_counts(totals, rows)
+
+
+def _sample(rows: Rows, request: Request) -> Sample:
+    """The sample only balances the ranges of the sort. Seeding it by the chunk makes even the rounding repeat."""
+    random = np.random.default_rng(zlib.crc32(rows.label[:1024].tobytes()))
+    picked = random.integers(0, rows.size, random.binomial(rows.size, request.spec.sizes.sample_rate))
+    slices = np.column_stack([slicing.dense_codes()[picked] for slicing in rows.slicings])
+    return Sample(slices, request.reducer.keys(rows, picked))
 
 
 def decoded_again(
@@ -124,10 +138,10 @@ def sort_rows(plan: Plan, batches: Batches, task: int) -> Mail:
     totals = Totals()
     ids = {key: number for number, key in enumerate(plan.slices)}
     for number, table in enumerate(_chunks(batches, plan.chunk_rows, spec)):
-        part, rows = decode(table, spec, plan.reducer, ids, checksums=plan.needs.checksums and not plan.with_survey)
+        part, rows = decode(table, spec, plan.reducer, ids, checksums=plan.needs.checksums and not plan.with_first_sums)
         if len(ids) > len(plan.slices):
             raise Refusal(CHANGED)
-        if plan.with_survey:
+        if plan.with_first_sums:
             part.slices = plan.slices
         if rows:
             _add_sums(part, rows, plan)
@@ -137,25 +151,18 @@ def sort_rows(plan: Plan, batches: Batches, task: int) -> Mail:
 
 
 def _add_sums(totals: Totals, rows: Rows, plan: Plan) -> None:
-    if plan.with_survey:
-        add_survey(totals, rows, plan.needs)
-    if plan.grids:
-        add_histograms(totals, rows, *plan.grids)
+    if plan.with_first_sums:
+        _add_first_sums(totals, rows, plan)
+    add_states(totals, rows, plan.aggregators)
     if rows.weight is not None:
         rows.weight = rows.weight * plan.weight_scale
     if rows.cluster is not None:
         rows.cluster = rows.cluster & np.int16(plan.groups - 1)
     if plan.needs.intervals:
-        add_spread(totals, rows, plan.centres, plan.groups)
-        plan.reducer.add_spread(totals, rows)
+        add_influences(totals, rows, plan.influences, plan.groups)
+        plan.reducer.add_unit_counts(totals, rows)
     if plan.needs.attribution:
-        add_attribution(totals, rows, plan.centres, _outcomes(rows, plan))
-
-
-def _outcomes(rows: Rows, plan: Plan) -> Array:
-    if isinstance(plan.reducer, BinaryReducer):
-        return binary_outcomes(rows.label, rows.models[0].prediction)
-    return np.zeros(rows.size, np.int8)
+        add_attribution(totals, rows, plan.influences, plan.reducer.outcomes(rows.label, rows.models[0].prediction))
 
 
 def _sorted_parcels(rows: Rows, chunk: ChunkId | None, plan: Plan) -> Mail:
@@ -175,7 +182,7 @@ def _sorted_parcels(rows: Rows, chunk: ChunkId | None, plan: Plan) -> Mail:
                 entries.append(entry_of_rows(runs, own.size))
     if chunk:
         codes = [None if each.codes is None else each.codes.astype(np.uint16) for each in rows.slicings]
-        outcome = _outcomes(rows, plan) if plan.needs.attribution else None
+        outcome = plan.reducer.outcomes(rows.label, rows.models[0].prediction) if plan.needs.attribution else None
         yield (
             _home_of(chunk, plan.range_partitions[-1] + 1),
             Home(chunk, reached, entries, codes, rows.weight, rows.count, outcome),

@@ -1,14 +1,14 @@
-"""Send `evalspark._kernels` to executors by value."""
+"""Send kernels to executors by value: the package `_kernels`, and every module called `kernel` or `*_kernel`."""
 
 import io
 import pickle
+import re
 import sys
 from collections import ChainMap
 from typing import Any
 
 from pyspark import cloudpickle
 
-from evalspark import _kernels
 from evalspark._kernels.losses import Domain, Loss
 from evalspark._kernels.wire import numpy_reducers
 from evalspark._kernels.worker import ArrowFunction
@@ -28,9 +28,15 @@ class _Pickler(cloudpickle.CloudPickler):
         return super().reducer_override(value)  # type: ignore[no-untyped-call]
 
 
+def is_kernel(module: str) -> bool:
+    return bool(re.fullmatch(r"evalspark\.(_kernels(\..+)?|.+[._]kernel)", module))
+
+
 def ship_kernels() -> None:
     """Call before handing Spark a function that uses a kernel."""
-    cloudpickle.register_pickle_by_value(_kernels)
+    for name, module in list(sys.modules.items()):
+        if is_kernel(name):
+            cloudpickle.register_pickle_by_value(module)
 
 
 def shipped(function: ArrowFunction) -> ArrowFunction:

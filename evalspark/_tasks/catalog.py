@@ -45,8 +45,7 @@ def choose_metrics(options: Options, *, text_labels: bool) -> list[Metric]:
             return "a score column" + " for every model" * (len(options.models) > 1)
         if metric.requires == "costs" and options.costs is None:
             return "costs"
-        is_ordered = options.task.has_positive_class or options.classes or not text_labels
-        if metric.requires == "ordered classes" and not is_ordered:
+        if metric.requires == "ordered classes" and text_labels and not options.classes:
             return "classes, to put the text labels in order"
         return options.task.lacking(metric, options)
 

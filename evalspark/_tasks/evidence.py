@@ -50,9 +50,11 @@ class Evidence:
         divisor = self.found.divisor(self.model, loss) * self.found.weight_scale
         support = (Divisor(Divisor.name_for(loss.per), value=divisor),) if loss.per else ()
         estimate = Estimate(self.found.mean(self.model, loss), Summed(loss.name, 1 / divisor), support)
-        return estimate.unless_outside(
-            loss.domain, self.found.first.models[self.model].losses[loss.name].undefined_rows
-        )
+        return estimate.unless_outside(loss.domain, self.undefined_rows(loss))
+
+    def undefined_rows(self, loss: Loss) -> Array:
+        """By slice, the rows that are outside the loss's domain."""
+        return self.found.first.models[self.model].losses[loss.name].undefined_rows
 
     @property
     def scaled_weight(self) -> Array:
@@ -107,6 +109,8 @@ class Estimate:
     """Sets of rows that the value rests on. An interval needs enough of each."""
     bounds: tuple[float, float] | None = None
     """The value's range, where the options narrow the metric's own."""
+    gaps: Array | int = 0
+    """If the value is a sum of absolute gaps, how many there are. Noise adds to each of them."""
     notes: Array = field(init=False)
     no_interval: Array = field(init=False)
     """Why an entry can have no interval, or None."""

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
+from evalspark._kernels.influences import InfluenceFunction
 from evalspark._kernels.losses import Loss
 from evalspark._kernels.needs import Needs
 from evalspark._kernels.spec import Array
-from evalspark._kernels.spread import Centre
 from evalspark._tasks.evidence import Estimate, Evidence
 
 Interval = Literal[
@@ -43,7 +43,7 @@ class Metric:
     baseline_needs: Needs = Needs()  # noqa: RUF009 (frozen)
     per_class: bool = False
     loss: Loss | None = None
-    """What it, or else `root_of`, is the mean of. That of `cost` depends on the options, and so is not here."""
+    """The per-row loss whose mean is this metric. For RMSE, the squared error. That of `cost` comes from options."""
     at_threshold: bool = False
     """Whether it is reached at one threshold, which `best_threshold` can give."""
     root_of: "Metric | None" = None
@@ -56,8 +56,11 @@ class Metric:
     """How prose spells it, if not as its name."""
     quantile: float | None = None
     """The level of the quantile that it scores in place of the prediction, where a model has one."""
-    centres: Callable[[Evidence, bool], dict[str, Centre]] | None = None
-    """What else the second scan must add up for its interval. The flag asks for the test against a constant too."""
+    influences: Callable[[Evidence, bool], dict[str, InfluenceFunction]] | None = None
+    """The influence functions that its interval needs, by name, if it is no mean of a loss and no rank statistic.
+
+    The flag asks also for the one that its test against a constant needs.
+    """
 
     @property
     def is_row_mean(self) -> bool:

@@ -35,6 +35,11 @@ class ModelColumns:
     def prediction(self) -> str | None:
         return self.predictions[0] if self.predictions else None
 
+    @property
+    def owner(self) -> str:
+        """What a message adds to say which model it is about."""
+        return "" if self.name is None else f" for model {self.name!r}"
+
 
 @dataclass(frozen=True)
 class Options:
@@ -92,21 +97,20 @@ class Options:
         record["quantiles"] = {str(level): name for level, name in model.quantiles.items()} or None
         # Options that came after the first release are recorded only where they are used.
         unused = {name for name in ("count", "scale", "quantiles") if record[name] is None}
-        for name in _options_of_others(self.task) | unused:
+        for name in unused | {"query", "gain", "empty_queries"}.difference(self.task.own_options):
             del record[name]
         if self.auc_interval == DEFAULTS["auc_interval"]:
             del record["auc_interval"]
         threshold = next((text for text, value in _INFINITIES.items() if value == model.threshold), model.threshold)
         record.update(score=_one_or_list(model.scores), prediction=_one_or_list(model.predictions), threshold=threshold)
-        if self.task.has_tag_columns:
-            # A list of one column is one tag, whereas a name alone is a column of arrays.
-            record.update(label=list(self.labels), prediction=list(model.predictions) or None)
+        record.update(self.task.recorded(self, model))
         record.update(slices=spelt_slices(self.slices, self.bins), cluster=_one_or_list(self.cluster))
         return {name: list(value) if isinstance(value, tuple) else value for name, value in record.items()}
 
 
 def _options_of_others(task: Task) -> set[str]:
-    return {name for other in TASK_NAMES for name in task_named(other).own_options} - set(task.own_options)
+    """Each model has its own threshold, which is checked with the model."""
+    return {name for other in TASK_NAMES for name in task_named(other).own_options} - {*task.own_options, "threshold"}
 
 
 def _one_or_list(names: tuple[str, ...]) -> str | list[str] | None:
@@ -120,20 +124,15 @@ def parse_options(*, task: str, label: str | Sequence[str], **given: Any) -> Opt
     o = SimpleNamespace(**(DEFAULTS | given))
     kind = task_named(task).form({**vars(o), "label": label})
     _check_plain_values(o)
-    applies = {"positive": kind.has_positive_class, "costs": kind.has_classes}
-    applies["classes"] = kind.has_classes or kind.has_tags
-    applies |= dict.fromkeys(_options_of_others(kind), False)
-    for name, allowed in applies.items():
+    for name in sorted(_options_of_others(kind)):
         value, default = getattr(o, name), DEFAULTS[name]
-        if not allowed and value is not None and (default is None or value != default):
+        if value is not None and (default is None or value != default):
             raise InputError(f"{name} does not apply to a {task} task. Remove it, or check task.")
     if o.models is None:
         models: tuple[ModelColumns, ...] = (_model(None, kind, o.score, o.prediction, o.threshold, o.quantiles),)
     else:
         models = _models(o.models, o.champion, kind, o.threshold)
-    classes, costs = _classes(o.classes, kind), o.costs
-    if costs is not None:
-        costs = binary_costs(costs) if kind.has_positive_class else _cost_matrix(costs, classes)
+    classes = _classes(o.classes)
     slices, bins = parse_slices(o.slices)
     options = Options(
         task=kind,
@@ -152,7 +151,7 @@ def parse_options(*, task: str, label: str | Sequence[str], **given: Any) -> Opt
         custom={} if o.custom is None else checked_definitions(o.custom),
         slices=slices,
         bins=bins,
-        costs=costs,
+        costs=None if o.costs is None else kind.checked_costs(o.costs, classes),
         on_invalid=o.on_invalid,
         baseline=bool(o.baseline),
         confidence=None if o.confidence is None else float(o.confidence),
@@ -169,8 +168,8 @@ def parse_options(*, task: str, label: str | Sequence[str], **given: Any) -> Opt
 def _check_plain_values(o: SimpleNamespace) -> None:
     for option in OPTIONS:
         if get_origin(option.type) is Literal:
-            _require_choice(option.name, getattr(o, option.name), get_args(option.type))
-    if o.confidence is not None and not (_is_number(o.confidence) and 0 < o.confidence < 1):
+            require_choice(option.name, getattr(o, option.name), get_args(option.type))
+    if o.confidence is not None and not (is_number(o.confidence) and 0 < o.confidence < 1):
         raise InputError(f"confidence must be between 0 and 1, such as 0.95, not {o.confidence!r}.")
     if isinstance(o.seed, bool) or not isinstance(o.seed, numbers.Integral) or not -(2**63) <= int(o.seed) < 2**63:
         raise InputError(f"seed must be a whole number that fits 64 bits, not {o.seed!r}.")
@@ -181,11 +180,11 @@ def _check_plain_values(o: SimpleNamespace) -> None:
         raise InputError(f"title must be text, not {o.title!r}.")
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
-def _require_choice(option: str, value: object, choices: tuple[str, ...]) -> None:
+def require_choice(option: str, value: object, choices: tuple[str, ...]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{option} cannot be {value!r}. {suggestion(value, choices)}")
 
@@ -215,7 +214,7 @@ def _require_order(option: str, value: object) -> None:
 
 def _outcomes(option: str, value: Any, task: Task) -> tuple[str, ...]:
     """The columns of a label or a prediction. Only tags can have several."""
-    if not (task.has_tags and _items(value)):
+    if not (option in task.column_lists and _items(value)):
         return (_name(option, value),)
     _require_order(option, value)
     return _names(option, value)
@@ -224,22 +223,20 @@ def _outcomes(option: str, value: Any, task: Task) -> tuple[str, ...]:
 def _model(name: str | None, task: Task, score: Any, prediction: Any, threshold: Any, quantiles: Any) -> ModelColumns:
     _require_order("score", score)
     scores = _names("score", score)
-    owner = "" if name is None else f" for model {name!r}"
     levels = {} if quantiles is None else _quantiles(quantiles, task)
     prediction = levels.get(0.5) if prediction is None else prediction
     predictions = () if prediction is None else _outcomes("prediction", prediction, task)
     model = ModelColumns(name, scores, predictions, 0.5, levels)
+    owner = model.owner
     task.check_model(model)
     if task.estimate == "prediction" and (scores or (prediction is None and not levels)):
         raise InputError(f"A {task.name} task takes its estimate as prediction{owner}, and has no score.")
     if not scores and prediction is None and not levels:
         raise InputError(f"Name a score column, a prediction column or both{owner}.")
-    if task.has_positive_class and len(scores) > 2:
-        raise InputError(f"A binary task takes one score column{owner}, not {len(scores)}. Use task='multiclass'.")
     threshold = _INFINITIES.get(threshold, threshold) if isinstance(threshold, str) else threshold
     if not isinstance(threshold, numbers.Real) or isinstance(threshold, bool) or math.isnan(threshold):
         raise InputError(f"threshold{owner} must be a number, not {threshold!r}.")
-    if threshold != 0.5 and (not task.has_threshold or prediction is not None):
+    if threshold != 0.5 and ("threshold" not in task.own_options or prediction is not None):
         raise InputError(
             f"threshold{owner} has no effect: it applies only to a binary score with no prediction column, "
             "or to the scores of tags. Remove one of them."
@@ -270,13 +267,13 @@ def _models(models: Any, champion: str | None, task: Task, threshold: float) -> 
         raise InputError(
             "models needs at least two entries, as in {'old': 'p_old', 'new': 'p_new'}. For one, use evaluate."
         )
-    parsed = []
+    parsed, takes_threshold = [], "threshold" in task.own_options
     for name, columns in models.items():
         if not isinstance(columns, Mapping):
             columns = {task.estimate: columns}
         for key in columns:
-            _require_choice(f"A key of model {name!r}", key, ("score", "prediction", "threshold", "quantiles"))
-        own = columns.get("threshold", 0.5 if task.has_threshold and _items(columns.get("prediction")) else threshold)
+            require_choice(f"A key of model {name!r}", key, ("score", "prediction", "threshold", "quantiles"))
+        own = columns.get("threshold", 0.5 if _items(columns.get("prediction")) and takes_threshold else threshold)
         score, prediction, quantiles = map(columns.get, ("score", "prediction", "quantiles"))
         parsed.append(_model(_name("models", name), task, score, prediction, own, quantiles))
     if len({tuple(model.quantiles) for model in parsed if model.quantiles}) > 1:
@@ -287,51 +284,20 @@ def _models(models: Any, champion: str | None, task: Task, threshold: float) -> 
             "Remove threshold, or leave the prediction columns out."
         )
     if champion is not None:
-        _require_choice("champion", champion, tuple(models))
+        require_choice("champion", champion, tuple(models))
     return tuple(sorted(parsed, key=lambda model: model.name != champion))
 
 
-def _classes(classes: Any, task: Task) -> tuple[Any, ...] | None:
+def _classes(classes: Any) -> tuple[Any, ...] | None:
     if classes is None:
         return None
     _require_order("classes", classes)
     values = tuple(plain_value(value) for value in _items(classes))
-    fit = all(isinstance(value, str | bool) or _is_number(value) for value in values)
+    fit = all(isinstance(value, str | bool) or is_number(value) for value in values)
     if not fit or len(set(values)) != len(values) or len(values) < 2:
         raise InputError(f"classes must be a list of two or more different class values, not {listing(values)}.")
-    if task.has_positive_class and len(values) != 2:
-        raise InputError(f"A binary task has 2 classes, but classes lists {len(values)}. Use task='multiclass'.")
     return values
 
 
-def binary_costs(costs: Any) -> dict[str, float]:
-    example = "{'fp': 1, 'fn': 5}"
-    if not isinstance(costs, Mapping):
-        raise InputError(f"costs for a binary task must be a mapping such as {example}, not {costs!r}.")
-    for key, value in costs.items():
-        _require_choice("A key of costs", key, ("fp", "fn", "tp", "tn"))
-        if not _is_number(value):
-            raise InputError(f"costs[{key!r}] must be a finite number, not {value!r}.")
-    if not {"fp", "fn"} <= costs.keys():
-        raise InputError(f"costs needs both fp and fn, as in {example}. tp and tn are 0 unless given.")
-    full = {key: float(costs.get(key, 0)) for key in ("fp", "fn", "tp", "tn")}
-    if full["fp"] < full["tn"] or full["fn"] < full["tp"]:
-        raise InputError("In costs, a mistake is cheaper than the right answer. Give costs, with gains as negatives.")
-    return full
-
-
-def _cost_matrix(costs: Any, classes: tuple[Any, ...] | None) -> list[list[float]]:
-    if hasattr(costs, "columns"):
-        # A labelled matrix must not be read in some other order.
-        if classes is None or not set(costs.index) == set(costs.columns) == set(classes):
-            raise InputError("costs as a DataFrame needs classes, and those classes as its index and its columns.")
-        costs = costs.loc[list(classes), list(classes)]
-    try:
-        matrix = np.array(costs, dtype=np.float64)
-    except (TypeError, ValueError):
-        matrix = np.empty(0)
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not np.isfinite(matrix).all():
-        raise InputError(
-            "costs for a multiclass task must be a square matrix of numbers: rows actual, columns predicted."
-        )
-    return [[float(cost) for cost in row] for row in matrix]
+def binary_costs(costs: Any) -> Any:
+    return task_named("binary").checked_costs(costs, None)

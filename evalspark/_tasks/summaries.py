@@ -2,26 +2,30 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import TypeVar, cast
 
 import numpy as np
 
+from evalspark._kernels.aggregators import Aggregator
 from evalspark._kernels.losses import Loss
 from evalspark._kernels.needs import Needs
 from evalspark._kernels.plan import Plan
-from evalspark._kernels.ranks.statistics import Lanes, Settled
+from evalspark._kernels.ranks.statistics import Lanes, RankEstimate
 from evalspark._kernels.ranks.table import SegmentTable
 from evalspark._kernels.spec import Array, Spec
-from evalspark._kernels.state.sums import CalibrationSums, Span
+from evalspark._kernels.state.base import State
 from evalspark._kernels.state.totals import Totals
+
+_State = TypeVar("_State", bound=State)
 
 
 @dataclass
-class Sorted:
+class SortResult:
     """What the ranges of the sort found."""
 
     segments: SegmentTable
     lanes: Lanes
-    settled: dict[str, Settled]
+    settled: dict[str, RankEstimate]
     points: Array
     hull: Array
     """Both have rows of lane, threshold, true positives and false positives."""
@@ -34,7 +38,7 @@ class Summaries:
     first: Totals
     second: Totals = field(default_factory=Totals)
     second_plan: Plan | None = None
-    sort_result: Sorted | None = None
+    sort_result: SortResult | None = None
 
     # A formula asks only for what its metric's needs have had collected, so these are never None when it does.
 
@@ -44,7 +48,7 @@ class Summaries:
         return self.second_plan
 
     @property
-    def sort(self) -> Sorted:
+    def sort(self) -> SortResult:
         assert self.sort_result is not None
         return self.sort_result
 
@@ -65,11 +69,6 @@ class Summaries:
     def weight(self) -> Array:
         return np.asarray(self.first.weight)
 
-    def calibration(self, model: int) -> CalibrationSums:
-        sums = self.first.models[model].calibration
-        assert sums is not None
-        return sums
-
     @property
     def total_rows(self) -> int:
         return round(float(self.rows.sum()) / len(self.spec.slicings))
@@ -87,18 +86,9 @@ class Summaries:
         """What the loss's weighted sum is divided by."""
         return self.first.models[model].losses[loss.per.name].total if loss.per else self.weight
 
-    def span(self, name: str, model: int = 0) -> Span:
-        return self.first.models[model].spans[name]
-
-    def calibration_gaps(self, model: int) -> Array:
-        """By bin, what happened less what was stated, as a share of the slice's weight."""
-        sums = self.calibration(model)
-        gaps: Array = (sums.happened - sums.stated) / self.weight[:, None]
-        return gaps
-
-    def calibration_ratio(self, model: int) -> Array:
-        sums = self.calibration(model)
-        return np.asarray(sums.stated.sum(axis=1) / sums.happened.sum(axis=1))
+    def state(self, aggregator: Aggregator[_State], model: int = 0) -> _State:
+        totals = self.first if aggregator in self.needs.aggregators else self.second
+        return cast(_State, totals.models[model].states[aggregator.name])
 
     def lower_median(self, side: int) -> Array:
         """For each lane, the first label at which the weight reaches half."""

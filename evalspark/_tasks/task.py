@@ -9,6 +9,9 @@ import numpy as np
 
 from evalspark._core.errors import InputError
 from evalspark._kernels.needs import Needs
+from evalspark._kernels.plan import Plan
+from evalspark._tasks.chooser import ColumnChooser
+from evalspark._tasks.columns import like_label
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.summaries import Summaries
 from evalspark._tasks.tables import ShareInterval, Tables
@@ -16,7 +19,7 @@ from evalspark._tasks.tables import ShareInterval, Tables
 if TYPE_CHECKING:
     from evalspark._core.notes import Note
     from evalspark._kernels.needs import Request
-    from evalspark._kernels.reducers.reducer import Reducer
+    from evalspark._kernels.reducer import Reducer
     from evalspark._kernels.spec import Array
     from evalspark._kernels.state.totals import Totals
     from evalspark._tasks.columns import DataColumn
@@ -35,18 +38,13 @@ class Task:
     has_classes = False
     has_positive_class = False
     """Whether one class is the positive one."""
-    has_threshold = False
-    """Whether a threshold turns a score into a prediction."""
     scores_each_class = False
     """Whether a score has a number for each class."""
-    has_lists = False
-    """Whether labels and predictions are arrays of items."""
-    has_tags = False
-    """Whether each row has a set of tags, which results list as they would classes."""
-    has_tag_columns = False
-    """Whether the label, and a score or prediction, has a column for each tag."""
+    has_lists = has_tags = has_tag_columns = False
     own_options: tuple[str, ...] = ()
     """The options that no task takes unless it lists them here."""
+    column_lists: tuple[str, ...] = ()
+    """Those of `label` and `prediction` that may list several columns."""
     metrics: tuple[Metric, ...]
     """In the order that results list them. All are computed by default where the columns allow."""
     on_request: tuple[Metric, ...] = ()
@@ -78,6 +76,14 @@ class Task:
     def check_options(self, options: Options) -> None:
         """Raise InputError for options that the task cannot take together."""
 
+    def checked_costs(self, costs: Any, classes: tuple[Any, ...] | None) -> Any:
+        """The option `costs` as JSON values, for a task that takes it."""
+        raise NotImplementedError
+
+    def recorded(self, options: Options, model: ModelColumns) -> dict[str, Any]:
+        """The options that a result records in a way of the task's own."""
+        return {}
+
     def check_label(self, label: DataColumn) -> None:
         """Raise InputError for a label whose type needs a message of the task's own."""
 
@@ -96,8 +102,13 @@ class Task:
         """The column whose type the classes have."""
         return label
 
-    def reducer(self, options: Options, label: DataColumn, classes: tuple[Any, ...] | None) -> Reducer:
-        """The task's work beside the rows. `classes` are those of the options, in the label's type."""
+    def listed_classes(self, options: Options, label: DataColumn) -> tuple[Any, ...] | None:
+        """Those of the options, in the label's type."""
+        column = self.column_of_classes(label)
+        return options.classes and tuple(like_label(value, column, "classes") for value in options.classes)
+
+    def reducer(self, options: Options, columns: ColumnChooser) -> Reducer:
+        """The task's work beside the rows. The usual columns have been chosen, and it may add its own."""
         raise NotImplementedError
 
     def classes(self, totals: Totals, request: Request, options: Options) -> dict[Any, Any]:
@@ -106,6 +117,10 @@ class Task:
         The keys are the classes of `totals` in their final order, and the values what the user calls them.
         """
         return {}
+
+    def plan_charts(self, plan: Plan, found: Summaries) -> Plan:
+        """Add to the plan of the second scan what the task's charts need."""
+        return plan
 
     def evidence(self, found: Summaries, model: int, classes: list[Any], options: Options) -> Evidence:
         """What the task's formulas are given for one model."""

@@ -11,6 +11,8 @@ from evalspark._kernels.spec import Spec
 from evalspark._kernels.state.facts import Facts, ListProfile
 from evalspark._kernels.state.totals import Totals
 
+MAX_CLASS_ROWS = 2_000_000
+
 
 def dropped_by_cause(facts: Facts, spec: Spec) -> dict[str, int]:
     """A row with several faults counts under each."""

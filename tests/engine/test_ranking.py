@@ -16,10 +16,10 @@ from sklearn.metrics import ndcg_score, roc_auc_score
 import evalspark as es
 from evalspark._cli import main as cli
 from evalspark._kernels import regrouping
-from evalspark._kernels.reducers import queries
 from evalspark._kernels.spec import Sizes
 from evalspark._tasks.catalog import choose_metrics
 from evalspark._tasks.options import parse_options
+from evalspark._tasks.ranking import kernel as queries
 from tests.engine import local
 
 ROWS = {"task": "ranking", "query": "q", "label": "y", "score": "s"}

@@ -18,7 +18,7 @@ from evalspark._explain.change.steps import Waypoints, without_rounding
 from evalspark._inference.bounds import FEWEST_OF_A_CLASS, NO_VARIATION, Bounds, is_flat
 from evalspark._inference.quantiles import student_quantile
 from evalspark._inference.variance import Spread
-from evalspark._kernels.attribution import OUTCOMES, WEIGHTS, binary_outcomes
+from evalspark._kernels.attribution import OUTCOMES, WEIGHTS
 from evalspark._kernels.spec import Array
 from evalspark._kernels.state.cells import UnitCells
 from evalspark._tasks.counts import Counts, Quantity
@@ -146,7 +146,7 @@ def _attributed_cells(metric: Quantity, run: Evaluated) -> Array:
     summands: list[tuple[Counts | UnitCells, int]] = [(counts, 1), (squared, 1), (squared, 2)]
     for position, (cells, power) in enumerate(summands):
         overall = counts.cell_of(np.zeros_like(cells.slice), cells.label, cells.prediction)
-        outcome = binary_outcomes(cells.label, cells.prediction) * bool(counts.sides)
+        outcome = run.found.plan.reducer.outcomes(cells.label, cells.prediction)
         totals = np.bincount(
             cells.slice * OUTCOMES + outcome, cells.weight * slopes[overall] ** power, sums[..., 0].size
         )

@@ -70,7 +70,7 @@ class SliceSearch:
             raise InputError(f"{metric.name} is undefined: {why}. Fix the rows, or name another metric to search by.")
         centre = value**2 if metric.root_of else value
         scale = (abs(centre) or 1) * (1 if metric.better == "lower" else -1)
-        request = replace(self._job.request, reducer=self._job.request.reducer.knowing(found.first.classes))
+        request = replace(self._job.request, reducer=self._job.request.reducer.with_classes(found.first.classes))
         loss = loss_of(metric, self._assembly.models[0].evidence.costs)
         return SearchPlan(request, found.first.slices, self._candidates.codes, loss, centre, scale, found.weight_scale)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from evalspark._kernels.ranks.curves import gains_within
 from evalspark._kernels.ranks.segments import Steps
-from evalspark._kernels.ranks.statistics import ROUNDING, Cut, Lanes, Measured, RankStatistic, Settled
+from evalspark._kernels.ranks.statistics import ROUNDING, Cut, Lanes, RankEstimate, RankStatistic, SegmentMeasure
 from evalspark._kernels.spec import Array
 
 _NO_STEP = -1
@@ -23,7 +23,7 @@ class WidestGap(RankStatistic):
 
     placement_type = "bool"
 
-    def measure(self, steps: Steps) -> Measured:
+    def measure(self, steps: Steps) -> SegmentMeasure:
         if not len(steps.key):
             return _offer(steps, _NO_STEP, -np.inf, sign=1.0)
         after = steps.tp / steps.positives - steps.fp / steps.negatives
@@ -34,7 +34,7 @@ class WidestGap(RankStatistic):
         inverted = before[best] > after[best] + ROUNDING
         return _offer(steps, best, peak, just_before=inverted, sign=-1.0 if inverted else 1.0)
 
-    def settle(self, lanes: Lanes, numbers: dict[str, Array]) -> Settled:
+    def settle(self, lanes: Lanes, numbers: dict[str, Array]) -> RankEstimate:
         best = _BestOffer(lanes, numbers, slack=ROUNDING)
         sign = best.of(numbers["sign"])
         return best.settled(*best.through_rates(by_fpr=-sign, by_tpr=sign))
@@ -60,7 +60,7 @@ class BestAtLimit(RankStatistic):
         """The best of the allowed steps, and its value. Recall only grows, so its best is the last."""
         return int(allowed[-1]), steps.tp[allowed[-1]] / steps.positives
 
-    def measure(self, steps: Steps) -> Measured:
+    def measure(self, steps: Steps) -> SegmentMeasure:
         rate = self.rate(steps)
 
         def best_within(limit: float) -> tuple[int, float]:
@@ -84,7 +84,7 @@ class RecallAtFpr(BestAtLimit):
     def within(self, rate: Array, limit: float) -> Array:
         return rate <= limit * (1 + ROUNDING)
 
-    def settle(self, lanes: Lanes, numbers: dict[str, Array]) -> Settled:
+    def settle(self, lanes: Lanes, numbers: dict[str, Array]) -> RankEstimate:
         best = _BestOffer(lanes, numbers)
         return best.settled(*best.through_rates(by_fpr=-self.slope(lanes, numbers), by_tpr=np.ones(lanes.count)))
 
@@ -96,7 +96,7 @@ class RecallAtPrecision(BestAtLimit):
     def within(self, rate: Array, limit: float) -> Array:
         return rate >= limit - ROUNDING
 
-    def settle(self, lanes: Lanes, numbers: dict[str, Array]) -> Settled:
+    def settle(self, lanes: Lanes, numbers: dict[str, Array]) -> RankEstimate:
         best = _BestOffer(lanes, numbers)
         if_above, always = best.through_rates(by_fpr=np.zeros(lanes.count), by_tpr=np.ones(lanes.count))
         return best.settled(if_above + best.through_precision() * self.slope(lanes, numbers)[:, None], always)
@@ -115,7 +115,7 @@ class PrecisionAtRecall(BestAtLimit):
         precision = steps.tp[allowed] / (steps.tp[allowed] + steps.fp[allowed])
         return int(allowed[np.argmax(precision >= precision.max() - ROUNDING)]), precision.max()
 
-    def settle(self, lanes: Lanes, numbers: dict[str, Array]) -> Settled:
+    def settle(self, lanes: Lanes, numbers: dict[str, Array]) -> RankEstimate:
         best = _BestOffer(lanes, numbers, slack=ROUNDING)
         if_above, always = best.through_rates(by_fpr=np.zeros(lanes.count), by_tpr=self.slope(lanes, numbers))
         return best.settled(if_above + best.through_precision(), always)
@@ -131,7 +131,7 @@ class PrecisionAtTop(RankStatistic):
     share: float
     is_a_precision = True
 
-    def measure(self, steps: Steps) -> Measured:
+    def measure(self, steps: Steps) -> SegmentMeasure:
         narrower, gained, wider = gains_within(steps, self.share + _reach(self.share) * np.array([-1, 0, 1]))
         sides, depth = (steps.negative, steps.positive), self.share * (steps.positives + steps.negatives)
 
@@ -140,15 +140,17 @@ class PrecisionAtTop(RankStatistic):
             end = sum(side.weight_before(np.searchsorted(side.key, keys, "right")) for side in sides)
             return np.asarray(np.clip(np.nan_to_num((depth - start) / (end - start)), 0, 1))
 
-        return Measured({"gained": gained, "at_edge": wider - narrower}, lambda: [inside(side.key) for side in sides])
+        return SegmentMeasure(
+            {"gained": gained, "at_edge": wider - narrower}, lambda: [inside(side.key) for side in sides]
+        )
 
-    def settle(self, lanes: Lanes, numbers: dict[str, Array]) -> Settled:
+    def settle(self, lanes: Lanes, numbers: dict[str, Array]) -> RankEstimate:
         total = lanes.sum(lanes.weight).sum(axis=1)
         value = lanes.sum(numbers["gained"]) / (self.share * total)
         at_edge = np.nan_to_num(lanes.sum(numbers["at_edge"]) / (2 * _reach(self.share) * total))
         scale = np.column_stack([-at_edge, 1 - at_edge]) / (self.share * total)[:, None]
         offset = np.column_stack([(at_edge - value) / total] * 2)
-        return Settled(value, scale[lanes.lane], offset[lanes.lane])
+        return RankEstimate(value, scale[lanes.lane], offset[lanes.lane])
 
 
 KS = WidestGap("ks")
@@ -159,7 +161,7 @@ def _reach(limit: float) -> float:
     return 0.3 * min(limit, 1 - limit)
 
 
-def _offer(steps: Steps, step: int, merit: float, just_before: bool = False, **more: float) -> Measured:
+def _offer(steps: Steps, step: int, merit: float, just_before: bool = False, **more: float) -> SegmentMeasure:
     """Offer the threshold at a step, or just above it. A placement says whether the entry is at or above it."""
     if step == _NO_STEP:
         threshold, tp, fp, negatives_above = np.inf, 0.0, 0.0, 0
@@ -172,7 +174,7 @@ def _offer(steps: Steps, step: int, merit: float, just_before: bool = False, **m
         steps_above = np.arange(len(steps.key)) < (step if just_before else step + 1)
         return [np.arange(len(steps.negative.key)) < negatives_above, steps.of_positives(steps_above)]
 
-    return Measured({"merit": merit, "threshold": threshold, "tp": tp, "fp": fp, **more}, placements)
+    return SegmentMeasure({"merit": merit, "threshold": threshold, "tp": tp, "fp": fp, **more}, placements)
 
 
 class _BestOffer:
@@ -202,10 +204,10 @@ class _BestOffer:
         tp, fp = self.cut.tp, self.cut.fp
         return np.asarray(np.column_stack([-tp, fp]) / np.square(tp + fp)[:, None])
 
-    def settled(self, if_above: Array, always: Array) -> Settled:
+    def settled(self, if_above: Array, always: Array) -> RankEstimate:
         """Every row of a segment before the winner is above the threshold. In the winner, the placements tell."""
         lane = self._lanes.lane
         segment, winner = np.arange(len(lane))[:, None], self._winner[lane, None]
         scale = if_above[lane] * (segment == winner)
         offset = always[lane] + if_above[lane] * (segment < winner)
-        return Settled(np.maximum(self._merit, 0), scale, offset, self.cut)
+        return RankEstimate(np.maximum(self._merit, 0), scale, offset, self.cut)

@@ -12,14 +12,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from evalspark._kernels.attribution import attributed
+from evalspark._kernels.influences import summed_influences
 from evalspark._kernels.plan import Plan
 from evalspark._kernels.ranks.ranges import Placements, RangeSummary
 from evalspark._kernels.ranks.runs import ChunkId, Parcel, Run, Track
-from evalspark._kernels.ranks.statistics import Settled
+from evalspark._kernels.ranks.statistics import RankEstimate
 from evalspark._kernels.ranks.table import SegmentTable, settle_all
 from evalspark._kernels.slicing import Slicing
 from evalspark._kernels.spec import CHANGED, Array, Refusal
-from evalspark._kernels.spread import summed_influences
 from evalspark._kernels.state.facts import Facts
 from evalspark._kernels.state.totals import ModelTotals, Totals
 from evalspark._kernels.wire import travels
@@ -91,7 +91,7 @@ def paired_totals(home: Home, by_range: dict[int, Reply], plan: Plan) -> Totals:
     size = len(home.entry_of_rows[0])
     slicings = [Slicing(None if codes is None else codes.astype(np.intp), slices, size) for codes in home.slice_codes]
 
-    def influences(name: str, settled: Settled, model: int) -> Iterator[Array]:
+    def influences(name: str, settled: RankEstimate, model: int) -> Iterator[Array]:
         for slicing in range(len(slicings)):
             total = np.zeros(size)
             for track, entry in zip(plan.tracks, home.entry_of_rows, strict=True):
@@ -118,7 +118,7 @@ def paired_totals(home: Home, by_range: dict[int, Reply], plan: Plan) -> Totals:
 
 
 def _of_entries(
-    settled: Settled, placements: list[list[Array]], track: Track, table: SegmentTable, slices: int
+    settled: RankEstimate, placements: list[list[Array]], track: Track, table: SegmentTable, slices: int
 ) -> Array:
     """The influence of each entry that the chunk has in one track. `placements` is by range and side."""
     own = slice(*np.searchsorted(table.lane, track.source * slices + track.slices[[0, -1]]))

@@ -55,7 +55,7 @@ def summarise_range(parcels: list[Parcel], plan: Plan) -> tuple[RangeSummary, Pl
         _add_statistics(row, segment, steps, plan, placements)
         if plan.curve_points is not None:
             points.append(_in_lane(row.lane, curve_points(segment, int(plan.curve_points[segment.slice]))))
-        if plan.needs.thresholds:
+        if plan.score_edges:
             hull.append(_in_lane(row.lane, hull_points(segment, steps)))
             row.gains, row.histogram = decile_gains(steps), score_histogram(segment, plan.score_edges[source])
             row.stated = decile_scores(segment, row.gains)

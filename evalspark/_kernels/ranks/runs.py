@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evalspark._kernels.ranks.sorting import sort_keys, sorted_order
-from evalspark._kernels.reducers.reducer import Unsorted
+from evalspark._kernels.reducer import Unsorted
 from evalspark._kernels.slicing import Slicing
 from evalspark._kernels.spec import Array
 from evalspark._kernels.wire import travels

@@ -52,7 +52,7 @@ class Lanes:
 
 
 @dataclass
-class Measured:
+class SegmentMeasure:
     """What a statistic finds in one segment."""
 
     numbers: dict[str, float]
@@ -70,7 +70,7 @@ class Cut:
 
 
 @dataclass
-class Settled:
+class RankEstimate:
     value: Array
     """By lane, or for an average over classes by model and slice."""
     scale: Array
@@ -88,10 +88,10 @@ class RankStatistic:
     is_a_precision = False
     """Whether its value for a constant score is the share of positives."""
 
-    def measure(self, steps: Steps) -> Measured:
+    def measure(self, steps: Steps) -> SegmentMeasure:
         raise NotImplementedError
 
-    def settle(self, lanes: Lanes, numbers: dict[str, Array]) -> Settled:
+    def settle(self, lanes: Lanes, numbers: dict[str, Array]) -> RankEstimate:
         """`numbers` has what `measure` found, with a row for each segment."""
         raise NotImplementedError
 
@@ -99,7 +99,7 @@ class RankStatistic:
 class Auc(RankStatistic):
     """A placement is the share of the other class that a row beats, with ties counting half (DeLong)."""
 
-    def measure(self, steps: Steps) -> Measured:
+    def measure(self, steps: Steps) -> SegmentMeasure:
         beaten = (steps.negatives - (steps.fp_before + steps.fp) / 2) / steps.negatives
 
         def placements() -> list[Array]:
@@ -112,13 +112,13 @@ class Auc(RankStatistic):
                 beating = (beating + steps.of_negatives(shares, count_ties=False)) / 2
             return [beating, steps.of_positives(beaten)]
 
-        return Measured({"area": dot(steps.gained, beaten)}, placements)
+        return SegmentMeasure({"area": dot(steps.gained, beaten)}, placements)
 
-    def settle(self, lanes: Lanes, numbers: dict[str, Array]) -> Settled:
+    def settle(self, lanes: Lanes, numbers: dict[str, Array]) -> RankEstimate:
         totals = lanes.sum(lanes.weight)
         value = lanes.sum(numbers["area"]) / totals[:, POSITIVE]
         scale = 1 / totals[lanes.lane]
-        return Settled(value, scale, -scale * value[lanes.lane, None])
+        return RankEstimate(value, scale, -scale * value[lanes.lane, None])
 
 
 class AveragePrecision(RankStatistic):
@@ -129,7 +129,7 @@ class AveragePrecision(RankStatistic):
 
     is_a_precision = True
 
-    def measure(self, steps: Steps) -> Measured:
+    def measure(self, steps: Steps) -> SegmentMeasure:
         predicted = steps.tp + steps.fp
         precision = steps.tp / predicted
         share = steps.gained / predicted
@@ -139,14 +139,16 @@ class AveragePrecision(RankStatistic):
             lifts, drags = np.cumsum(lift[::-1])[::-1], np.append(np.cumsum(drag[::-1])[::-1], 0)
             return [steps.of_negatives(-drags, count_ties=False), steps.of_positives(precision + lifts)]
 
-        return Measured({"area": dot(steps.gained, precision), "lift": lift.sum(), "drag": drag.sum()}, placements)
+        return SegmentMeasure(
+            {"area": dot(steps.gained, precision), "lift": lift.sum(), "drag": drag.sum()}, placements
+        )
 
-    def settle(self, lanes: Lanes, numbers: dict[str, Array]) -> Settled:
+    def settle(self, lanes: Lanes, numbers: dict[str, Array]) -> RankEstimate:
         positives = lanes.sum(lanes.weight)[:, POSITIVE]
         value = lanes.sum(numbers["area"]) / positives
         scale = np.repeat(1 / positives[lanes.lane, None], 2, axis=1)
         offset = np.column_stack([-lanes.later(numbers["drag"]), lanes.later(numbers["lift"]) - value[lanes.lane]])
-        return Settled(value, scale, offset * scale)
+        return RankEstimate(value, scale, offset * scale)
 
 
 AUC = Auc("roc_auc")

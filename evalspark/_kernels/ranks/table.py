@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from evalspark._kernels.ranks.segments import POSITIVE
-from evalspark._kernels.ranks.statistics import AUC, Lanes, RankStatistic, Settled
+from evalspark._kernels.ranks.statistics import AUC, Lanes, RankEstimate, RankStatistic
 from evalspark._kernels.spec import Array
 from evalspark._kernels.wire import travels
 
@@ -61,7 +61,7 @@ def _combined(values: list[Any], combine: Callable[[list[Any]], Array]) -> Any:
 
 def settle_all(
     ranks: Sequence[RankStatistic], table: SegmentTable, shape: tuple[int, int, int], pools_classes: bool
-) -> dict[str, Settled]:
+) -> dict[str, RankEstimate]:
     """`shape` counts the models, classes and slices. With several classes, averages over them are added.
 
     With `pools_classes`, the last class stands for the scores of all the others together.
@@ -90,7 +90,7 @@ def settle_all(
     return settled
 
 
-def _average(name: str, each: Settled, lanes: Lanes, counted: Array, *, by_support: bool = False) -> Settled:
+def _average(name: str, each: RankEstimate, lanes: Lanes, counted: Array, *, by_support: bool = False) -> RankEstimate:
     """Over the classes that are `counted`, which is by model, class and slice."""
     weights = counted * (lanes.sum(lanes.weight)[:, POSITIVE].reshape(counted.shape) if by_support else 1.0)
     total = weights.sum(axis=1, keepdims=True)
@@ -102,4 +102,4 @@ def _average(name: str, each: Settled, lanes: Lanes, counted: Array, *, by_suppo
     if by_support:
         # A row also adds to the weight of its own class.
         offset[:, POSITIVE] += ((values - average) / total).ravel()[lanes.lane]
-    return Settled(average.ravel(), scale, offset, average_of=name)
+    return RankEstimate(average.ravel(), scale, offset, average_of=name)

@@ -10,6 +10,7 @@ import numpy as np
 
 from evalspark._kernels.spec import Array
 from evalspark._kernels.state.base import Moves, State
+from evalspark._kernels.state.facts import require_few_classes
 from evalspark._kernels.wire import travels
 
 _FEW_CELLS = 9
@@ -38,6 +39,9 @@ class Cells(State):
     def moved(self, moves: Moves) -> Cells:
         label, prediction = moves.classes[self.label], moves.classes[self.prediction]
         return Cells(moves.slices[self.slice], label, prediction, self.weight, self.rows)
+
+    def require_few(self, classes: int) -> None:
+        require_few_classes(classes, "The labels and predictions have")
 
 
 @travels

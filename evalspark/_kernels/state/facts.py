@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import zlib
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from evalspark._kernels.spec import MAX_CLASSES, Refusal
+import numpy as np
+
+from evalspark._kernels.spec import MAX_CLASSES, Array, Refusal
 from evalspark._kernels.state.base import State
 from evalspark._kernels.wire import travels
 
@@ -57,10 +61,8 @@ class Facts(State):
     """By column, for labels and predictions that are arrays of items."""
     not_probabilities: Counter[int] = field(default_factory=Counter)
     """By model."""
-    unlike_label: Counter[str] = field(default_factory=Counter)
-    """For each of `Spec.label_indexes`, the rows in which it does not stand for the label."""
     tallies: Counter[str] = field(default_factory=Counter)
-    """Whatever a task's reducer counts for the task's remarks."""
+    """Whatever a task's reducer counts for the task's own checks and remarks."""
     checksums: dict[str, Checksum] = field(default_factory=dict)
     null_clusters: int = 0
     kept_rows: int = 0
@@ -89,3 +91,8 @@ def require_few_classes(count: int, subject: str) -> None:
             f"{subject} more than {MAX_CLASSES:,} distinct values, which is the limit on classes. If they are "
             "probabilities, pass the column as score; if they are amounts, use task='regression'."
         )
+
+
+def marks_of(values: Iterable[Any]) -> Array:
+    """A number from 1 to 2 that depends only on the value."""
+    return np.array([zlib.crc32(ascii(value).encode()) / 2**32 + 1 for value in values])

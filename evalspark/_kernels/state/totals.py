@@ -13,23 +13,21 @@ from evalspark._kernels.spec import MAX_CELLS, MAX_SLICES, Array, Refusal, Slice
 from evalspark._kernels.state.base import Moves, State, merged, moved
 from evalspark._kernels.state.cells import Cells, UnitCells
 from evalspark._kernels.state.facts import Facts, require_few_classes, require_one_width
-from evalspark._kernels.state.sums import CalibrationSums, ErrorHistograms, Influences, LossSums, Moments, Sample, Span
-from evalspark._kernels.state.tags import require_few_tags
+from evalspark._kernels.state.sums import Influences, LossSums, Sample
 from evalspark._kernels.wire import travels
 
 
 @travels
 @dataclass
 class ModelTotals(State):
+    states: dict[str, State] = field(default_factory=dict)
+    """That of each aggregator, by its name."""
     # From the first scan
     losses: dict[str, LossSums] = field(default_factory=dict)
-    spans: dict[str, Span] = field(default_factory=dict)
     cells: Cells | None = None
-    calibration: CalibrationSums | None = None
     # From the second
     influences: dict[str, Influences] = field(default_factory=dict)
     unit_cells: UnitCells | None = None
-    histograms: ErrorHistograms | None = None
 
 
 @travels
@@ -47,13 +45,14 @@ class Totals(State):
     weight: Array | None = None
     """None until a valid row with some weight has been seen."""
     models: dict[int, ModelTotals] = field(default_factory=dict)
-    moments: dict[str, Moments] = field(default_factory=dict)
-    zero_labels: Array | None = None
     sample: Sample | None = None
     unit_weights: Influences | None = None
     """The weights summed as influences are, which gives the effective number of rows or clusters."""
     attribution: dict[str, Array] = field(default_factory=dict)
     """Under the names that `ModelTotals.influences` has."""
+
+    def model(self, position: int) -> ModelTotals:
+        return self.models.setdefault(position, ModelTotals())
 
     def merged(self, other: Totals) -> Totals:
         slices = list(dict.fromkeys(self.slices + other.slices))
@@ -91,10 +90,9 @@ def merged_within_limits(a: Totals, b: Totals, spec: Spec) -> Totals:
         [(largest, _)] = Counter(key[0] for key in totals.slices).most_common(1)
         check_slice_count(len(totals.slices), spec.slicings[largest], spec)
     values = sum(len(each) for each in totals.facts.class_values.values())
-    if spec.has_tags:
-        require_few_tags(len(totals.classes))
-    else:
-        require_few_classes(max(len(totals.classes), values), "The labels and predictions have")
+    require_few_classes(values, "The labels and predictions have")
+    if totals.models and (cells := next(iter(totals.models.values())).cells):
+        cells.require_few(len(totals.classes))
     tables = [table for model in totals.models.values() for table in (model.cells, model.unit_cells) if table]
     if sum(len(table.slice) for table in tables) > MAX_CELLS:
         raise Refusal(

@@ -7,10 +7,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from evalspark._kernels.losses import PROBABILITIES, Loss
+from evalspark._kernels.influences import InfluenceFunction, MeanInfluence, RatioInfluence
+from evalspark._kernels.losses import Loss
 from evalspark._kernels.needs import Needs
 from evalspark._kernels.spec import Array
 from evalspark._tasks.classification.baselines import chance_level
+from evalspark._tasks.classification.kernel import CALIBRATION_SUMS, PROBABILITIES
 from evalspark._tasks.classification.metrics import RIGHT, WRONG, proportion, share
 from evalspark._tasks.classification.probabilities import LOG_LOSS, log_loss_of_base_rate
 from evalspark._tasks.counts import Counts, Quantity
@@ -94,12 +96,23 @@ def normalized_entropy(e: Evidence) -> Estimate:
     return estimate.unless(np.count_nonzero(e.counts.actual.value, axis=1) == 1, "all labels are the same class")
 
 
+def _influence_on_entropy(e: Evidence, is_tested: bool) -> dict[str, InfluenceFunction]:
+    base_rates, entropy = log_loss_of_base_rate(e)
+    ratio = e.found.mean(e.model, LOG_LOSS) / entropy
+    return {"normalized_entropy": RatioInfluence(LOG_LOSS, np.array(base_rates), ratio)}
+
+
 def calibration_ratio(e: Evidence) -> Estimate:
-    positives, negatives = e.counts.sides
-    influence = Summed("calibration_ratio", 1 / positives.value)
-    estimate = Estimate(e.found.calibration_ratio(e.model), influence, (positives, negatives))
-    estimate.unless_outside(PROBABILITIES, e.found.calibration(e.model).undefined_rows)
+    sums, (positives, _) = e.found.state(CALIBRATION_SUMS, e.model), e.counts.sides
+    ratio = sums.stated.sum(axis=1) / sums.happened.sum(axis=1)
+    estimate = Estimate(ratio, Summed("calibration_ratio", 1 / positives.value), e.counts.sides)
+    estimate.unless_outside(PROBABILITIES, sums.undefined_rows)
     return estimate.unless(positives.value == 0, "no label is positive")
+
+
+def _influence_on_calibration(e: Evidence, is_tested: bool) -> dict[str, InfluenceFunction]:
+    score_per_positive = Loss("score", lambda rows: rows.score, per=_POSITIVE)
+    return {"calibration_ratio": MeanInfluence(score_per_positive, calibration_ratio(e).value)}
 
 
 def always_positive(value: Callable[[Array], Array]) -> BestConstant:
@@ -189,7 +202,8 @@ NORMALIZED_ENTROPY = _ratio(
     "Log loss over that of always giving the share of positives: under 1, the model adds something.",
     normalized_entropy,
     better="lower",
-    needs=Needs(losses=(LOG_LOSS,), normalized_entropy=True),
+    needs=Needs(losses=(LOG_LOSS,)),
+    influences=_influence_on_entropy,
     baseline=chance_level(1),
 )
 CALIBRATION_RATIO = _ratio(
@@ -197,5 +211,6 @@ CALIBRATION_RATIO = _ratio(
     "The positives that the scores predict, for each one observed.",
     calibration_ratio,
     better="one",
-    needs=Needs(calibration=True, calibration_ratio=True),
+    needs=Needs(aggregators=(CALIBRATION_SUMS,)),
+    influences=_influence_on_calibration,
 )

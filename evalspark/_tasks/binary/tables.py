@@ -4,6 +4,7 @@ import numpy as np
 
 from evalspark._kernels.ranks.curves import DECILES, upper_hull
 from evalspark._kernels.spec import Array
+from evalspark._tasks.classification.kernel import CALIBRATION_SUMS
 from evalspark._tasks.classification.task import points_table
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.tables import ShareInterval, Tables, flattened
@@ -53,7 +54,7 @@ def _calibration_deciles(e: Evidence, share_interval: ShareInterval | None) -> d
     share = (bin_of_tenth[:, :, None] == bin_of_tenth[:, None, :]).mean(axis=2)
     mean_score, observed = np.clip(mean_score, 0, 1), np.clip(observed, 0, 1)
     lower, upper = share_interval(observed, share) if share_interval else (np.nan, np.nan)
-    are_probabilities = np.isfinite(e.found.calibration(e.model).stated).all(axis=1, keepdims=True)
+    are_probabilities = np.isfinite(e.found.state(CALIBRATION_SUMS, e.model).stated).all(axis=1, keepdims=True)
     return flattened(
         starts_a_bin & are_probabilities,
         weight=share * e.found.weight[:, None],

@@ -1,18 +1,21 @@
 """Two classes, of which one is positive."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
 from evalspark._core.errors import InputError, listing
 from evalspark._core.notes import Note, NoteKind
+from evalspark._kernels.aggregators import Extremes
 from evalspark._kernels.needs import Needs, Request
+from evalspark._kernels.plan import Plan
 from evalspark._kernels.ranks.statistics import AUC
-from evalspark._kernels.reducers.classes import BinaryReducer
 from evalspark._kernels.spec import Array
 from evalspark._kernels.state.totals import Totals
 from evalspark._tasks.binary import scores
+from evalspark._tasks.binary.kernel import BinaryReducer
 from evalspark._tasks.binary.metrics import (
     BINARY_ON_REQUEST,
     CALIBRATION_RATIO,
@@ -22,26 +25,32 @@ from evalspark._tasks.binary.metrics import (
     BinaryCounts,
 )
 from evalspark._tasks.binary.tables import threshold_tables
+from evalspark._tasks.chooser import ColumnChooser
 from evalspark._tasks.classification import probabilities
 from evalspark._tasks.classification.class_order import require_label_not_indexed, require_not_named_after
+from evalspark._tasks.classification.kernel import CALIBRATION_SUMS
 from evalspark._tasks.classification.metrics import ACCURACIES, AGREEMENTS, COST
 from evalspark._tasks.classification.task import Classification
-from evalspark._tasks.columns import DataColumn, as_class, like_label
+from evalspark._tasks.columns import as_class, like_label
 from evalspark._tasks.evidence import Evidence
-from evalspark._tasks.options import Options
+from evalspark._tasks.options import ModelColumns, Options, is_number, require_choice
 from evalspark._tasks.summaries import Summaries
 from evalspark._tasks.tables import ShareInterval, Tables
 from evalspark._tasks.validity import described_values, lookalikes
 
+_SCORE_BINS = 50
+_SCORE_SPAN = Extremes("score")
+
 
 class Binary(Classification):
     name = "binary"
-    has_classes = has_positive_class = has_threshold = True
+    has_classes = has_positive_class = True
     metrics = (
         *scores.OF_SCORES,
         *ACCURACIES,
         *OF_POSITIVE_CLASS,
-        *AGREEMENTS,
+        # Two classes need no order.
+        *(replace(each, requires="classes") for each in AGREEMENTS),
         *probabilities.metrics(score_for_each_class=False),
         COST,
     )
@@ -53,15 +62,40 @@ class Binary(Classification):
         scores.PRECISION_AT_RECALL,
         scores.PRECISION_AT_TOP,
     )
-    own_options = ("count",)
+    own_options = ("count", "positive", "classes", "costs", "threshold")
     headlines = ("roc_auc", "average_precision", "log_loss", "cost", "f1", "accuracy", "precision", "recall", "mcc")
     rates, error_rates = ("selection_rate", "recall", "fpr", "precision"), ("recall", "fpr")
     chart_metrics = (CALIBRATION_RATIO,)
-    chart_needs = Needs(
-        ranks=(AUC,), spans=("score",), calibration=True, calibration_ratio=True, curves=True, thresholds=True
-    )
+    chart_needs = Needs(ranks=(AUC,), aggregators=(_SCORE_SPAN, CALIBRATION_SUMS))
 
-    def reducer(self, options: Options, label: DataColumn, classes: tuple[Any, ...] | None) -> BinaryReducer:
+    def check_model(self, model: ModelColumns) -> None:
+        if (count := len(model.scores)) > 2:
+            raise InputError(f"A binary task takes one score column{model.owner}, not {count}. Use task='multiclass'.")
+
+    def check_options(self, options: Options) -> None:
+        if options.classes and (count := len(options.classes)) != 2:
+            raise InputError(f"A binary task has 2 classes, but classes lists {count}. Use task='multiclass'.")
+
+    def checked_costs(self, costs: Any, classes: tuple[Any, ...] | None) -> dict[str, float]:
+        example = "{'fp': 1, 'fn': 5}"
+        if not isinstance(costs, Mapping):
+            raise InputError(f"costs for a binary task must be a mapping such as {example}, not {costs!r}.")
+        for key, value in costs.items():
+            require_choice("A key of costs", key, ("fp", "fn", "tp", "tn"))
+            if not is_number(value):
+                raise InputError(f"costs[{key!r}] must be a finite number, not {value!r}.")
+        if not {"fp", "fn"} <= costs.keys():
+            raise InputError(f"costs needs both fp and fn, as in {example}. tp and tn are 0 unless given.")
+        full = {key: float(costs.get(key, 0)) for key in ("fp", "fn", "tp", "tn")}
+        if full["fp"] < full["tn"] or full["fn"] < full["tp"]:
+            raise InputError(
+                "In costs, a mistake is cheaper than the right answer. Give costs, with gains as negatives."
+            )
+        return full
+
+    def reducer(self, options: Options, columns: ColumnChooser) -> BinaryReducer:
+        label, indexes = columns.chosen["label"], self.checked_order(options, columns)
+        classes = self.listed_classes(options, label)
         if options.positive is None and label.value_type is str and not label.is_empty:
             raise InputError(
                 f"The label column {label.name!r} holds text, so the positive class cannot be inferred. Name it with "
@@ -74,11 +108,11 @@ class Binary(Classification):
             raise InputError(
                 f"The positive class {positive!r} is not in classes, {list(classes)}. Set positive to one of them."
             )
-        return BinaryReducer(positive, int(positive == 1) if classes is None else classes.index(positive), classes)
+        position = int(positive == 1) if classes is None else classes.index(positive)
+        return BinaryReducer(classes, indexes, positive, position)
 
     def classes(self, totals: Totals, request: Request, options: Options) -> dict[Any, Any]:
-        spec, reducer = request.spec, request.reducer
-        assert isinstance(reducer, BinaryReducer)
+        spec, reducer = request.spec, cast(BinaryReducer, request.reducer)
         seen = list(dict.fromkeys(value for values in totals.facts.class_values.values() for value in values))
         _require_two_classes(set(seen), reducer, options, described_values(totals.facts, spec))
         two_scores = any(2 in widths for widths in totals.facts.widths.values())
@@ -87,13 +121,17 @@ class Binary(Classification):
                 f"The score has a value for each class, and nothing says which is that of {reducer.positive!r}. "
                 "Give their order with classes."
             )
-        require_label_not_indexed(spec, totals.facts)
+        require_label_not_indexed(reducer, spec, totals.facts)
         unseen = 1 - reducer.positive if reducer.positive in (0, 1) else f"not {reducer.positive}"
         negative = next((value for value in reducer.classes or seen if value != reducer.positive), unseen)
         for model in spec.models:
             if len(model.scores) == 1 and model.scores[0] not in totals.facts.widths:
                 require_not_named_after(negative, reducer.positive, spec.names[model.scores[0]])
         return {False: negative, True: reducer.positive}
+
+    def plan_charts(self, plan: Plan, found: Summaries) -> Plan:
+        edges = [_score_edges(found, model) for model in range(len(found.spec.models))]
+        return replace(super().plan_charts(plan, found), score_edges=edges)
 
     def evidence(self, found: Summaries, model: int, classes: list[Any], options: Options) -> Evidence:
         prices = options.costs
@@ -124,6 +162,15 @@ class Binary(Classification):
                 "threshold of 0.5. Set threshold; for margins it is usually 0."
             )
             yield Note(NoteKind.DEFAULT_THRESHOLD, wording)
+
+
+def _score_edges(found: Summaries, model: int) -> Array:
+    span = found.state(_SCORE_SPAN, model)
+    low, high = float(span.low[0]), float(span.high[0])
+    if low >= 0 and high <= 1:
+        return np.arange(_SCORE_BINS + 1) / _SCORE_BINS
+    # Halved, so that the width between them cannot overflow.
+    return 2 * np.linspace(low / 2, (high if high > low else low + 1) / 2, _SCORE_BINS + 1)
 
 
 def _are_usual(values: set[Any]) -> bool:

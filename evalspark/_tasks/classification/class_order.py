@@ -14,6 +14,7 @@ from evalspark._core.names import name_key
 from evalspark._core.notes import Note, NoteKind
 from evalspark._kernels.spec import Spec
 from evalspark._kernels.state.facts import Facts
+from evalspark._tasks.classification.kernel import ClassReducer
 from evalspark._tasks.columns import DataColumn, as_class
 
 _UNSEEN = "__unknown"
@@ -129,9 +130,9 @@ def label_indexes(
     return found
 
 
-def require_label_not_indexed(spec: Spec, facts: Facts) -> None:
-    for alias, classes in spec.label_indexes.items():
-        if not facts.unlike_label[alias]:
+def require_label_not_indexed(reducer: ClassReducer, spec: Spec, facts: Facts) -> None:
+    for alias, classes in reducer.label_indexes.items():
+        if not facts.tallies[alias]:
             index, label = spec.names[alias], spec.names["label"]
             raise InputError(
                 f"Column {index!r} is {label!r} after a StringIndexer, which put the classes in the order "

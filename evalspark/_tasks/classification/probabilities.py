@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from evalspark._kernels.losses import PROBABILITIES, Loss
+from evalspark._kernels.losses import Loss
 from evalspark._kernels.needs import Needs
 from evalspark._kernels.rows import ModelRows
 from evalspark._kernels.spec import Array
 from evalspark._tasks.classification.baselines import frequencies
+from evalspark._tasks.classification.kernel import CALIBRATION_SUMS, PROBABILITIES, CalibrationInfluence
 from evalspark._tasks.evidence import Estimate, Evidence, Summed
 from evalspark._tasks.metric import Best, Metric
 
@@ -56,9 +57,16 @@ def brier(e: Evidence) -> Estimate:
     return estimate
 
 
+def _calibration_gaps(e: Evidence) -> Array:
+    """By bin, what happened less what was stated, as a share of the slice's weight."""
+    sums = e.found.state(CALIBRATION_SUMS, e.model)
+    return np.asarray((sums.happened - sums.stated) / e.found.weight[:, None])
+
+
 def ece(e: Evidence) -> Estimate:
-    estimate = Estimate(np.abs(e.found.calibration_gaps(e.model)).sum(axis=1), Summed("ece", 1 / e.scaled_weight))
-    return estimate.unless_outside(PROBABILITIES, e.found.calibration(e.model).undefined_rows)
+    sums, value = e.found.state(CALIBRATION_SUMS, e.model), np.abs(_calibration_gaps(e)).sum(axis=1)
+    estimate = Estimate(value, Summed("ece", 1 / e.scaled_weight), gaps=np.count_nonzero(sums.weight, axis=1))
+    return estimate.unless_outside(PROBABILITIES, sums.undefined_rows)
 
 
 def _entropy(shares: Array) -> Array:
@@ -110,6 +118,7 @@ def metrics(*, score_for_each_class: bool) -> tuple[Metric, ...]:
             better="lower",
             interval="calibration",
             requires="probabilities",
-            needs=Needs(calibration=True),
+            needs=Needs(aggregators=(CALIBRATION_SUMS,)),
+            influences=lambda e, is_tested: {"ece": CalibrationInfluence(_calibration_gaps(e))},
         ),
     )

@@ -1,17 +1,53 @@
 """What binary and multiclass tasks do alike."""
 
+import math
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
-from evalspark._kernels.losses import CALIBRATION_EDGES
+from evalspark._kernels.plan import Plan
 from evalspark._kernels.spec import Array
+from evalspark._tasks.chooser import ColumnChooser
+from evalspark._tasks.classification.class_order import check_names, label_indexes, names_of_scores
+from evalspark._tasks.classification.kernel import CALIBRATION_EDGES, CALIBRATION_SUMS
+from evalspark._tasks.columns import DataColumn
 from evalspark._tasks.evidence import Evidence
+from evalspark._tasks.options import Options
+from evalspark._tasks.summaries import Summaries
 from evalspark._tasks.tables import ShareInterval, Tables, flattened
 from evalspark._tasks.task import Task
+
+_CURVE_POINTS = 1000
+_ALL_CURVE_POINTS = 1_000_000
+_FEWEST_CURVE_POINTS = 50
 
 
 class Classification(Task):
     estimate = "score"
     outcome_role = "classes"
+
+    def checked_order(self, options: Options, columns: ColumnChooser) -> dict[str, tuple[Any, ...]]:
+        """Check the scores against the order of the classes, and give the reducer's `label_indexes`."""
+        label = columns.chosen["label"]
+        indexes: dict[str, tuple[Any, ...]] = {}
+        classes = self.listed_classes(options, label)
+        for model in options.models:
+            scores = [columns.find(name, "score") for name in model.scores]
+            if scores:
+                columns.notes += check_names(names_of_scores(scores), classes, label)
+            # A predicted index is compared with the label as it stands, whatever the order of `classes`.
+            if model.prediction and _is_predicted_index(columns.find(model.prediction, "prediction")):
+                indexes |= label_indexes(columns.available, label, None)
+            elif scores and scores[0].holds_arrays:
+                indexes |= label_indexes(columns.available, label, classes)
+        return {columns.add(name, "index", "numbers"): order for name, order in indexes.items()}
+
+    def plan_charts(self, plan: Plan, found: Summaries) -> Plan:
+        each = _ALL_CURVE_POINTS // math.prod(plan.lane_shape)
+        points = np.full(len(found.rows), np.clip(each, _FEWEST_CURVE_POINTS, _CURVE_POINTS))
+        points[0] = _CURVE_POINTS
+        return replace(plan, curve_points=np.where(found.rows <= points, 0, points // 2))
 
     def tables(self, evidence: Evidence) -> Tables:
         c = evidence.counts
@@ -46,10 +82,15 @@ def points_table(e: Evidence, rows: Array) -> dict[str, Array]:
 
 
 def _calibration(e: Evidence) -> dict[str, Array]:
-    sums = e.found.calibration(e.model)
+    sums = e.found.state(CALIBRATION_SUMS, e.model)
     weight, stated, happened = sums.weight, sums.stated, sums.happened
     edges = np.round(CALIBRATION_EDGES, 12)
     keep = (weight > 0) & np.isfinite(stated).all(axis=1, keepdims=True)
     return flattened(
         keep, lower=edges[:-1], upper=edges[1:], weight=weight, mean_score=stated / weight, observed=happened / weight
     )
+
+
+def _is_predicted_index(column: DataColumn) -> bool:
+    """MLlib's classifiers mark their predictions as nominal."""
+    return column.attributes.get("type") == "nominal" and column.holds_numbers

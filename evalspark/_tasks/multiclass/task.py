@@ -1,7 +1,7 @@
 """Any number of classes, of which each row has one."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -9,21 +9,20 @@ from evalspark._core.errors import InputError, listing
 from evalspark._core.notes import Note, NoteKind
 from evalspark._kernels.needs import Needs, Request
 from evalspark._kernels.ranks.statistics import AUC
-from evalspark._kernels.reducers.classes import MulticlassReducer
 from evalspark._kernels.state.totals import Totals
+from evalspark._tasks.chooser import ColumnChooser
 from evalspark._tasks.classification import probabilities
 from evalspark._tasks.classification.class_order import require_label_not_indexed
+from evalspark._tasks.classification.kernel import CALIBRATION_SUMS, ClassReducer
 from evalspark._tasks.classification.metrics import ACCURACIES, AGREEMENTS, COST
 from evalspark._tasks.classification.task import Classification
-from evalspark._tasks.columns import DataColumn
 from evalspark._tasks.counts import Counts
 from evalspark._tasks.evidence import Evidence
+from evalspark._tasks.multiclass.kernel import MulticlassReducer
 from evalspark._tasks.multiclass.metrics import AVERAGES, CLASS_AUC, OF_ALL_CLASSES, OF_EACH_CLASS, TOP_K
 from evalspark._tasks.options import Options
 from evalspark._tasks.summaries import Summaries
-from evalspark._tasks.validity import described_values, lookalikes
-
-MAX_CLASS_ROWS = 2_000_000
+from evalspark._tasks.validity import MAX_CLASS_ROWS, described_values, lookalikes
 
 
 class Multiclass(Classification):
@@ -41,16 +40,33 @@ class Multiclass(Classification):
         CLASS_AUC,
     )
     families = (TOP_K,)
-    own_options = ("count",)
+    own_options = ("count", "classes", "costs")
     headlines = ("accuracy", "f1_macro", "roc_auc_macro", "log_loss", "cost", "balanced_accuracy", "mcc")
-    chart_needs = Needs(ranks=(AUC,), calibration=True, curves=True)
+    chart_needs = Needs(ranks=(AUC,), aggregators=(CALIBRATION_SUMS,))
 
-    def reducer(self, options: Options, label: DataColumn, classes: tuple[Any, ...] | None) -> MulticlassReducer:
-        return MulticlassReducer(classes)
+    def checked_costs(self, costs: Any, classes: tuple[Any, ...] | None) -> list[list[float]]:
+        if hasattr(costs, "columns"):
+            # A labelled matrix must not be read in some other order.
+            if classes is None or not set(costs.index) == set(costs.columns) == set(classes):
+                raise InputError("costs as a DataFrame needs classes, and those classes as its index and its columns.")
+            costs = costs.loc[list(classes), list(classes)]
+        try:
+            matrix = np.array(costs, dtype=np.float64)
+        except (TypeError, ValueError):
+            matrix = np.empty(0)
+        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not np.isfinite(matrix).all():
+            raise InputError(
+                "costs for a multiclass task must be a square matrix of numbers: rows actual, columns predicted."
+            )
+        return [[float(cost) for cost in row] for row in matrix]
+
+    def reducer(self, options: Options, columns: ColumnChooser) -> MulticlassReducer:
+        classes = self.listed_classes(options, columns.chosen["label"])
+        return MulticlassReducer(classes, self.checked_order(options, columns))
 
     def classes(self, totals: Totals, request: Request, options: Options) -> dict[Any, Any]:
         classes = totals.classes
-        require_label_not_indexed(request.spec, totals.facts)
+        require_label_not_indexed(cast(ClassReducer, request.reducer), request.spec, totals.facts)
         if totals.facts.class_values:
             if options.classes:
                 known, remedy = f"classes lists {listing(classes)}", "Add them to classes, or filter those rows."

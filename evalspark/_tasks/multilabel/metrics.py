@@ -11,15 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from evalspark._kernels.influences import InfluenceFunction
 from evalspark._kernels.losses import Loss
 from evalspark._kernels.spec import Array
-from evalspark._kernels.spread import Centre
-from evalspark._kernels.state.tags import FALSE_ALARM, HIT, MISS, cell_numbers
-from evalspark._kernels.tag_rows import TagCentre
 from evalspark._tasks.classification.metrics import AS_ZERO, noting_classes, with_small_classes
 from evalspark._tasks.counts import Counts, Quantity
 from evalspark._tasks.evidence import Divisor, Estimate, Evidence, Summed
 from evalspark._tasks.metric import Best, Metric, mean_loss, name_against_constant
+from evalspark._tasks.multilabel.pair_kernel import FALSE_ALARM, HIT, MISS, TagInfluence, cell_numbers
 
 _ROUNDING = 1e-12
 
@@ -168,16 +167,16 @@ def _best_for_micro_f1(e: Evidence) -> Array:
     return np.asarray(shares > half_of_f1.max(axis=1, keepdims=True, initial=0) * (1 + _ROUNDING))
 
 
-def centre_of_sum(total: Quantity) -> TagCentre:
+def influence_on_sum(total: Quantity) -> TagInfluence:
     """Each row's part in a sum over the tags."""
     slopes = np.nan_to_num(total.slope().sum(axis=0), posinf=0, neginf=0)
-    return TagCentre(total.counts.numbers, slopes, np.zeros(len(total.value)))
+    return TagInfluence(total.counts.numbers, slopes, np.zeros(len(total.value)))
 
 
-def _centre_of_metric(quantity: Quantity, e: Evidence) -> TagCentre:
+def _influence_on_metric(quantity: Quantity, e: Evidence) -> TagInfluence:
     """No metric changes if all the weights double, so the rows' influences add up to zero. That gives their base."""
-    parts = centre_of_sum(quantity)
-    return TagCentre(parts.cells, parts.slopes, -e.counts.linear(parts.slopes).value / e.scaled_weight)
+    parts = influence_on_sum(quantity)
+    return TagInfluence(parts.cells, parts.slopes, -e.counts.linear(parts.slopes).value / e.scaled_weight)
 
 
 def _of_counts(
@@ -203,15 +202,17 @@ def _of_counts(
         tags = [[e.classes[tag] for tag in np.flatnonzero(mask)] for mask in chosen]
         return tags, of_sizes(_of_constant(chosen, e), e).value
 
-    def centres(e: Evidence, is_tested: bool) -> dict[str, Centre]:
+    def influences(e: Evidence, is_tested: bool) -> dict[str, InfluenceFunction]:
         own = of_sizes(_of_model(e), e)
-        found: dict[str, Centre] = {key: centre_of_sum(each) for key, each in divisors(e).items()}
-        found[name] = _centre_of_metric(own, e)
+        found: dict[str, InfluenceFunction] = {key: influence_on_sum(each) for key, each in divisors(e).items()}
+        found[name] = _influence_on_metric(own, e)
         if best and is_tested:
-            found[name_against_constant(name)] = _centre_of_metric(own - of_sizes(_of_constant(best(e), e), e), e)
+            found[name_against_constant(name)] = _influence_on_metric(own - of_sizes(_of_constant(best(e), e), e), e)
         return found
 
-    return Metric(name, explanation, formula, baseline=best and partial(baseline, best), centres=centres, **traits)
+    return Metric(
+        name, explanation, formula, baseline=best and partial(baseline, best), influences=influences, **traits
+    )
 
 
 _mean_over_rows = partial(mean_loss, better="higher", interval="score", high=1.0, requires="classes")

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from evalspark._kernels.influences import InfluenceFunction
 from evalspark._kernels.ranks.statistics import AUC, AVERAGE_PRECISION, RankStatistic
 from evalspark._kernels.spec import Array
-from evalspark._kernels.spread import Centre
 from evalspark._tasks.classification.metrics import (
     AS_ZERO,
     FEW_ROWS,
@@ -22,7 +22,7 @@ from evalspark._tasks.evidence import Divisor, Estimate, Evidence, Summed
 from evalspark._tasks.metric import Best
 from evalspark._tasks.multilabel.metrics import (
     NO_LABEL,
-    centre_of_sum,
+    influence_on_sum,
     tag_shares,
 )
 
@@ -52,9 +52,9 @@ def _micro(statistic: RankStatistic, e: Evidence) -> Estimate:
     return estimate.unless(having == 0, NO_LABEL).unless(np.isnan(estimate.value), "every label has every tag")
 
 
-def _centres_of_sides(e: Evidence, is_tested: bool) -> dict[str, Centre]:
+def _influences_on_sides(e: Evidence, is_tested: bool) -> dict[str, InfluenceFunction]:
     """They tell how many rows each side of the pooled scores rests on."""
-    having = centre_of_sum(e.counts.actual.sum())
+    having = influence_on_sum(e.counts.actual.sum())
     return {_HAVING: having, _LACKING: replace(having, slopes=-having.slopes, base=having.base + len(e.classes))}
 
 
@@ -87,7 +87,7 @@ OF_ALL_SCORES = (
         "roc_auc_micro",
         "The AUC of all tags' scores pooled, which also rewards knowing which tags are common.",
         partial(_micro, AUC),
-        centres=_centres_of_sides,
+        influences=_influences_on_sides,
     ),
     auc_metric(
         "roc_auc_macro",
@@ -99,7 +99,7 @@ OF_ALL_SCORES = (
         "average_precision_micro",
         "The average precision of all tags' scores pooled.",
         partial(_micro, AVERAGE_PRECISION),
-        centres=_centres_of_sides,
+        influences=_influences_on_sides,
         decided_by="top ranks",
     ),
     _average_precision(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import pyarrow as pa
@@ -12,20 +12,20 @@ from evalspark._core.errors import InputError, counted, listing
 from evalspark._core.names import name_key
 from evalspark._core.notes import Note, NoteKind
 from evalspark._kernels.needs import Request
-from evalspark._kernels.reducers.tags import TagArrayReducer, TagColumnReducer, TagReducer
 from evalspark._kernels.spec import Array
 from evalspark._kernels.state.totals import Totals
+from evalspark._tasks.chooser import ColumnChooser
 from evalspark._tasks.classification.class_order import require_order_of_tags
 from evalspark._tasks.columns import DataColumn
 from evalspark._tasks.evidence import Evidence
-from evalspark._tasks.multiclass.task import MAX_CLASS_ROWS
+from evalspark._tasks.multilabel.kernel import TagArrayReducer, TagColumnReducer, TagReducer
 from evalspark._tasks.multilabel.metrics import OF_ALL_TAGS, OF_EACH_TAG, TagCounts
 from evalspark._tasks.multilabel.scores import OF_ALL_SCORES, OF_EACH_SCORE
 from evalspark._tasks.options import ModelColumns, Options
 from evalspark._tasks.summaries import Summaries
 from evalspark._tasks.tables import Tables, flattened
 from evalspark._tasks.task import Task
-from evalspark._tasks.validity import lookalikes
+from evalspark._tasks.validity import MAX_CLASS_ROWS, lookalikes
 
 MAX_TAG_COLUMNS = 1000
 # Every task of the second scan is sent a number for each cell and metric.
@@ -41,8 +41,9 @@ class TagArrays(Task):
     name = "multilabel"
     estimate: Literal["score", "prediction"] = "prediction"
     outcome_role: Literal["numbers", "lists"] = "lists"
-    has_tags = has_lists = True
-    own_options = ("count",)
+    own_options: tuple[str, ...] = ("count", "classes")
+    has_lists = has_tags = True
+    column_lists = ("label", "prediction")
     metrics = (*OF_ALL_TAGS, *OF_ALL_SCORES, *OF_EACH_TAG, *OF_EACH_SCORE)
     headlines = ("f1_micro", "f1_macro", "roc_auc_macro", "average_precision_macro", "subset_accuracy", "hamming_loss")
     baseline_meaning = "The best constant gives every row the same tags."
@@ -60,7 +61,7 @@ class TagArrays(Task):
 
     def check_label(self, label: DataColumn) -> None:
         holds_flags = label.items is not None and label.items.value_type is bool
-        if holds_flags or (not label.is_empty and self.has_lists != (label.items is not None)):
+        if holds_flags or (not label.is_empty and (self.outcome_role == "lists") != (label.items is not None)):
             raise InputError(f"The label column {label.name!r} has type {label.type_name}. {_LAYOUTS}")
 
     def check_fitting(self) -> None:
@@ -72,12 +73,11 @@ class TagArrays(Task):
     def column_of_classes(self, label: DataColumn) -> DataColumn:
         return label.items or label
 
-    def reducer(self, options: Options, label: DataColumn, classes: tuple[Any, ...] | None) -> TagReducer:
-        return TagArrayReducer(classes or ())
+    def reducer(self, options: Options, columns: ColumnChooser) -> TagReducer:
+        return TagArrayReducer(self.listed_classes(options, columns.chosen["label"]) or ())
 
     def classes(self, totals: Totals, request: Request, options: Options) -> dict[Any, Any]:
-        assert isinstance(request.reducer, TagReducer)
-        tags, listed = totals.classes, request.reducer.tags
+        tags, listed = totals.classes, cast(TagReducer, request.reducer).tags
         if listed and (unknown := set(tags) - set(listed)):
             raise InputError(
                 f"Some tags are not in classes: {listing(sorted(unknown))}. Add them, or take them out of the arrays."
@@ -114,8 +114,8 @@ class TagColumns(TagArrays):
 
     estimate = "score"
     outcome_role = "numbers"
-    has_lists = False
-    has_tag_columns = has_threshold = True
+    has_lists, has_tag_columns = False, True
+    own_options = ("count", "classes", "threshold")
 
     def check_model(self, model: ModelColumns) -> None:
         """Whether its columns fit depends on the label's, which `check_options` sees."""
@@ -134,10 +134,14 @@ class TagColumns(TagArrays):
                     _require_one_for_each(tags, role, names)
                     require_order_of_tags(tags, role, names)
 
+    def recorded(self, options: Options, model: ModelColumns) -> dict[str, Any]:
+        """A list of one column is one tag, whereas a name alone is a column of arrays."""
+        return {"label": list(options.labels), "prediction": list(model.predictions) or None}
+
     def column_of_classes(self, label: DataColumn) -> DataColumn:
         return replace(label, type=pa.string())
 
-    def reducer(self, options: Options, label: DataColumn, classes: tuple[Any, ...] | None) -> TagReducer:
+    def reducer(self, options: Options, columns: ColumnChooser) -> TagReducer:
         return TagColumnReducer(options.labels)
 
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from evalspark._kernels.losses import Loss
 from evalspark._kernels.needs import Needs
-from evalspark._kernels.reducers.queries import RankedRows
 from evalspark._kernels.spec import Array
 from evalspark._tasks.evidence import Estimate, Evidence
 from evalspark._tasks.metric import Best, Family, Metric, mean_loss
+from evalspark._tasks.ranking.kernel import RankedRows
 
 CHART_CUTS = (1, 2, 3, 5, 10, 20, 50, 100)
 

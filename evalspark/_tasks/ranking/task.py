@@ -10,12 +10,14 @@ import numpy as np
 from evalspark._core.errors import InputError
 from evalspark._core.notes import Note, NoteKind
 from evalspark._kernels.needs import Needs
-from evalspark._kernels.reducers.queries import CandidateReducer, ListReducer
-from evalspark._kernels.reducers.reducer import Reducer
+from evalspark._kernels.reducer import Reducer
+from evalspark._tasks.chooser import ColumnChooser
+from evalspark._tasks.classification.class_order import check_names, names_of_scores
 from evalspark._tasks.columns import DataColumn
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.metric import Metric
 from evalspark._tasks.options import ModelColumns, Options
+from evalspark._tasks.ranking.kernel import CandidateReducer, ListReducer
 from evalspark._tasks.ranking.metrics import AT_EACH_CUT, CHART_CUTS, CHART_NEEDS, MAP, MEASURES, MRR, NDCG, QUERY_AUC
 from evalspark._tasks.tables import ShareInterval, Tables
 from evalspark._tasks.task import Task
@@ -43,11 +45,11 @@ class RankedCandidates(Task):
         return TASK if query is not None and np.size(query) else _LISTS
 
     def check_model(self, model: ModelColumns) -> None:
-        if (len(model.scores), model.prediction is not None) != ((0, True) if self.has_lists else (1, False)):
+        if (len(model.scores), model.prediction is not None) != ((1, False) if self.estimate == "score" else (0, True)):
             raise InputError(f"These columns fit neither layout of a ranking task. {_LAYOUTS}")
 
     def check_label(self, label: DataColumn) -> None:
-        if not label.is_empty and self.has_lists != (label.items is not None):
+        if not label.is_empty and (self.outcome_role == "lists") != (label.items is not None):
             raise InputError(f"The label column {label.name!r} has type {label.type_name}. {_LAYOUTS}")
 
     def check_fitting(self) -> None:
@@ -56,8 +58,10 @@ class RankedCandidates(Task):
             "those rows to evaluate or compare."
         )
 
-    def reducer(self, options: Options, label: DataColumn, classes: tuple[Any, ...] | None) -> Reducer:
-        reducer = ListReducer if self.has_lists else CandidateReducer
+    def reducer(self, options: Options, columns: ColumnChooser) -> Reducer:
+        for score in (columns.find(name, "score") for model in options.models for name in model.scores):
+            columns.notes += check_names(names_of_scores([score]), None, columns.chosen["label"])
+        reducer = ListReducer if self.outcome_role == "lists" else CandidateReducer
         return reducer(exponential_gain=options.gain == "exponential", counts_empty=options.empty_queries == "zero")
 
     def chart_tables(self, evidence: Evidence, share_interval: ShareInterval | None) -> Tables:

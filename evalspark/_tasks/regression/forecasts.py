@@ -11,7 +11,7 @@ from evalspark._kernels.rows import ModelRows
 from evalspark._kernels.spec import Array
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.metric import NUMBER, Best, Family, Metric, mean_loss, ratio_of_sums
-from evalspark._tasks.regression.metrics import LABEL
+from evalspark._tasks.regression.metrics import LABEL, LABEL_SPAN
 
 _WAPE = Loss("wape", lambda rows: np.abs(rows.error), per=Loss("size of label", lambda rows: np.abs(rows.label)))
 
@@ -86,15 +86,15 @@ def _deviance(name: str, power: float) -> Metric:
 
     def baseline(e: Evidence) -> Best:
         """The labels' deviance from any constant is that from their mean, plus the mean's own from the constant."""
-        moments = e.found.first.moments[LABEL.name]
+        moments = e.found.state(LABEL)
         if power == 0:
             return moments.mean.tolist(), moments.variance
         from_mean = e.found.mean(e.model, from_one) - _unit_deviance(moments.mean, 1.0, power)
-        in_domain = (e.found.span("label").low >= 0) & (moments.mean > 0)
+        in_domain = (e.found.state(LABEL_SPAN).low >= 0) & (moments.mean > 0)
         return moments.mean.tolist(), np.where(in_domain, np.maximum(from_mean, 0), np.nan)
 
     explanation = f"Mean deviance, for labels whose variance grows as their mean to the power {power:g}."
-    needs = Needs(means=(from_one,), moments=(LABEL,), spans=("label",))
+    needs = Needs(means=(from_one,), aggregators=(LABEL, LABEL_SPAN))
     return mean_loss(name, explanation, loss, baseline=baseline, baseline_needs=needs)
 
 
@@ -109,7 +109,7 @@ ON_REQUEST = (
         "every label is zero",
         title="WAPE",
         baseline=_median_for_wape,
-        baseline_needs=Needs(medians=True, means=(PREDICTION,), moments=(LABEL,)),
+        baseline_needs=Needs(medians=True, means=(PREDICTION,), aggregators=(LABEL,)),
     ),
     mean_loss(
         "smape",

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from evalspark._kernels.aggregators import Extremes, LabelMoments
+from evalspark._kernels.influences import InfluenceFunction, RatioInfluence
 from evalspark._kernels.losses import PREDICTION, Domain, Loss
-from evalspark._kernels.needs import LabelMoments, Needs
+from evalspark._kernels.needs import Needs
 from evalspark._kernels.spec import Array
 from evalspark._tasks.evidence import Estimate, Evidence, Summed
 from evalspark._tasks.metric import Best, Metric, mean_loss
@@ -25,29 +27,35 @@ SQUARED_LOG = Loss(
     "squared_log", lambda rows: np.square(np.log1p(rows.prediction) - np.log1p(rows.label)), _ABOVE_MINUS_ONE
 )
 
-LABEL = LabelMoments("label", lambda label: label)
+LABEL_SPAN, ERROR_SPAN = Extremes("label"), Extremes("error")
+LABEL = LabelMoments("plain label", lambda label: label)
 _LOG_LABEL = LabelMoments("log label", lambda label: np.log1p(label))
 _RELATIVE_LABEL = LabelMoments("relative label", lambda label: label, emphasis=lambda label: 1 / np.square(label))
 
 
 def _label_is_constant(e: Evidence) -> Array:
-    span = e.found.span("label")
+    span = e.found.state(LABEL_SPAN)
     return np.asarray(span.low == span.high)
 
 
 def r2(e: Evidence) -> Estimate:
-    variance = e.found.first.moments[LABEL.name].variance
+    variance = e.found.state(LABEL).variance
     estimate = Estimate(1 - e.found.mean(e.model, SQUARED) / variance, Summed("r2", -1 / (e.scaled_weight * variance)))
     return estimate.unless(_label_is_constant(e), "the label is constant")
 
 
+def _influence_on_r2(e: Evidence, is_tested: bool) -> dict[str, InfluenceFunction]:
+    label = e.found.state(LABEL)
+    return {"r2": RatioInfluence(SQUARED, label.mean, e.found.mean(e.model, SQUARED) / label.variance)}
+
+
 def max_error(e: Evidence) -> Estimate:
-    span = e.found.span("error", e.model)
+    span = e.found.state(ERROR_SPAN, e.model)
     return Estimate(np.maximum(-span.low, span.high) + 0.0)
 
 
 def _mean(e: Evidence) -> Best:
-    moments = e.found.first.moments[LABEL.name]
+    moments = e.found.state(LABEL)
     return moments.mean.tolist(), moments.variance
 
 
@@ -56,19 +64,19 @@ def _mean_for_r2(e: Evidence) -> Best:
 
 
 def _midrange(e: Evidence) -> Best:
-    span = e.found.span("label")
+    span = e.found.state(LABEL_SPAN)
     half = (span.high - span.low) / 2
     return (span.low + half).tolist(), half
 
 
 def _relative_mean(e: Evidence) -> Best:
     """The mean weighted by 1 / y²."""
-    moments = e.found.first.moments[_RELATIVE_LABEL.name]
+    moments = e.found.state(_RELATIVE_LABEL)
     return moments.mean.tolist(), moments.variance * moments.weight / e.found.weight
 
 
 def _log_mean(e: Evidence) -> Best:
-    moments = e.found.first.moments[_LOG_LABEL.name]
+    moments = e.found.state(_LOG_LABEL)
     return np.expm1(moments.mean).tolist(), moments.variance
 
 
@@ -80,7 +88,7 @@ def _median(e: Evidence) -> Best:
 def _relative_median(e: Evidence) -> Best:
     """The median weighted by 1 / |y|."""
     centre, distance = e.found.median(1)
-    return centre.tolist(), np.where(np.asarray(e.found.first.zero_labels) > 0, np.nan, distance)
+    return centre.tolist(), np.where(e.undefined_rows(ABSOLUTE_RELATIVE) > 0, np.nan, distance)
 
 
 def _root(metric: Metric, name: str, explanation: str) -> Metric:
@@ -102,21 +110,21 @@ _MSE = mean_loss(
     "Mean squared error; large misses dominate it.",
     SQUARED,
     baseline=_mean,
-    baseline_needs=Needs(moments=(LABEL,)),
+    baseline_needs=Needs(aggregators=(LABEL,)),
 )
 _MSPE = mean_loss(
     "mspe",
     "Mean squared error relative to the label, as a fraction.",
     SQUARED_RELATIVE,
     baseline=_relative_mean,
-    baseline_needs=Needs(moments=(_RELATIVE_LABEL,)),
+    baseline_needs=Needs(aggregators=(_RELATIVE_LABEL,)),
 )
 _MSLE = mean_loss(
     "msle",
     "Mean squared error of log(1 + x), which judges ratios rather than differences.",
     SQUARED_LOG,
     baseline=_log_mean,
-    baseline_needs=Needs(moments=(_LOG_LABEL,)),
+    baseline_needs=Needs(aggregators=(_LOG_LABEL,)),
 )
 
 METRICS = (
@@ -129,15 +137,16 @@ METRICS = (
         interval="log complement",
         low=-math.inf,
         requires="amounts",
-        needs=Needs(losses=(SQUARED,), moments=(LABEL,), spans=("label",)),
+        needs=Needs(losses=(SQUARED,), aggregators=(LABEL, LABEL_SPAN)),
         baseline=_mean_for_r2,
+        influences=_influence_on_r2,
     ),
     mean_loss(
         "mae",
         "Mean absolute error, in the label's units; outliers move it less than RMSE.",
         ABSOLUTE,
         baseline=_median,
-        baseline_needs=Needs(medians=True, means=(PREDICTION,), moments=(LABEL,)),
+        baseline_needs=Needs(medians=True, means=(PREDICTION,), aggregators=(LABEL,)),
     ),
     _MSPE,
     _root(_MSPE, "rmspe", "Root of the mean squared error relative to the label, as a fraction."),
@@ -146,7 +155,7 @@ METRICS = (
         "Mean absolute error relative to the label, as a fraction.",
         ABSOLUTE_RELATIVE,
         baseline=_relative_median,
-        baseline_needs=Needs(medians=True, means=(PREDICTION,), moments=(_RELATIVE_LABEL,)),
+        baseline_needs=Needs(medians=True, means=(PREDICTION,), aggregators=(_RELATIVE_LABEL,)),
     ),
     _MSLE,
     _root(_MSLE, "rmsle", "Root of the mean squared error of log(1 + x)."),
@@ -166,8 +175,8 @@ METRICS = (
         interval=None,
         high=math.inf,
         requires="amounts",
-        needs=Needs(spans=("error",)),
+        needs=Needs(aggregators=(ERROR_SPAN,)),
         baseline=_midrange,
-        baseline_needs=Needs(spans=("label",)),
+        baseline_needs=Needs(aggregators=(LABEL_SPAN,)),
     ),
 )

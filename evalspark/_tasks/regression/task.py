@@ -1,19 +1,21 @@
 """An amount for each row."""
 
-from typing import Any
+import math
+from dataclasses import replace
 
 import numpy as np
 
-from evalspark._kernels.histograms import Grid
+from evalspark._kernels.aggregators import Grid
 from evalspark._kernels.needs import Needs
-from evalspark._kernels.reducers.amounts import RegressionReducer
-from evalspark._kernels.spec import Array
-from evalspark._tasks.columns import DataColumn
+from evalspark._kernels.plan import Plan
+from evalspark._tasks.chooser import ColumnChooser
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.metric import Metric
 from evalspark._tasks.options import Options
 from evalspark._tasks.regression import forecasts
-from evalspark._tasks.regression.metrics import ABSOLUTE, LABEL, METRICS, SQUARED
+from evalspark._tasks.regression.kernel import ErrorBins, RegressionReducer
+from evalspark._tasks.regression.metrics import ABSOLUTE, ERROR_SPAN, LABEL, LABEL_SPAN, METRICS, SQUARED
+from evalspark._tasks.summaries import Summaries
 from evalspark._tasks.tables import ShareInterval, Tables, flattened
 from evalspark._tasks.task import Task
 
@@ -26,7 +28,7 @@ class Regression(Task):
     on_request = (*forecasts.ON_REQUEST, forecasts.MASE, *forecasts.OF_QUANTILES)
     families = (forecasts.PINBALL, forecasts.TWEEDIE)
     headlines = ("rmse", "mae", "r2", "mape", "bias")
-    chart_needs = Needs(losses=(SQUARED, ABSOLUTE), moments=(LABEL,), spans=("label", "error"), histograms=True)
+    chart_needs = Needs(losses=(SQUARED, ABSOLUTE), aggregators=(LABEL, LABEL_SPAN, ERROR_SPAN), rescan=True)
 
     def default_metrics(self, options: Options) -> tuple[Metric, ...]:
         levels = sorted({level for model in options.models for level in model.quantiles})
@@ -42,15 +44,18 @@ class Regression(Task):
             return f"a prediction column{for_all}"
         return "scale, such as a column from naive_scale" if metric.requires == "scale" and not options.scale else None
 
-    def reducer(self, options: Options, label: DataColumn, classes: tuple[Any, ...] | None) -> RegressionReducer:
+    def reducer(self, options: Options, columns: ColumnChooser) -> RegressionReducer:
+        if options.scale is not None:
+            columns.add(options.scale, "scale", "numbers")
         return RegressionReducer()
 
+    def plan_charts(self, plan: Plan, found: Summaries) -> Plan:
+        return replace(plan, aggregators=(_error_bins(found),))
+
     def chart_tables(self, evidence: Evidence, share_interval: ShareInterval | None) -> Tables:
-        assert evidence.found.plan.grids is not None
-        amounts, errors = evidence.found.plan.grids
-        sums = evidence.found.second.models[evidence.model].histograms
-        assert sums is not None
-        (lower, upper), (error_lower, error_upper) = _edges(amounts), _edges(errors)
+        bins = _error_bins(evidence.found)
+        sums, amounts = evidence.found.state(bins, evidence.model), bins.amounts
+        (lower, upper), (error_lower, error_upper) = amounts.edges, bins.errors.edges
         density = sums.density.reshape(-1, amounts.width, amounts.width)
         weight = density.sum(axis=2)
         return {
@@ -75,10 +80,18 @@ class Regression(Task):
         }
 
 
-def _edges(grid: Grid) -> tuple[Array, Array]:
-    """Each bin's ends. The outer two run to infinity."""
-    inner = [float(f"{grid.start + grid.step * index:.15g}") for index in range(grid.bins + 1)]
-    return np.array([-np.inf, *inner]), np.array([*inner, np.inf])
+def _error_bins(found: Summaries) -> ErrorBins:
+    """Bins that cover the bulk of the labels and of the errors. Outliers fall in the outer bins."""
+    lows, highs = [], []
+    for model in range(len(found.spec.models)):
+        reach = min(4 * math.sqrt(found.mean(model, SQUARED)[0]), 6 * found.mean(model, ABSOLUTE)[0])
+        errors = found.state(ERROR_SPAN, model)
+        lows.append(max(errors.low[0], -reach))
+        highs.append(min(errors.high[0], reach))
+    moments, labels = found.state(LABEL), found.state(LABEL_SPAN)
+    mean, reach = float(moments.mean[0]), 4 * math.sqrt(moments.variance[0])
+    amounts = Grid.covering(max(float(labels.low[0]), mean - reach), min(float(labels.high[0]), mean + reach))
+    return ErrorBins("histograms", amounts, Grid.covering(min(lows), max(highs)))
 
 
 TASK = Regression()

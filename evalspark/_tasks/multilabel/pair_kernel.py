@@ -3,16 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from evalspark._kernels.influences import InfluenceFunction
 from evalspark._kernels.rows import ModelRows
 from evalspark._kernels.slicing import Slicing
-from evalspark._kernels.spec import CHANGED, Array, Refusal
-from evalspark._kernels.spread import Centre
-from evalspark._kernels.state.tags import FALSE_ALARM, HIT, MISS, OUTCOMES, cell_numbers
+from evalspark._kernels.spec import CHANGED, MAX_TAGS, Array, Refusal
+from evalspark._kernels.state.base import Moves
+from evalspark._kernels.state.cells import Cells
+from evalspark._kernels.state.facts import marks_of
+from evalspark._kernels.wire import travels
+
+# What became of a tag in a row. The first bit says that the label has it, and the second that it is predicted.
+MISS, FALSE_ALARM, HIT = 1, 2, 3
+OUTCOMES = 4
+
+
+@travels
+@dataclass
+class TagCells(Cells):
+    """`label` is the tag and `prediction` the outcome. A tag that is on neither side of a row takes no memory."""
+
+    def moved(self, moves: Moves) -> TagCells:
+        return replace(self, slice=moves.slices[self.slice], label=moves.classes[self.label])
+
+    def require_few(self, classes: int) -> None:
+        require_few_tags(classes)
+
+
+def require_few_tags(count: int) -> None:
+    if count > MAX_TAGS:
+        raise Refusal(
+            f"The arrays hold more than {MAX_TAGS:,} distinct tags, which is the limit. Take out the rarest, or if "
+            "they are items to recommend, use task='ranking'."
+        )
+
+
+def cell_numbers(slices: Array, tag: Array, outcome: Array, tags: int) -> Array:
+    """One sortable number for each cell, where there are so many tags."""
+    return (slices.astype(np.int64) * tags + tag) * OUTCOMES + outcome
 
 
 @dataclass
@@ -49,6 +81,11 @@ class TagRows(ModelRows):
         hits, no_score = counts[:, HIT].astype(np.float64), np.empty(0)
         return cls(hits + counts[:, MISS], hits + counts[:, FALSE_ALARM], no_score, custom, hits, pairs, no_score)
 
+    def checksum(self, marks: Array) -> tuple[float, float]:
+        pairs = self.pairs
+        total = float((marks_of(pairs.tags)[pairs.tag] * pairs.outcome * marks[pairs.row]).sum())
+        return total, total
+
     def cell_of_pairs(self, cells: Array, slicings: list[Slicing], position: int) -> Array:
         """Where each pair's cell is among the model's `cells`, in one slicing. All its metrics share this work."""
         if position not in self._found:
@@ -63,7 +100,7 @@ class TagRows(ModelRows):
 
 
 @dataclass(frozen=True)
-class TagCentre(Centre):
+class TagInfluence(InfluenceFunction):
     """A row's influence is the sum of its tags', which is how an interval allows for tags that go together."""
 
     cells: Array

@@ -1,4 +1,4 @@
-"""Reducers for labels that are sets of tags: arrays of them, or a 0/1 column for each."""
+"""The work beside the rows for sets of tags: arrays of them, or a 0/1 column for each."""
 
 from __future__ import annotations
 
@@ -11,14 +11,13 @@ import numpy as np
 from evalspark._kernels.arrow import encode, plain_values
 from evalspark._kernels.columns import ChunkColumns
 from evalspark._kernels.items import Items, read_items
-from evalspark._kernels.reducers.classes import by_class, custom_values, score_keys
-from evalspark._kernels.reducers.reducer import Reducer, Unsorted
-from evalspark._kernels.rows import ModelRows, Rows, of_one
+from evalspark._kernels.reducer import Reducer, Unsorted
+from evalspark._kernels.rows import ModelRows, Rows
 from evalspark._kernels.spec import CHANGED, Array, Model, Refusal, Spec
 from evalspark._kernels.state.cells import Cells, UnitCells
-from evalspark._kernels.state.tags import FALSE_ALARM, MISS, TagCells, require_few_tags
 from evalspark._kernels.state.totals import Totals
-from evalspark._kernels.tag_rows import TagPairs, TagRows
+from evalspark._tasks.classification.kernel import by_class
+from evalspark._tasks.multilabel.pair_kernel import FALSE_ALARM, MISS, TagCells, TagPairs, TagRows, require_few_tags
 
 
 @dataclass(frozen=True)
@@ -26,30 +25,25 @@ class TagReducer(Reducer):
     tags: tuple[Any, ...]
     """Those that are known before the scan."""
 
-    def add_survey(self, totals: Totals, rows: Rows) -> None:
+    def add_counts(self, totals: Totals, rows: Rows) -> None:
         for position, model in enumerate(_models(rows)):
             pairs = model.pairs
             weight, count = pairs.of_rows(rows.weight), pairs.of_rows(rows.count)
             parts = [TagCells.of(pairs.keys(slicing), weight, count) for slicing in rows.slicings]
-            totals.classes, totals.models[position].cells = pairs.tags, reduce(Cells.merged, parts)
+            totals.classes, totals.model(position).cells = pairs.tags, reduce(Cells.merged, parts)
 
-    def add_spread(self, totals: Totals, rows: Rows) -> None:
+    def add_unit_counts(self, totals: Totals, rows: Rows) -> None:
         """For the intervals of single tags, to each of which a row adds one pair at most."""
-        group, weight = rows.cluster, rows.weight
-        if group is None:
-            group, weight = (
-                np.zeros(rows.size, np.int8),
-                weight if weight is None else weight * of_one(weight, rows.count),
-            )
+        group, weight = np.zeros(rows.size, np.int8) if rows.cluster is None else rows.cluster, rows.unit_weight()
         for position, model in enumerate(_models(rows)):
             pairs = model.pairs
             if len(pairs.tags) > len(self.tags):
                 raise Refusal(CHANGED)
             groups, weights = group[pairs.row], pairs.of_rows(weight)
             parts = [UnitCells.of([*pairs.keys(slicing), groups], weights) for slicing in rows.slicings]
-            totals.models[position].unit_cells = reduce(UnitCells.merged, parts)
+            totals.model(position).unit_cells = reduce(UnitCells.merged, parts)
 
-    def knowing(self, classes: list[Any]) -> Reducer:
+    def with_classes(self, classes: list[Any]) -> Reducer:
         return replace(self, tags=tuple(classes))
 
 
@@ -69,7 +63,7 @@ class TagArrayReducer(TagReducer):
         for model in spec.models:
             sides = ("label", model.predictions[0])
             pairs = _matched(tags, *((items[name].lengths, positions[name]) for name in sides))
-            models.append(TagRows.of(pairs, columns.size, custom_values(columns, model)))
+            models.append(TagRows.of(pairs, columns.size, columns.custom(model)))
         return [], list(models)
 
 
@@ -127,7 +121,7 @@ class TagColumnReducer(TagReducer):
             outcomes = truth * np.int8(MISS) + _predicted(columns, model) * np.int8(FALSE_ALARM)
             tag, row = np.nonzero(outcomes)
             pairs = TagPairs(list(self.tags), row, tag, outcomes[tag, row])
-            own = TagRows.of(pairs, columns.size, custom_values(columns, model))
+            own = TagRows.of(pairs, columns.size, columns.custom(model))
             if model.scores:
                 own.score, own.truth = np.array([columns.numbers[name] for name in model.scores]).T, truth.T
                 if own.score.min() < 0 or own.score.max() > 1:
@@ -143,9 +137,6 @@ class TagColumnReducer(TagReducer):
             return by_class(model.score[:, tag], model.truth[:, tag], rows.weight)
         weight = None if rows.weight is None else np.repeat(rows.weight, len(self.tags))
         return by_class(model.score.ravel(), model.truth.ravel(), weight)
-
-    def keys(self, rows: Rows, picked: Array) -> Array:
-        return score_keys(rows, picked)
 
     def sources(self, keys: Array) -> list[Array]:
         by_model = np.hsplit(keys, keys.shape[1] // len(self.tags))

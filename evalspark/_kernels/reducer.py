@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,7 +31,7 @@ class Reducer:
 
     def read_outcome(self, columns: ChunkColumns, name: str) -> None:
         """Read the label, or a column of predictions."""
-        raise NotImplementedError
+        columns.read_numbers(name)
 
     def read_others(self, columns: ChunkColumns, spec: Spec) -> None:
         """Read and check any columns that only this task has, once the usual ones are read."""
@@ -43,11 +44,15 @@ class Reducer:
         """The things that metrics are means over, if each is made of several rows. They must then have weights."""
         return rows
 
-    def add_survey(self, totals: Totals, rows: Rows) -> None:
-        """Add any sums of the first scan that only this task has."""
+    def add_counts(self, totals: Totals, rows: Rows) -> None:
+        """In the first scan, add each model's cells if the task has classes."""
 
-    def add_spread(self, totals: Totals, rows: Rows) -> None:
-        """Add any sums for intervals that only this task has."""
+    def add_unit_counts(self, totals: Totals, rows: Rows) -> None:
+        """In the second scan, add those cells again, divided as their variances need."""
+
+    def outcomes(self, label: Array, prediction: Array) -> Array:
+        """Numbers below 4 that keep unlike rows apart when a change in a metric is attributed to slices."""
+        return np.zeros(len(label), np.int8)
 
     def sides(self, rows: Rows, source: int) -> tuple[Unsorted, Unsorted]:
         """What is sorted for one source. Keys ascend, so a score's key is its negative."""
@@ -55,13 +60,17 @@ class Reducer:
 
     def keys(self, rows: Rows, picked: Array) -> Array:
         """The sort keys of a few rows, with a column for each source."""
-        raise NotImplementedError
+        return -np.column_stack([model.score[picked] for model in rows.models])
+
+    def key_reader(self, spec: Spec) -> Callable[[ChunkColumns], Array] | None:
+        """Reads the sort keys from the models' scores alone, if the sort needs to know nothing else beforehand."""
+        return None
 
     def sources(self, keys: Array) -> list[Array]:
         """`keys` by source, with a column for each entry that a row has in that sort."""
         return np.hsplit(keys, keys.shape[1])
 
-    def knowing(self, classes: list[Any]) -> Reducer:
+    def with_classes(self, classes: list[Any]) -> Reducer:
         """The reducer for the second scan, once the first has found the classes."""
         return self
 

@@ -8,22 +8,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
-from evalspark._kernels.losses import CALIBRATION_BINS, Loss, calibration
+from evalspark._kernels.losses import Loss
 from evalspark._kernels.rows import ModelRows, Rows, of_one
 from evalspark._kernels.slicing import Slicing
 from evalspark._kernels.spec import Array
 from evalspark._kernels.state.base import merged
-from evalspark._kernels.state.cells import UnitCells
 from evalspark._kernels.state.sums import Influences
-from evalspark._kernels.state.totals import ModelTotals, Totals
+from evalspark._kernels.state.totals import Totals
 
 
-class Centre:
-    """What the first scan found in each slice for one model, and from which a row's influence is measured."""
+class InfluenceFunction:
+    """How far a row moves one model's metric. It holds what the first scan found in each slice."""
 
     def influences(self, model: ModelRows, slicings: list[Slicing]) -> Iterator[Array]:
         """For each slicing, every row's influence for each unit of its weight."""
@@ -31,7 +29,7 @@ class Centre:
 
 
 @dataclass(frozen=True)
-class MeanCentre(Centre):
+class MeanInfluence(InfluenceFunction):
     loss: Loss
     mean: Array
 
@@ -41,7 +39,7 @@ class MeanCentre(Centre):
 
 
 @dataclass(frozen=True)
-class ConstantCentre(Centre):
+class DifferenceInfluence(InfluenceFunction):
     """For the model's loss less that of a constant."""
 
     loss: Loss
@@ -56,7 +54,7 @@ class ConstantCentre(Centre):
 
 
 @dataclass(frozen=True)
-class RelativeCentre(Centre):
+class RatioInfluence(InfluenceFunction):
     """For the model's mean loss over that of the best constant."""
 
     loss: Loss
@@ -69,65 +67,19 @@ class RelativeCentre(Centre):
             yield values - each.of_rows(self.ratio) * self.loss.of(model.with_constant(each.of_rows(self.constant)))
 
 
-@dataclass(frozen=True)
-class RatioCentre(Centre):
-    ratio: Array
-    """The sum of the scores over the sum of the labels."""
-
-    def influences(self, model: ModelRows, slicings: list[Slicing]) -> Iterator[Array]:
-        return (model.score - each.of_rows(self.ratio) * model.label for each in slicings)
-
-
-@dataclass(frozen=True)
-class R2Centre(Centre):
-    unexplained: Array
-    """One minus R²."""
-    mean_label: Array
-
-    def influences(self, model: ModelRows, slicings: list[Slicing]) -> Iterator[Array]:
-        squared = np.square(model.error)
-        for each in slicings:
-            yield squared - each.of_rows(self.unexplained) * np.square(model.label - each.of_rows(self.mean_label))
-
-
-@dataclass(frozen=True)
-class CalibrationCentre(Centre):
-    gaps: Array
-    """By slice and bin, what happened less what was stated."""
-
-    def influences(self, model: ModelRows, slicings: list[Slicing]) -> Iterator[Array]:
-        bins, stated, happened = calibration(model)
-        signs, ece = np.sign(self.gaps).ravel(), np.abs(self.gaps).sum(axis=1)
-        for each in slicings:
-            yield signs[each.cells(bins, CALIBRATION_BINS)] * (happened - stated) - each.of_rows(ece)
-
-
-def add_spread(totals: Totals, rows: Rows, centres: dict[str, list[Centre]], groups: int) -> None:
+def add_influences(totals: Totals, rows: Rows, functions: dict[str, list[InfluenceFunction]], groups: int) -> None:
     """`rows.cluster` holds group numbers below `groups`, or is None for independent rows."""
     weights = iter([rows.weighted(np.ones(rows.size))] * len(rows.slicings))
     [totals.unit_weights] = summed_influences([weights], rows.slicings, rows.cluster, groups, rows.count)
-    models = [totals.models.setdefault(position, ModelTotals()) for position in range(len(rows.models))]
-    for name, by_model in centres.items():
+    models = [totals.model(position) for position in range(len(rows.models))]
+    for name, by_model in functions.items():
         influences = [
-            map(rows.weighted, centre.influences(model, rows.slicings))
-            for centre, model in zip(by_model, rows.models, strict=True)
+            map(rows.weighted, function.influences(model, rows.slicings))
+            for function, model in zip(by_model, rows.models, strict=True)
         ]
         summed = summed_influences(influences, rows.slicings, rows.cluster, groups, rows.count)
         for own, sums in zip(models, summed, strict=True):
             own.influences[name] = sums
-    if rows.classes:
-        partner = rows.models[0].prediction if rows.cluster is None else rows.cluster
-        weight = (
-            rows.weight
-            if rows.weight is None or rows.cluster is not None
-            else rows.weight * of_one(rows.weight, rows.count)
-        )
-        for own, model in zip(models, rows.models, strict=True):
-            parts = [
-                UnitCells.of([each.dense_codes(), model.label, model.prediction, partner], weight)
-                for each in rows.slicings
-            ]
-            own.unit_cells = reduce(UnitCells.merged, parts)
 
 
 def summed_influences(

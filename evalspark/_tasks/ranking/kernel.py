@@ -10,12 +10,12 @@ import numpy as np
 from evalspark._kernels.arrow import encode, null_mask
 from evalspark._kernels.columns import ChunkColumns
 from evalspark._kernels.items import Items, pair_keys, read_items, row_of
-from evalspark._kernels.orders import ExpectedOrder, Ties, depth_in_group
-from evalspark._kernels.reducers.reducer import Reducer
+from evalspark._kernels.reducer import Reducer
 from evalspark._kernels.regrouping import name_of_query
 from evalspark._kernels.rows import ModelRows, Rows
 from evalspark._kernels.slicing import Slicing, sliced_by
 from evalspark._kernels.spec import MAX_QUERY_ROWS, Array, Refusal, Spec
+from evalspark._tasks.ranking.order_kernel import ExpectedOrder, Ties, depth_in_group
 
 
 @dataclass
@@ -96,8 +96,7 @@ class CandidateReducer(_QueryReducer):
                     "number, or a binary classifier's two. Select the one to rank by."
                 )
             score = score if score.ndim == 1 else score[:, 1]
-            custom = {metric: columns.numbers[name] for metric, name in model.custom.items()}
-            models.append(ModelRows(columns.numbers["label"], np.zeros(len(score)), score, custom))
+            models.append(ModelRows(columns.numbers["label"], np.zeros(len(score)), score, columns.custom(model)))
         return [], models
 
     def units(self, rows: Rows, columns: ChunkColumns) -> Rows:
@@ -173,8 +172,6 @@ class ListReducer(_QueryReducer):
         models: list[ModelRows] = []
         for model, items, keys in zip(spec.models, lists, offered, strict=True):
             hits = np.append(wanted, -1)[np.searchsorted(wanted, keys)] == keys
-            custom = {metric: columns.numbers[name] for metric, name in model.custom.items()}
-            models.append(
-                RankedRows.of(truth, Ties.of_listed(items.row[hits], depth_in_group(items.row)[hits]), custom)
-            )
+            ties = Ties.of_listed(items.row[hits], depth_in_group(items.row)[hits])
+            models.append(RankedRows.of(truth, ties, columns.custom(model)))
         return [], models

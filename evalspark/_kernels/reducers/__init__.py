@@ -1,1 +1,0 @@
-"""The work beside the rows that differs from task to task."""

@@ -1,0 +1,62 @@
+"""Choose the columns that the scans read, and check that each can be read in its role."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from evalspark._core.bins import Bins
+from evalspark._core.errors import InputError
+from evalspark._core.notes import Note
+from evalspark._tasks.columns import DataColumn, find_column
+
+Reading = Literal["values", "classes", "numbers", "arrays", "lists", "keys"]
+
+
+class ColumnChooser:
+    """Gives each column one projected name for each way in which it is read."""
+
+    def __init__(self, available: Sequence[DataColumn]) -> None:
+        self.available = available
+        self._shared: dict[tuple[str, Reading], str] = {}
+        self.chosen: dict[str, DataColumn] = {}
+        self.notes: list[Note] = []
+        """On how the columns were understood."""
+        self.edges: dict[str, tuple[float, ...]] = {}
+
+    def find(self, name: str, role: str) -> DataColumn:
+        return find_column(self.available, name, role)
+
+    def add(self, name: str, role: str, reading: Reading) -> str:
+        column = self.find(name, role)
+        require_readable(column, role, reading)
+        if role in ("label", "weight", "count", "scale") and role not in self.chosen:
+            alias = role
+        else:
+            alias = self._shared.setdefault((column.name, reading), f"c{len(self.chosen)}")
+        self.chosen[alias] = column
+        return alias
+
+    def add_slice(self, name: str, bins: Bins | None) -> str:
+        if bins is None:
+            return self.add(name, "slice", "values")
+        alias = self.add(name, "binned", "numbers")
+        self.edges[alias] = tuple(map(self.chosen[alias].rounded, bins.edges or ()))
+        return alias
+
+
+def require_readable(column: DataColumn, role: str, reading: Reading) -> None:
+    described = f"The {role} column {column.name!r} has type {column.type_name}"
+    hint = " If it holds the predicted class, pass it as prediction." if role == "score" else ""
+    if reading in ("values", "classes", "keys") and not (
+        column.holds_values or (reading == "keys" and column.holds_bytes)
+    ):
+        raise InputError(f"{described}, but must hold text, numbers, booleans or dates. Derive such a column from it.")
+    if reading == "arrays" and not column.holds_arrays:
+        raise InputError(
+            f"{described}, but a multiclass score is a Vector, an array of numbers or a list of columns.{hint}"
+        )
+    if reading == "lists" and not (column.items and column.items.holds_values and column.items.value_type is not bool):
+        raise InputError(
+            f"{described}, but must hold arrays of text or numbers. From an array of structs, select one field."
+        )
+    if reading == "numbers" and not column.holds_numbers:
+        raise InputError(f"{described}, but must hold numbers. Cast it to double.{hint}")
