@@ -7,10 +7,12 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from evalspark._core.arrays import as_arrow
 from evalspark._core.errors import InputError
+from evalspark._core.frames import frame_kind
 from evalspark._core.names import name_key
 from evalspark._kernels.common_types import in_common_type
 from evalspark._kernels.reading.parts import Part
@@ -48,17 +50,15 @@ def as_table(data: Any, wanted: Collection[str] | None) -> pa.Table | None:
         return keys is None or name_key(str(name)) in keys
 
     if isinstance(data, pa.Table | pa.RecordBatch):
-        arrays = [
-            in_common_type(values, field.metadata) for field, values in zip(data.schema, data.columns, strict=True)
-        ]
+        arrays = [in_common_type(data.column(at), field.metadata) for at, field in enumerate(data.schema)]
         # The fields carry MLlib's metadata.
         schema = pa.schema(field.with_type(values.type) for field, values in zip(data.schema, arrays, strict=True))
         return pa.table(arrays, schema=schema)
-    if _is(data, "polars", "DataFrame") or _is(data, "polars", "LazyFrame"):
+    if frame_kind(data) == "polars":
         names = data.collect_schema().names()
         table = _from_polars(data, [position for position, name in enumerate(names) if is_wanted(name)])
         columns = [(name, table[name] if is_wanted(name) else None) for name in names]
-    elif _is(data, "pandas", "DataFrame") or isinstance(data, Mapping):
+    elif isinstance(data, pd.DataFrame | Mapping):
         _require_one_index([values for name, values in data.items() if is_wanted(name)])
         columns = [(str(name), as_arrow(name, values) if is_wanted(name) else None) for name, values in data.items()]
     else:
@@ -74,7 +74,7 @@ def as_table(data: Any, wanted: Collection[str] | None) -> pa.Table | None:
 
 def refuse_sets(data: Any, ranked: Collection[str]) -> None:
     """Arrow would turn a set into a list, in an order that means nothing."""
-    if not ranked or not (_is(data, "pandas", "DataFrame") or isinstance(data, Mapping)):
+    if not ranked or not isinstance(data, pd.DataFrame | Mapping):
         return
     keys = {name_key(name) for name in ranked}
     for name, values in data.items():
@@ -95,14 +95,9 @@ def _from_polars(frame: Any, positions: list[int]) -> pa.Table:
 
 def _require_one_index(columns: list[Any]) -> None:
     """pandas would match the values by index, and scikit-learn by position."""
-    indexes = [values.index for values in columns if _is(values, "pandas", "Series")]
+    indexes = [values.index for values in columns if isinstance(values, pd.Series)]
     if not all(index.equals(indexes[0]) for index in indexes):
         raise InputError(
             "The Series have different indexes, so it is unclear which values share a row. Pass pd.DataFrame(data) "
             "to match them by index, or each one's to_numpy() to match them by position."
         )
-
-
-def _is(data: object, library: str, name: str) -> bool:
-    """Without importing the library: an object of its class can exist only if it has been imported."""
-    return library in sys.modules and isinstance(data, getattr(sys.modules[library], name))

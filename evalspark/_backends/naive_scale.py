@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from evalspark._backends.in_memory import as_table
 from evalspark._core import frames
 from evalspark._core.errors import InputError
-from evalspark._kernels.arrow import encode, floats, is_exact, joined
+from evalspark._kernels.arrow import decoded, encode, floats, is_exact, joined
 from evalspark._kernels.columns import PAST_FLOATS
 from evalspark._kernels.spec import Array
 from evalspark._tasks.columns import DataColumn, find_column
@@ -55,35 +55,39 @@ def naive_scale(
     keys = [series] if isinstance(series, str) else list(series or ())
     history = frames.collected(history)
     if (table := as_table(history, [label, time, *keys])) is not None:
-        amounts, times, keys = _found([DataColumn.of(field) for field in table.schema], label, time, keys)
-        first_rows, scales = _in_process(table, amounts, times, keys, int(season))
-        return _like(history, keys, first_rows, scales)
+        found = _find_columns([DataColumn.of(field) for field in table.schema], label, time, keys)
+        return _like(history, found.keys, *_in_process(table, found, int(season)))
     from evalspark._spark.columns import described
     from evalspark._spark.frames import as_spark
 
     frame = as_spark(history, "history")
-    return _on_spark(frame, *_found([described(field) for field in frame.schema], label, time, keys), int(season))
+    return _on_spark(frame, _find_columns([described(field) for field in frame.schema], label, time, keys), int(season))
 
 
-def _found(
-    columns: list[DataColumn], label: str, time: str, keys: list[str]
-) -> tuple[DataColumn, DataColumn, list[str]]:
+class _Columns(NamedTuple):
+    label: DataColumn
+    time: DataColumn
+    keys: list[str]
+
+
+def _find_columns(columns: list[DataColumn], label: str, time: str, keys: list[str]) -> _Columns:
     amounts = find_column(columns, label, "label")
     if not amounts.holds_numbers:
         raise InputError(f"The label column {amounts.name!r} has type {amounts.type_name}. Cast it to double.")
     keys = list(dict.fromkeys(find_column(columns, name, "series").name for name in keys))
     if "scale" in map(str.lower, keys):
         raise InputError("A series column cannot be named 'scale', as the result's own column is. Rename it.")
-    return amounts, find_column(columns, time, "time"), keys
+    return _Columns(amounts, find_column(columns, time, "time"), keys)
 
 
-def _require_fit(label: DataColumn, time: DataColumn, *, ordered: bool, repeated: bool, rounded: bool) -> None:
+def _require_fit(columns: _Columns, *, ordered: bool, repeated: bool, past_floats: bool) -> None:
+    label, time, _ = columns
     if not ordered:
         raise InputError(
             f"The time column {time.name!r} has a null, or text that is not written like 2026-01-31 or "
             "2026-01-31 09:30, or times both with and without a zone. Make it a date or a number in every row."
         )
-    if rounded:
+    if past_floats and is_exact(label.type):
         raise InputError(PAST_FLOATS.format(label.name))
     if repeated:
         raise InputError(
@@ -92,35 +96,23 @@ def _require_fit(label: DataColumn, time: DataColumn, *, ordered: bool, repeated
         )
 
 
-def _in_process(
-    table: pa.Table, label: DataColumn, time: DataColumn, keys: list[str], season: int
-) -> tuple[Array, Array]:
+def _in_process(table: pa.Table, columns: _Columns, season: int) -> tuple[Array, Array]:
     """The first row of each series, in the order of the table, and its scale."""
     if not table.num_rows:
         return np.empty(0, np.intp), np.empty(0)
-    series, amounts = _series_numbers(table, keys), floats(joined(table[label.name]))
-    ranks = _ranks_of_times(joined(table[time.name]), time)
-    order = np.arange(0) if ranks is None else np.argsort(series * table.num_rows + ranks)
-    _, first_rows = np.unique(series, return_index=True)
-    series, amounts = series[order], amounts[order]
-    repeated = ranks is not None and bool(((np.diff(series) == 0) & (np.diff(ranks[order]) == 0)).any())
-    rounded = is_exact(label.type) and bool((np.abs(amounts) >= 2**53).any())
-    _require_fit(label, time, ordered=ranks is not None, repeated=repeated, rounded=rounded)
-    with np.errstate(invalid="ignore"):
-        changes = np.abs(amounts[season:] - amounts[:-season])
-        counted = (series[season:] == series[:-season]) & ~np.isnan(changes)
-        sums, pairs = (
-            np.bincount(series[season:][counted], each, len(first_rows)) for each in (changes[counted], None)
-        )
-        return first_rows, sums / pairs
+    ranks, amounts = _ranks_of_times(joined(table[columns.time.name])), floats(joined(table[columns.label.name]))
+    rows = pd.DataFrame({"series": _series_numbers(table, columns.keys), "time": ranks, "amount": amounts})
+    repeated = rows.duplicated(["series", "time"]).any()
+    _require_fit(columns, ordered=ranks is not None, repeated=repeated, past_floats=rows["amount"].abs().max() >= 2**53)
+    changes = rows.sort_values("time").groupby("series")["amount"].diff(season).abs()
+    return rows.drop_duplicates("series").index.to_numpy(), changes.groupby(rows["series"]).mean().to_numpy()
 
 
 def _series_numbers(table: pa.Table, keys: list[str]) -> Array:
     """The series are numbered from 0 as they first appear."""
     series = np.zeros(table.num_rows, np.int64)
     for name in keys:
-        values = joined(table[name])
-        values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+        values = decoded(joined(table[name]))
         if pa.types.is_nested(values.type):
             raise InputError(f"The series column {name!r} has type {values.type}. Give each of its parts a column.")
         if pa.types.is_floating(values.type):
@@ -129,14 +121,14 @@ def _series_numbers(table: pa.Table, keys: list[str]) -> Array:
     return series
 
 
-def _ranks_of_times(times: pa.Array, time: DataColumn) -> Array | None:
+def _ranks_of_times(times: pa.Array) -> Array | None:
     """Equal times have equal ranks. None if some row has no place in the order."""
-    if pa.types.is_nested(time.type):
+    if pa.types.is_nested(times.type):
         return None
     codes, distinct = encode(times)
     if pc.any(distinct.is_null(nan_is_null=True)).as_py():
         return None
-    if pa.types.is_string(time.type) or pa.types.is_large_string(time.type):
+    if distinct.type in (pa.string(), pa.large_string()):
         if pc.all(pc.match_substring_regex(distinct, _SORTS_AS_TEXT)).as_py():
             distinct = pc.replace_substring(distinct, "T", " ")
         else:
@@ -144,7 +136,7 @@ def _ranks_of_times(times: pa.Array, time: DataColumn) -> Array | None:
                 distinct = pc.replace_substring(distinct, " UTC", "Z").cast(pa.timestamp("ns", "UTC"))
             except pa.ArrowInvalid:
                 return None
-    return np.asarray(pc.rank(distinct, tiebreaker="dense").to_numpy()[codes] - 1, np.int64)
+    return np.asarray(pc.rank(distinct, tiebreaker="dense"))[codes]
 
 
 def _like(history: Any, keys: list[str], first_rows: Array, scales: Array) -> Any:
@@ -153,22 +145,21 @@ def _like(history: Any, keys: list[str], first_rows: Array, scales: Array) -> An
     if kind == "pandas":
         return history.rename(columns=str)[keys].take(first_rows).reset_index(drop=True).assign(scale=scales)
     if kind == "dict":
-        return {
-            **frames.take_rows({name: history[name] for name in history if str(name) in keys}, first_rows),
-            "scale": scales,
-        }
+        own = {name: values for name, values in history.items() if str(name) in keys}
+        return frames.with_column(frames.take_rows(own, first_rows), "scale", scales)
     rows, with_nulls = frames.take_rows(history, first_rows), pa.array(scales, from_pandas=True)
     if kind == "polars":
         return type(rows)({**{name: rows[name] for name in keys}, "scale": with_nulls})
     return type(rows).from_arrays([*map(rows.column, keys), with_nulls], [*keys, "scale"])
 
 
-def _on_spark(history: "DataFrame", label: DataColumn, time: DataColumn, keys: list[str], season: int) -> "DataFrame":
+def _on_spark(history: "DataFrame", columns: _Columns, season: int) -> "DataFrame":
     from pyspark.sql import Window
     from pyspark.sql import functions as F
 
     from evalspark._spark.columns import column
 
+    label, time, keys = columns
     series, when, amount = [column(name) for name in keys], column(time.name), column(label.name).cast("double")
     if pa.types.is_string(time.type):
         # Spark reads a zone only after the seconds.
@@ -182,6 +173,6 @@ def _on_spark(history: "DataFrame", label: DataColumn, time: DataColumn, keys: l
     checks = [when == F.lag(when).over(in_order), F.abs(amount) >= 2**53, *(~each for each in ordered)]
     rows = history.select(*(check.alias(f"check{position}") for position, check in enumerate(checks)))
     repeated, large, *unordered = rows.agg(*map(F.max, rows.columns)).collect()[0]
-    _require_fit(label, time, ordered=not all(unordered), repeated=repeated, rounded=large and is_exact(label.type))
+    _require_fit(columns, ordered=not all(unordered), repeated=repeated, past_floats=large)
     change = F.nanvl(F.abs(amount - F.lag(amount, season).over(in_order)), F.lit(None))
     return history.select(*series, change.alias("scale")).groupBy(*series).agg(F.avg("scale").alias("scale"))

@@ -57,6 +57,10 @@ def joined(column: pa.ChunkedArray) -> pa.Array:
         return pa.concat_arrays([chunk.dictionary_decode() for chunk in column.chunks])
 
 
+def decoded(column: pa.Array) -> pa.Array:
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
 def null_mask(column: pa.Array) -> Array:
     # A dictionary's count leaves out the nulls among its values.
     if not column.null_count and not pa.types.is_dictionary(column.type):
@@ -66,8 +70,7 @@ def null_mask(column: pa.Array) -> Array:
 
 def floats(column: pa.Array) -> Array:
     """Numbers of any type as float64, with NaN for null."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+    column = decoded(column)
     if pa.types.is_decimal(column.type):
         # Arrow's own cast can miss the nearest float, and so put a score on the wrong side of a threshold.
         column = column.cast(pa.string())

@@ -10,7 +10,7 @@ from functools import reduce
 import numpy as np
 import pyarrow as pa
 
-from evalspark._kernels.arrow import chunks, floats, joined, null_mask
+from evalspark._kernels.arrow import chunks, decoded, floats, joined, null_mask
 from evalspark._kernels.spec import Array, Sizes
 from evalspark._kernels.state.base import State
 from evalspark._kernels.wire import travels
@@ -20,8 +20,7 @@ MOST_CELLS = 1 << 14
 
 def bin_numbers(column: pa.Array, edges: Sequence[float]) -> pa.Array:
     """How many of the edges each value is at or above. Null for null and NaN."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+    column = decoded(column)
     if pa.types.is_integer(column.type):
         # As floats, integers past 2^53 would be rounded across an edge.
         values, missing = column.fill_null(0).to_numpy(), null_mask(column)

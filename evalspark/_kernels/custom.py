@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from evalspark._kernels.arrow import array_widths, floats, is_array, matrix, null_mask
+from evalspark._kernels.arrow import array_widths, decoded, floats, is_array, matrix, null_mask
 from evalspark._kernels.spec import Array, Refusal
 from evalspark._kernels.vectors import with_dense_vectors
 
@@ -88,8 +88,7 @@ def with_custom_columns(
 
 def _as_numpy(column: pa.Array) -> Array:
     """The same array on every engine. Narrow numbers are widened, so that a product cannot overflow unseen."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+    column = decoded(column)
     kind = column.type
     if is_array(kind) and pa.types.is_floating(kind.value_type) and len(widths := array_widths(column)) == 1:
         return matrix(column, widths[0])

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evalspark._kernels.arrow import encode, floats, is_array, null_mask
+from evalspark._kernels.arrow import decoded, encode, floats, is_array, null_mask
 from evalspark._kernels.spec import Array
 
 GROUP_MASK = 2**15 - 1
@@ -25,7 +25,7 @@ def cluster_groups(columns: Sequence[pa.Array], seed: int) -> pa.Array:
     start = hash_numbers(np.array([seed], np.int64), np.array([SPARK_SEED], np.uint64))
     if len(columns) == 1 and pa.types.is_dictionary(columns[0].type) and len(columns[0].dictionary) < len(columns[0]):
         return cluster_groups([columns[0].dictionary], seed).take(columns[0].indices)
-    columns = [each.dictionary_decode() if pa.types.is_dictionary(each.type) else each for each in columns]
+    columns = list(map(decoded, columns))
     hashes = np.repeat(start, len(columns[0]))
     nulls = [null_mask(column) for column in columns]
     for column, null in zip(columns, nulls, strict=True):

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evalspark._kernels.arrow import encode, floats, null_mask, plain_values
+from evalspark._kernels.arrow import decoded, encode, floats, null_mask, plain_values
 from evalspark._kernels.columns import ChunkColumns
 from evalspark._kernels.spec import Array, Refusal
 from evalspark._kernels.state.facts import ListProfile
@@ -42,9 +42,7 @@ class Items:
             column = column.filter(pa.array(kept))
         if pa.types.is_null(column.type):
             return cls(pa.nulls(0), np.zeros(len(column), np.intp))
-        values, lengths = column.flatten(), pc.list_value_length(column).fill_null(0).to_numpy()
-        if pa.types.is_dictionary(values.type):
-            values = values.dictionary_decode()
+        values, lengths = decoded(column.flatten()), pc.list_value_length(column).fill_null(0).to_numpy()
         if pa.types.is_floating(values.type):
             # Minus zero is zero, and NaN is no item.
             values = pa.array(floats(values) + 0.0, from_pandas=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from evalspark._kernels.arrow import chunks, encode, floats, joined, null_mask, plain_values
+from evalspark._kernels.arrow import chunks, decoded, encode, floats, joined, null_mask, plain_values
 from evalspark._kernels.hashing import cluster_groups
 from evalspark._kernels.spec import MAX_QUERY_ROWS, Array, Refusal, Spec
 from evalspark._kernels.vectors import with_dense_vectors
@@ -54,8 +54,7 @@ def name_of_query(columns: Iterable[pa.Array], row: int, spec: Spec) -> str:
 
 def _comparable(column: pa.Array, is_key: bool) -> pa.Array:
     """A piece must not carry its chunk's whole dictionary. As keys, minus zero is zero and NaN is null."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+    column = decoded(column)
     if is_key and pa.types.is_floating(column.type):
         return pa.array(floats(column) + 0.0, from_pandas=True)
     return column
