@@ -21,7 +21,13 @@ _EXIT_CODES = "Exit codes: 0 done, 1 the job broke, 2 bad arguments, config or d
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    """Run a command. Returns on success, as Databricks fails a task even on `SystemExit(0)`."""
+    """Run a command as the `evalspark` program does, on `argv` or else on the process's own arguments.
+
+    A failure raises `SystemExit` with the exit code. Success returns, as Databricks fails a task on any `SystemExit`.
+
+    >>> es.main(["--version"])
+    evalspark ...
+    """
     # A slice's name may hold characters that the console's encoding lacks.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

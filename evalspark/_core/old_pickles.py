@@ -15,7 +15,8 @@ from typing import Any
 MOVED = {
     "_nightly.context:Context": "evalspark._nightly.outcome:Context",
     "_nightly.explanations:Explanation": "evalspark._nightly.outcome:Explanation",
-    "_results.evaluation:Header": "evalspark._results.stored:Header",
+    "_results.evaluation:Header": "evalspark._results.metric_tables:Header",
+    "_results.stored:Header": "evalspark._results.metric_tables:Header",
     "_selection.diagnosis:Finding": "evalspark._selection.diagnosis:Symptom",
 }
 """From the name in a pickle, which never changes, to the class that is built from it today."""

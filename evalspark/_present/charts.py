@@ -1,14 +1,18 @@
 """What a task adds to the reports on its results. Each task's `charts.py` defines one as `REPORT`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from evalspark._present.drawing import Models
+from evalspark._present.drawing import INK, plain, series
 from evalspark._present.page import Block, Chapter
+from evalspark._present.wording import for_each, number, title
 from evalspark._results.evaluation import Evaluation
+
+Models = Mapping[str, Evaluation]
+"""Results on the same rows, the champion first. A lone model has the empty name."""
 
 
 class ChartGroup(NamedTuple):
@@ -63,6 +67,26 @@ class TaskReport:
     def frames(self, result: Evaluation) -> dict[str, pd.DataFrame]:
         """The tables that MLflow is given beside the metrics."""
         return {}
+
+
+def champion(models: Models) -> Evaluation:
+    return next(iter(models.values()))
+
+
+def lines(models: Models, alone: str = "") -> list[tuple[Evaluation, dict[str, Any]]]:
+    """Each model, with the style and label of its line. `alone` labels a lone model's."""
+    first = [{"color": INK, "linestyle": (0, (6, 2))}] if len(models) > 1 else []
+    styles = first + [series(index) for index in range(len(models))]
+    return [
+        (models[name], {**style, "label": plain(name, 22) or alone})
+        for name, style in zip(models, styles, strict=False)
+    ]
+
+
+def quoted(models: Models, metric: str) -> str:
+    """The start of a caption: each model's value of the metric."""
+    values = {name: number(model[metric], metric) for name, model in models.items() if metric in model}
+    return f"{title(metric, capital=True)} is {for_each(values)}. " if values else ""
 
 
 def report_of(result: Evaluation) -> TaskReport:

@@ -1,4 +1,4 @@
-"""What all charts share: their look, and how several models go on one."""
+"""What all charts share: their colours, their axes, and the kinds of chart that several pages draw."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalspark._present.page import Axes, Chart
-from evalspark._present.wording import PERCENT_METRICS, for_each, number, shortened, title
-from evalspark._results.evaluation import Evaluation
+from evalspark._present.wording import PERCENT_METRICS, shortened
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 COLOURS = BLUE, RED, GREEN, PINK, ORANGE, SKY = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"
@@ -17,9 +16,6 @@ REFERENCE: dict[str, Any] = {"color": GREY, "linestyle": (0, (3, 3)), "linewidth
 IMAGE: dict[str, Any] = {"aspect": "auto", "interpolation": "none"}
 
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
-
-Models = Mapping[str, Evaluation]
-"""Results on the same rows, the champion first. A lone model has the empty name."""
 
 
 def series(index: int, name: str = "") -> dict[str, Any]:
@@ -32,26 +28,6 @@ def plain(value: object, most: int = 26) -> str:
     text = shortened(value, most)
     # Dollars would start a formula, and a legend skips a label that starts with an underscore.
     return "\u200b" * text.startswith("_") + text.replace("$", r"\$")
-
-
-def champion(models: Models) -> Evaluation:
-    return next(iter(models.values()))
-
-
-def lines(models: Models, alone: str = "") -> list[tuple[Evaluation, dict[str, Any]]]:
-    """Each model, with the style and label of its line. `alone` labels a lone model's."""
-    first = [{"color": INK, "linestyle": (0, (6, 2))}] if len(models) > 1 else []
-    styles = first + [series(index) for index in range(len(models))]
-    return [
-        (models[name], {**style, "label": plain(name, 22) or alone})
-        for name, style in zip(models, styles, strict=False)
-    ]
-
-
-def quoted(models: Models, metric: str) -> str:
-    """The start of a caption: each model's value of the metric."""
-    values = {name: number(model[metric], metric) for name, model in models.items() if metric in model}
-    return f"{title(metric, capital=True)} is {for_each(values)}. " if values else ""
 
 
 def roc_axes(ax: Axes) -> None:
@@ -70,6 +46,23 @@ def name_rows(ax: Axes, names: Any) -> None:
     ax.set_yticks(range(len(names)), [plain(name) for name in names])
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.locator_params(axis="x", nbins=4)
+
+
+def paired_bars(ax: Axes, names: Any, bars: Mapping[str, Any], colours: tuple[str, str]) -> None:
+    """Draw two bars for each name. `bars` has the label and the lengths of each of the two series."""
+    for offset, (name, lengths), colour in zip((-0.2, 0.2), bars.items(), colours, strict=True):
+        ax.barh([row + offset for row in range(len(names))], lengths, 0.4, color=colour, label=name)
+    name_rows(ax, names)
+
+
+def distribution_chart(column: str, caption: str, bins: Any, colours: tuple[str, str]) -> Chart:
+    """`bins` is a table of each bin's name, and then its share of the rows on either side."""
+
+    def draw(ax: Axes) -> None:
+        paired_bars(ax, bins["bin"], dict(bins.drop(columns="bin").items()), colours)
+        label(ax.xaxis, "Share of rows", percent=True)
+
+    return Chart(f"distribution:{column}", column, caption, draw, max(1.8, 0.95 + 0.2 * len(bins)))
 
 
 def histogram(ax: Axes, shares: Any, edges: Any, style: dict[str, Any]) -> None:

@@ -28,7 +28,7 @@ _TICKS: dict[float, Any] = {
 }
 
 
-class GapsShown:
+class GapSection:
     """One slicing's groups against their reference on a few metrics, the widest gap first."""
 
     def __init__(self, groups: Groups, metrics: Sequence[str], confidence: float | None) -> None:
@@ -123,7 +123,7 @@ def _in_words(row: Any) -> str:
     return f"{words}, a ratio of {_ratio(row.ratio)}." if math.isfinite(row.ratio) else f"{words}."
 
 
-def largest_gap(slicings: Sequence[GapsShown], metrics: Sequence[str], confidence: float | None) -> Iterator[Notice]:
+def largest_gap(slicings: Sequence[GapSection], metrics: Sequence[str], confidence: float | None) -> Iterator[Notice]:
     """A pointer to a large gap on one of these metrics, if it stays clear when all the slicings' tests are counted."""
     if not (slicings and confidence):
         return

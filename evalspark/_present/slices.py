@@ -58,7 +58,7 @@ def _ranked(slices: pd.DataFrame, better: str | None, overall: float, confidence
 
 
 @dataclass
-class Ranking:
+class SliceRanking:
     """Slices (value, lower, upper, rows, positives, note) by one metric. `cells` gives the columns of `header`."""
 
     slices: pd.DataFrame

@@ -6,14 +6,11 @@ import re
 import time
 import warnings
 from itertools import chain, count
-from typing import Any
-
-import pandas as pd
 
 from evalspark._core.errors import InputError, listing
 from evalspark._present import markup
 from evalspark._present.page import Page
-from evalspark._results.tables import json_values
+from evalspark._results.plain_data import to_plain
 
 _TABLES_TAG = "mlflow.loggedArtifacts"
 # Characters of that tag that are left for the user's own tables: enough for about forty.
@@ -58,8 +55,8 @@ def _log_to_run(page: Page, run_id: str, prefix: str) -> str:
     # MLflow's log_table would round to ten decimals, and add to the rows of an earlier call. This is its format.
     tables = {f"{prefix}{name}.json": frame for name, frame in page.frames.items()}
     for path, frame in tables.items():
-        rows = list(zip(*(json_column(frame[column]) for column in frame), strict=True))
-        client.log_text(run_id, json.dumps({"columns": list(frame), "data": rows}, default=str), path)
+        rows = list(zip(*(to_plain(frame[column].tolist()) for column in frame), strict=True))
+        client.log_text(run_id, json.dumps({"columns": list(frame), "data": rows}), path)
     client.set_tag(run_id, _TABLES_TAG, _with_tables_listed(tags.get(_TABLES_TAG, ""), list(tables)))
     client.log_text(run_id, markup.document(page), f"{prefix}report.html")
     return run_id
@@ -80,13 +77,6 @@ def _with_tables_listed(tag: str, paths: list[str]) -> str:
         )
         return json.dumps(listed)
     return json.dumps(listed + more)
-
-
-def json_column(column: pd.Series) -> list[Any]:
-    """Text and nullable integers have missing values of their own, which JSON lacks."""
-    if column.dtype.kind != "f":
-        column = column.astype(object).where(column.notna(), None)
-    return json_values(column.to_numpy())
 
 
 def _legal_names(names: list[str]) -> dict[str, str]:

@@ -18,9 +18,9 @@ from evalspark._kernels.spec import Array
 from evalspark._results.comparison import Comparison
 from evalspark._results.differences import adjusted, winners
 from evalspark._results.evaluation import Evaluation
+from evalspark._results.metric_tables import Header
 from evalspark._results.remarks import remarks
 from evalspark._results.slices import Slice, with_slice_names
-from evalspark._results.stored import Header
 from evalspark._results.tables import KIND_COLUMNS, TEST_COLUMNS, Columns, empty, objects
 from evalspark._tasks.catalog import lookup
 from evalspark._tasks.evidence import Estimate, Evidence

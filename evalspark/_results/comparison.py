@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import json
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from evalspark._core.errors import InputError, suggestion
 from evalspark._core.notes import Note
-from evalspark._results import old_notes, stored, tables
+from evalspark._results import old_notes, tables
 from evalspark._results.differences import better_models
 from evalspark._results.evaluation import Evaluation
+from evalspark._results.metric_tables import MetricTables
 from evalspark._results.plain_data import to_plain
-from evalspark._results.result import Result
 from evalspark._results.tables import DIFFERENCE_COLUMNS, KIND_COLUMNS, Columns
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
     from evalspark._present.page import Page
 
 
-class Comparison(Result, kind="comparison"):
+class Comparison(MetricTables, kind="comparison"):
     """Each model's evaluation, and its paired differences from the champion. `compare` returns one.
 
     >>> rows = pd.DataFrame({"y": range(20), "old": np.arange(20) * 1.5, "new": np.arange(20) * 1.1})
@@ -35,6 +34,8 @@ class Comparison(Result, kind="comparison"):
     """
 
     def __init__(self, _results: dict[str, Evaluation], _differences: Columns, _invalid: dict[str, int]) -> None:
+        champion = next(iter(_results.values()))
+        super().__init__(champion._header, champion._slices, champion._tables)
         self._results, self._invalid = _results, _invalid
         # A comparison stored by release 0.1 has neither the kinds of its notes nor `better`.
         columns = old_notes.with_kinds(_differences, "difference")
@@ -51,44 +52,9 @@ class Comparison(Result, kind="comparison"):
         return self.models[0]
 
     @property
-    def task(self) -> str:
-        return self[self.champion].task
-
-    @property
-    def confidence(self) -> float | None:
-        return self[self.champion].confidence
-
-    @property
-    def engine(self) -> str | None:
-        """Where the rows were evaluated: "local" or "spark". None in a stored result that does not say."""
-        return self[self.champion].engine
-
-    @property
-    def title(self) -> str | None:
-        return self[self.champion].title
-
-    @property
-    def rows(self) -> int:
-        """The number of rows that are valid for every model."""
-        return self[self.champion].rows
-
-    @property
-    def dropped(self) -> int:
-        """The number of rows that were left out of every model's evaluation."""
-        return self[self.champion].dropped
-
-    @property
-    def dropped_by_cause(self) -> dict[str, int]:
-        return self[self.champion].dropped_by_cause
-
-    @property
     def dropped_by_model(self) -> dict[str, int]:
         """For each model, the rows where its own score or prediction is invalid."""
         return dict(self._invalid)
-
-    @property
-    def notes(self) -> list[str]:
-        return [note.wording for note in self._notes]
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -113,10 +79,9 @@ class Comparison(Result, kind="comparison"):
 
     def to_dict(self, *, curves: bool = True) -> dict[str, Any]:
         """The comparison as JSON values. `metrics` has every model's rows, and `results` the rest of each model."""
-        champion = self[self.champion]
         results = [result.to_dict(curves=curves) for result in self._results.values()]
         return {
-            **stored.opening(self._kind, champion._header, champion._slices[0]),
+            **self._opening(self._kind),
             "champion": self.champion,
             "dropped_by_model": self.dropped_by_model,
             "metrics": [row for result in results for row in result.pop("metrics")],
@@ -124,9 +89,6 @@ class Comparison(Result, kind="comparison"):
             "difference_note_kinds": {name: self._differences[name].tolist() for name in KIND_COLUMNS},
             "results": results,
         }
-
-    def to_json(self, *, curves: bool = True) -> str:
-        return json.dumps(self.to_dict(curves=curves), allow_nan=False)
 
     @classmethod
     def _from_dict(cls, document: dict[str, Any]) -> Comparison:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,12 +15,10 @@ from evalspark._core.names import name_key
 from evalspark._inference.between_groups import Gaps, GroupValues
 from evalspark._inference.paired import holm
 from evalspark._kernels.spec import Array
+from evalspark._results.metric_tables import MetricTables
 from evalspark._results.slices import lookup_key
 from evalspark._results.spelling import SliceNames, parse_slice
 from evalspark._results.tables import Columns, objects, typed_frame
-
-if TYPE_CHECKING:
-    from evalspark._results.evaluation import Evaluation
 
 _FIGURES = (
     *("value", "reference_value", "difference", "lower", "upper"),
@@ -37,7 +35,7 @@ DISPARITY_COLUMNS = {
 class Groups:
     """The slices of one slicing, by their positions in the result. The reference is the largest unless it is given."""
 
-    def __init__(self, result: Evaluation, positions: list[int], reference: int | None = None) -> None:
+    def __init__(self, result: MetricTables, positions: list[int], reference: int | None = None) -> None:
         self._result, self._positions = result, positions
         self.slices = [result._slices[position] for position in positions]
         self.by = " & ".join(self.slices[0].values)
@@ -59,7 +57,7 @@ class Groups:
 
     def table(self, metric: str, confidence: float | None = None) -> pd.DataFrame:
         """A row for each group. The intervals are at the result's level, unless another is given."""
-        own = self._of(metric, "rates" if metric not in self._result else "metrics")
+        own = self._of(metric, "rates" if metric not in self._result._row_of else "metrics")
         value, theirs = own["value"], own["value"][self._at]
         columns: dict[str, Any] = dict.fromkeys(_FIGURES, np.full(len(value), np.nan))
         with np.errstate(all="ignore"):
@@ -93,7 +91,7 @@ class Groups:
             return self._rows, np.zeros(len(self._rows))
         if stored := self._of(metric, "clusters"):
             return stored["units"], stored["least_correlation"]
-        # The first release did not store these, so the worst is assumed.
+        # Release 0.1 did not store these, so the worst is assumed.
         return self._rows, np.full(len(self._rows), -1.0)
 
     def _notes(self, own: Columns) -> list[str | None]:
@@ -115,7 +113,7 @@ class Groups:
         return {name: np.flatnonzero(np.isin(each["slice"], self._positions)) for name, each in tables.items() if each}
 
 
-def slicings_of(result: Evaluation) -> dict[frozenset[str], Groups]:
+def slicings_of(result: MetricTables) -> dict[frozenset[str], Groups]:
     """By the `name_key` of each of their columns."""
     positions: dict[frozenset[str], list[int]] = {}
     for position, each in list(enumerate(result._slices))[1:]:
@@ -123,20 +121,20 @@ def slicings_of(result: Evaluation) -> dict[frozenset[str], Groups]:
     return {columns: Groups(result, members) for columns, members in positions.items()}
 
 
-def metrics_of(result: Evaluation) -> list[str]:
+def metrics_of(result: MetricTables) -> list[str]:
     """What groups can be compared on: the task's rates, and then every other metric that is not about one class."""
     stored = {*result._row_of, *result._tables.get("rates", {}).get("metric", objects([]))}
     return [name for name in dict.fromkeys([*result._task.rates, *result._row_of]) if name in stored]
 
 
-def respelt(result: Evaluation, name: str) -> str:
+def respelt(result: MetricTables, name: str) -> str:
     """A slice's name as the result writes it, such as `tier=1.0` for `tier=1`. Other text stays as it is."""
-    values = {} if name in result.slices else parse_slice(name)
-    found = SliceNames(result.metrics).find(values) if values else []
+    values = {} if name in result._position_of else parse_slice(name)
+    found = SliceNames(result._frame).find(values) if values else []
     return found[0] if len(found) == 1 else name
 
 
-def groups_by(result: Evaluation, by: Any, reference: Any) -> Groups:
+def groups_by(result: MetricTables, by: Any, reference: Any) -> Groups:
     slicings = slicings_of(result)
     [columns] = parse_slices([by])[0]
     groups = slicings.get(frozenset(map(name_key, columns)))
@@ -146,7 +144,7 @@ def groups_by(result: Evaluation, by: Any, reference: Any) -> Groups:
     return groups if reference is None else groups.against(reference)
 
 
-def disparity(result: Evaluation, groups: Groups, metrics: str | Sequence[str] | None) -> pd.DataFrame:
+def disparity(result: MetricTables, groups: Groups, metrics: str | Sequence[str] | None) -> pd.DataFrame:
     known = metrics_of(result)
     wanted = known if metrics is None else [metrics] if isinstance(metrics, str) else list(metrics)
     for name in wanted:

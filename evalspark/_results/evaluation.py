@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import copy
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,20 +12,15 @@ import pandas as pd
 
 from evalspark._core.bins import Bins
 from evalspark._core.errors import InputError, listing, suggestion
-from evalspark._core.notes import Note
 from evalspark._kernels.spec import Array
-from evalspark._results import curves, stored, tables
+from evalspark._results import curves, tables
 from evalspark._results.curves import OperatingPoint
 from evalspark._results.disparity import disparity, groups_by
-from evalspark._results.result import Result
-from evalspark._results.slices import Slice, lookup_key, named_frame, why_not_found
-from evalspark._results.stored import Header
+from evalspark._results.metric_tables import MetricTables
+from evalspark._results.slices import lookup_key, why_not_found
 from evalspark._results.tables import DIFFERENCE_COLUMNS, KIND_COLUMNS, METRIC_COLUMNS, Columns
-from evalspark._tasks import task_named
-from evalspark._tasks.catalog import candidates, lookup
-from evalspark._tasks.metric import Metric
+from evalspark._tasks.catalog import candidates
 from evalspark._tasks.options import binary_costs
-from evalspark._tasks.task import Task
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -50,7 +43,7 @@ class CalibrationRatio(NamedTuple):
     upper: float
 
 
-class Evaluation(Result, kind="evaluation"):
+class Evaluation(MetricTables, kind="evaluation"):
     """One model's metrics, overall and by slice. `evaluate` returns one, and `from_json` reads a stored one.
 
     >>> rows = pd.DataFrame({"y": [1, 0, 1, 0], "p": [0.9, 0.6, 0.4, 0.1], "site": ["a", "a", "b", "b"]})
@@ -63,14 +56,6 @@ class Evaluation(Result, kind="evaluation"):
     ['overall', 'site=a', 'site=b']
     """
 
-    def __init__(self, _header: Header, _slices: list[Slice], _tables: dict[str, Columns]) -> None:
-        # The first slice is the one that `result[...]`, curves and the confusion matrix are about.
-        self._header, self._slices, self._tables = _header, _slices, _tables
-
-    @property
-    def task(self) -> str:
-        return str(self._header.options["task"])
-
     @property
     def model(self) -> str | None:
         """The model's name in a comparison."""
@@ -82,49 +67,15 @@ class Evaluation(Result, kind="evaluation"):
         return copy.copy(self._header.classes)
 
     @property
-    def confidence(self) -> float | None:
-        return self._header.options["confidence"]  # type: ignore[no-any-return]
-
-    @property
-    def engine(self) -> str | None:
-        """Where the rows were evaluated: "local" or "spark". None in a stored result that does not say."""
-        return self._header.engine
-
-    @property
-    def title(self) -> str | None:
-        """The report's title, if the call gave one."""
-        return self._header.title
-
-    @property
     def options(self) -> dict[str, Any]:
         """The options of the call, as JSON values."""
         return copy.deepcopy(self._header.options)
-
-    @property
-    def rows(self) -> int:
-        """The number of valid rows."""
-        return self._slices[0].rows
 
     @property
     def positives(self) -> int | None:
         """The number of valid rows whose label is the positive class. None if the task has no such class."""
         count = self._positives[0]
         return None if np.isnan(count) else int(count)
-
-    @property
-    def dropped(self) -> int:
-        """The number of invalid rows that were left out."""
-        return self._slices[0].dropped
-
-    @property
-    def dropped_by_cause(self) -> dict[str, int]:
-        """Invalid rows in the whole table, by column and fault. A row with several faults counts under each."""
-        return dict(self._header.dropped_by_cause)
-
-    @property
-    def notes(self) -> list[str]:
-        """Remarks on the whole evaluation. Those on one metric are in the `note` column of `metrics`."""
-        return [note.wording for note in self._notes]
 
     @property
     def slices(self) -> list[str]:
@@ -140,10 +91,6 @@ class Evaluation(Result, kind="evaluation"):
     def metrics(self) -> pd.DataFrame:
         """A row for each slice and metric, and for each class too where `class` is not null."""
         return self._frame.copy()
-
-    @cached_property
-    def _frame(self) -> pd.DataFrame:
-        return self._table_frame("metrics", METRIC_COLUMNS)
 
     @property
     def against_constant(self) -> pd.DataFrame:
@@ -291,37 +238,10 @@ class Evaluation(Result, kind="evaluation"):
         """`metrics` as a Spark DataFrame, with null for NaN."""
         return tables.to_spark(self.metrics, spark)
 
-    def to_dict(self, *, curves: bool = True) -> dict[str, Any]:
-        """The result as JSON values. Without `curves` it is much smaller, and has no curves or best thresholds."""
-        return stored.to_document(self._header, self._slices, self._tables, curves=curves)
-
-    def to_json(self, *, curves: bool = True) -> str:
-        return json.dumps(self.to_dict(curves=curves), allow_nan=False)
-
-    @classmethod
-    def _from_dict(cls, document: dict[str, Any]) -> Evaluation:
-        return cls(*stored.from_document(document))
-
-    @classmethod
-    def _migrated(cls, attributes: dict[str, Any]) -> dict[str, Any]:
-        return vars(cls(*stored.migrated(attributes["_header"], attributes["_slices"], attributes["_tables"])))
-
     def _page(self) -> Page:
         from evalspark._present.pages.evaluation import page
 
         return page(self)
-
-    @property
-    def _task(self) -> Task:
-        return task_named(self.task).form(self._header.options)
-
-    def _metric(self, name: str) -> Metric:
-        custom = self._header.options["custom"]
-        return (name not in custom and self._task.find_metric(name)) or lookup(name, self.task, custom)
-
-    @property
-    def _notes(self) -> list[Note]:
-        return self._header.notes
 
     @property
     def _detailed_metrics(self) -> pd.DataFrame:
@@ -336,12 +256,6 @@ class Evaluation(Result, kind="evaluation"):
     @property
     def _positives(self) -> Array:
         return self._task.positives(self._tables, len(self._slices))
-
-    def _table_frame(self, table: str, types: dict[str, Any]) -> pd.DataFrame:
-        return named_frame(self._tables.get(table) or tables.empty(types), self.model, self._slices, types)
-
-    def _own(self, table: str) -> Columns:
-        return tables.of_slices(self._tables[table], [0]) if table in self._tables else {}
 
     def _only(self, position: int) -> Evaluation:
         own = {name: tables.of_slices(columns, [position]) for name, columns in self._tables.items()}
@@ -365,29 +279,6 @@ class Evaluation(Result, kind="evaluation"):
             )
             for key, positions in members.items()
         }
-
-    @cached_property
-    def _position_of(self) -> dict[Any, int]:
-        return {key: i for i, each in enumerate(self._slices) for key in (each.name, lookup_key(each.values))}
-
-    @cached_property
-    def _row_of(self) -> dict[str, int]:
-        own = self._own("metrics")
-        return {metric: row for row, metric in enumerate(own["metric"]) if own["class"][row] is None}
-
-    def _row(self, metric: str) -> int:
-        if metric in self._row_of:
-            return self._row_of[metric]
-        known = task_named(self.task).find_metric(str(metric))
-        if known and known.per_class:
-            raise InputError(
-                f"{metric!r} has a value for each class. Use per_class(), or an average such as '{metric}_macro'."
-            )
-        if known:
-            needs = {"scores": "score", "probabilities": "score", "costs": "costs", "ordered classes": "classes"}
-            also = f", and give {needs[known.requires]}" if known.requires in needs else ""
-            raise InputError(f"{metric!r} was not computed. Name it in metrics{also}.")
-        raise InputError(f"This {self.task} result has no metric {metric!r}. {suggestion(metric, self._row_of)}")
 
     def _charted(self, table: str, subject: str) -> Columns:
         own = self._own(table)

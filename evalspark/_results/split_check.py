@@ -1,7 +1,7 @@
 """What `check_split` returns."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -9,11 +9,14 @@ import pandas as pd
 from evalspark._core.errors import InputError, suggestion
 from evalspark._results.plain_data import from_plain
 from evalspark._results.result import Result
+from evalspark._results.tables import frame_of_records
 
 if TYPE_CHECKING:
     from evalspark._present.page import Page
 
 _SEVERITIES = ("error", "warning", "info")
+_FINDING_COLUMNS = {"check": object, "column": object, "severity": object, "value": float, "message": object}
+_SHIFT_COLUMNS = {"column": object, "role": object, "psi": float, "noise": float, "shifted": bool}
 
 
 @dataclass(frozen=True)
@@ -68,15 +71,12 @@ class SplitCheck(Result, kind="split check"):
     @property
     def findings(self) -> pd.DataFrame:
         """check, column, severity, value and message, the worst first."""
-        names = [field.name for field in fields(Finding)]
-        return pd.DataFrame(map(astuple, self._findings), columns=names, dtype=object).astype({"value": "float64"})
+        return frame_of_records([vars(finding) for finding in self._findings], _FINDING_COLUMNS)
 
     @property
     def shift(self) -> pd.DataFrame:
         """column, role, psi, noise and shifted, for the label and every compared feature, the largest PSI first."""
-        kinds = {"column": object, "role": object, "psi": "float64", "noise": "float64", "shifted": bool}
-        rows = [[getattr(shift, name) for name in kinds] for shift in self._shifts.values()]
-        return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
+        return frame_of_records([vars(shift) for shift in self._shifts.values()], _SHIFT_COLUMNS)
 
     def distribution(self, column: str) -> pd.DataFrame:
         """bin, and the share of train and of test rows in it."""

@@ -1,6 +1,6 @@
 """The columns that a result stores, and their forms in pandas, Spark and JSON."""
 
-import math
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -71,21 +71,12 @@ def typed_frame(columns: dict[str, Any], types: dict[str, Any]) -> pd.DataFrame:
     return pd.DataFrame({name: pd.Series(columns[name], dtype=kind, copy=True) for name, kind in types.items()})
 
 
-def from_records(records: list[dict[str, Any]], types: dict[str, Any]) -> Columns:
+def from_records(records: Sequence[Mapping[str, Any]], types: dict[str, Any]) -> Columns:
     return {name: np.array([record[name] for record in records], dtype=kind) for name, kind in types.items()}
 
 
-def frame_of_records(records: list[dict[str, Any]], types: dict[str, Any]) -> pd.DataFrame:
+def frame_of_records(records: Sequence[Mapping[str, Any]], types: dict[str, Any]) -> pd.DataFrame:
     return typed_frame(from_records(records, types), types)
-
-
-def json_values(values: Array) -> list[Any]:
-    """JSON has no NaN or infinity: the one is null and the other is text. NumPy reads both back as floats."""
-    items: list[Any] = values.tolist()
-    if values.dtype.kind == "f":
-        for index in np.flatnonzero(~np.isfinite(values)):
-            items[index] = None if math.isnan(items[index]) else "Infinity" if items[index] > 0 else "-Infinity"
-    return items
 
 
 def to_spark(frame: pd.DataFrame, spark: "SparkSession | None") -> "DataFrame":

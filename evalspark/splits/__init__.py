@@ -12,3 +12,7 @@ from evalspark.splits._splitter import Splitter
 from evalspark.splits._timed import MovingWindow, TimeHoldout
 
 __all__ = ["Bootstrap", "Fold", "Folds", "Holdout", "KFold", "LeaveOneOut", "MovingWindow", "Splitter", "TimeHoldout"]
+
+# A pickle names its class's module. With the public name there, the private modules are free to move.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -9,7 +9,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import evalspark as es
-from evalspark._present import tracking
+from evalspark._results.plain_data import to_plain
 from tests.present.browsing import check_page
 from tests.release.recording import unpickled
 
@@ -72,7 +72,7 @@ def test_a_relative_error_is_a_percentage_in_charts_and_words_alike(search):
 
 def test_the_trials_are_logged_as_json_with_null_where_a_candidate_has_no_rank(search):
     trials = search._page().frames["trials"]
-    stored = json.loads(json.dumps({name: tracking.json_column(trials[name]) for name in trials}, allow_nan=False))
+    stored = json.loads(json.dumps({name: to_plain(trials[name].tolist()) for name in trials}, allow_nan=False))
     assert (stored["rank"][0], stored["rank"][-1], stored["reason"][0]) == (1, None, None)
 
 

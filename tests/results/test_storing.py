@@ -13,7 +13,7 @@ import pytest
 
 import evalspark as es
 from evalspark._present import figures
-from tests.release import observe
+from tests.release import cases, observe
 from tests.release.recording import RELEASES
 
 SAMPLES = RELEASES[-1]
@@ -41,6 +41,11 @@ def through_json(result):
 
 def through_pickle(result):
     return pickle.loads(pickle.dumps(result))
+
+
+def classes_named_in_pickle_of(value):
+    # Protocol 2 writes each class's module and name as one argument.
+    return {text for code, text, _ in pickletools.genops(pickle.dumps(value, 2)) if code.name == "GLOBAL"}
 
 
 def assert_same(copy, original):
@@ -112,13 +117,11 @@ def test_json_that_is_cut_short_or_from_a_later_format_is_refused(kind):
 def test_a_pickle_names_only_public_classes(name):
     result = sample(name)
     repr(result)
-    # Protocol 2 writes each class's module and name as one argument.
-    named = {text for code, text, _ in pickletools.genops(pickle.dumps(result, 2)) if code.name == "GLOBAL"}
-    others = named - {f"evalspark {type(result).__name__}", "_codecs encode"}
-    assert len(others) < len(named)
+    named = classes_named_in_pickle_of(result)
     if isinstance(result, es.Search):
-        others = {each for each in others if each.startswith("evalspark")}
-    assert others == set()
+        # It also holds the user's estimators.
+        named = {each for each in named if each.startswith("evalspark")}
+    assert named == {f"evalspark {type(result).__name__}"}
 
 
 def test_a_pickled_search_keeps_its_model_and_the_objects_in_its_grid():
@@ -166,3 +169,9 @@ def test_the_verdict_of_a_run_that_broke_gives_its_error(tmp_path):
         es.run_nightly(config, "2026-01-01")
     with pytest.raises(es.InputError, match=r"The run of 2026-01-01 broke.*'absent'"):
         es.NightlyRun.from_json((tmp_path / "reports" / "job" / "2026-01-01.json").read_text())
+
+
+@pytest.mark.parametrize("splitter", cases.SPLITTERS.values(), ids=cases.SPLITTERS)
+def test_a_pickled_splitter_names_its_public_class(splitter):
+    assert classes_named_in_pickle_of(splitter) == {f"evalspark.splits {type(splitter).__name__}"}
+    assert through_pickle(splitter) == splitter

@@ -90,9 +90,10 @@ def _run(job: "NightlyJob", backfill: bool, json: bool) -> None:
             if isinstance(error, BrokenHistory):
                 break
             continue
-        verdicts.append(run.to_dict())
         failures += [f"{day}: {row.gate}: {row.message}" for row in run.gates.itertuples() if row.status == "fail"]
-        if not json:
+        if json:
+            verdicts.append(run.to_dict())
+        else:
             terminal.show(run)
     if json:
         terminal.print_json({"format_version": 1, "runs": verdicts} if backfill else verdicts[0])

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from evalspark._core.errors import counted
@@ -107,11 +106,9 @@ def _forest(change: Change, entries: list[Any], level: str) -> Chart:
 
 
 def _bars(slices: pd.DataFrame, metric: str, ax: Axes) -> None:
-    at = np.arange(len(slices))
-    ax.barh(at - 0.2, slices["performance"], 0.38, color=drawing.INK, label="performance")
-    ax.barh(at + 0.2, slices["mix"], 0.38, color=drawing.ORANGE, label="mix")
+    parts = {name: slices[name] for name in ("performance", "mix")}
+    drawing.paired_bars(ax, slices["slice"], parts, (drawing.INK, drawing.ORANGE))
     ax.axvline(0, **drawing.REFERENCE)
-    drawing.name_rows(ax, slices["slice"])
     drawing.label(ax.xaxis, f"Change in {title(metric)}", metric)
 
 

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from evalspark._core.errors import counted
 from evalspark._explain.drift.result import CATEGORY, ColumnDrift, Drift
 from evalspark._present import drawing
@@ -151,17 +149,9 @@ def _psi_chart(shifts: Sequence[ColumnDrift]) -> Chart | None:
 def _distribution(found: Drift, shift: ColumnDrift) -> Chart:
     bins = found.distribution(shift.column)
     shown = bins.loc[sorted((bins["current"] - bins["reference"]).abs().nlargest(_MOST_BINS).index)]
-
-    def draw(ax: Axes) -> None:
-        at = np.arange(len(shown))
-        ax.barh(at - 0.2, shown["reference"], 0.4, color=drawing.GREY, label="reference")
-        ax.barh(at + 0.2, shown["current"], 0.4, color=drawing.BLUE, label="current")
-        drawing.name_rows(ax, shown["bin"])
-        drawing.label(ax.xaxis, "Share of rows", percent=True)
-
     caption = _in_words(found, shift)
     caption += f" The chart has the {len(shown)} bins of {len(bins):,} that moved most." * (len(shown) < len(bins))
-    return Chart(f"distribution:{shift.column}", shift.column, caption, draw, max(1.8, 0.95 + 0.2 * len(shown)))
+    return drawing.distribution_chart(shift.column, caption, shown, (drawing.GREY, drawing.BLUE))
 
 
 def _in_words(found: Drift, shift: ColumnDrift) -> str:

@@ -10,6 +10,7 @@ import pandas as pd
 from evalspark._core.names import find_name
 from evalspark._results.plain_data import from_plain
 from evalspark._results.result import Result
+from evalspark._results.tables import frame_of_records
 
 if TYPE_CHECKING:
     from evalspark._present.page import Page
@@ -77,8 +78,7 @@ class Drift(Result, kind="drift"):
         It has column, kind, psi, ks, null_rate, reference_null_rate, new_values, new_value_rate and note.
         """
         types = {"column": object, "kind": object, **dict.fromkeys(_FIGURES, "float64"), "note": object}
-        rows = [[getattr(shift, name) for name in types] for shift in self._shifts]
-        return pd.DataFrame(rows, columns=list(types), dtype=object).astype(types)
+        return frame_of_records([vars(shift) for shift in self._shifts], types)
 
     def distribution(self, column: str) -> pd.DataFrame:
         """The bins behind a column's PSI: bin, and the share of the reference's and of the current rows in it."""

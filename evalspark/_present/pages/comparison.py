@@ -11,7 +11,7 @@ from evalspark._core.errors import counted
 from evalspark._present import cautions, estimates, wording
 from evalspark._present.drawing import BLUE, GREY, RED, Forest
 from evalspark._present.page import Cell, Chapter, Chart, Notice, Page, Table, Tile, Tone
-from evalspark._present.slices import Ranking
+from evalspark._present.slices import SliceRanking
 from evalspark._present.wording import joined, number, title
 from evalspark._results.comparison import Comparison
 
@@ -182,8 +182,8 @@ class Differences:
             named[f"{model}/{metric}_p_adjusted"] = row.p_adjusted
         return named
 
-    def _ranking(self, model: str, slices: pd.DataFrame) -> Ranking:
-        return Ranking(
+    def _ranking(self, model: str, slices: pd.DataFrame) -> SliceRanking:
+        return SliceRanking(
             slices.assign(value=slices["difference"]),
             self.own[model].describe(self.headlines[0]),
             self.overall[model, self.headlines[0]].difference,

@@ -8,9 +8,8 @@ import pandas as pd
 from evalspark._core.errors import InputError, counted
 from evalspark._present import cautions, wording
 from evalspark._present.estimates import Overview
-from evalspark._present.gaps import GapsShown, largest_gap
+from evalspark._present.gaps import GapSection, largest_gap
 from evalspark._present.page import Chapter, Page
-from evalspark._results import stored
 from evalspark._results.disparity import disparity, respelt, slicings_of
 from evalspark._results.evaluation import Evaluation
 from evalspark._results.plain_data import to_plain
@@ -34,13 +33,16 @@ class DisparityReport(Reportable):
         self.table = pd.concat([disparity(result, groups, None) for groups in self._slicings], ignore_index=True)
 
     def to_dict(self) -> dict[str, Any]:
-        opening = stored.opening("disparity", self._result._header, self._result._slices[0])
-        return {**opening, "options": self._result.options, "disparity": to_plain(self.table)}
+        return {
+            **self._result._opening("disparity"),
+            "options": self._result.options,
+            "disparity": to_plain(self.table),
+        }
 
     def _page(self) -> Page:
         result, own = self._result, Overview(self._result)
         metrics = own.wanted if own.options["metrics"] else own.task.rates or own.headlines
-        shown = [GapsShown(groups, metrics, result.confidence) for groups in self._slicings]
+        shown = [GapSection(groups, metrics, result.confidence) for groups in self._slicings]
         return Page(
             "Gaps between groups",
             f"Gaps between groups in {counted(result.rows, 'row')}",

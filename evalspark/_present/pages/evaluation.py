@@ -7,9 +7,9 @@ import pandas as pd
 from evalspark._core.errors import counted
 from evalspark._present import cautions, estimates, wording
 from evalspark._present.estimates import Overview
-from evalspark._present.gaps import GapsShown, largest_gap
+from evalspark._present.gaps import GapSection, largest_gap
 from evalspark._present.page import Block, Cell, Chapter, Notice, Page
-from evalspark._present.slices import Ranking
+from evalspark._present.slices import SliceRanking
 from evalspark._present.wording import number, title
 from evalspark._results.disparity import metrics_of, slicings_of
 from evalspark._results.evaluation import Evaluation
@@ -53,7 +53,7 @@ def page(result: Evaluation) -> Page:
     )
 
 
-def _ranking(own: Overview) -> Ranking | None:
+def _ranking(own: Overview) -> SliceRanking | None:
     names, metrics = own.headlines[:_SLICE_METRICS], own.result._detailed_metrics
     sliced = metrics[(metrics["slice"] != own.result.slices[0]) & metrics["class"].isna()]
     if sliced.empty:
@@ -66,22 +66,22 @@ def _ranking(own: Overview) -> Ranking | None:
             yield [first, *(estimates.cell(found[row.slice, name]) for name in names[1:])]
 
     lead, header = names[0], [title(name, capital=True) for name in names]
-    return Ranking(
+    return SliceRanking(
         sliced[sliced["metric"] == lead], own.describe(lead), own.rows[lead].value, own.result.confidence, header, cells
     )
 
 
-def _gaps(own: Overview) -> list[GapsShown]:
+def _gaps(own: Overview) -> list[GapSection]:
     """Rates depend on the threshold, so they are left out where it misleads, or where none of them was asked for."""
     result = own.result
     if own.threshold_misleads or not any(name in result for name in own.task.rates):
         return []
     rates = [name for name in metrics_of(result) if name in own.task.rates]
     slicings = [groups for groups in slicings_of(result).values() if 1 < len(groups.slices) <= _MOST_GROUPS]
-    return [GapsShown(groups, rates, result.confidence) for groups in slicings]
+    return [GapSection(groups, rates, result.confidence) for groups in slicings]
 
 
-def _gap_blocks(gaps: list[GapsShown]) -> list[Block]:
+def _gap_blocks(gaps: list[GapSection]) -> list[Block]:
     if not gaps:
         return []
     widest = sorted(gaps, key=lambda each: each.place)
@@ -92,7 +92,7 @@ def _gap_blocks(gaps: list[GapsShown]) -> list[Block]:
     return blocks
 
 
-def _weakest(ranking: Ranking | None) -> Iterator[Notice]:
+def _weakest(ranking: SliceRanking | None) -> Iterator[Notice]:
     if ranking and len(ranking.worse):
         metric, worst = ranking.metric, ranking.worse.iloc[0]
         found = f"{title(metric, capital=True)} is {number(worst['value'], metric)} on its {worst['rows']:,} rows"

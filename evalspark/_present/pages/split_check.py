@@ -108,16 +108,8 @@ def _shift_table(shift: pd.DataFrame) -> Table:
 
 def _distribution(check: SplitCheck, row: Any) -> Chart:
     bins = check.distribution(row.column)
-
-    def draw(ax: Axes) -> None:
-        at = np.arange(len(bins))
-        ax.barh(at - 0.2, bins["train"], 0.4, color=BLUE, label="train")
-        ax.barh(at + 0.2, bins["test"], 0.4, color=ORANGE, label="test")
-        drawing.name_rows(ax, bins["bin"])
-        drawing.label(ax.xaxis, "Share of rows", percent=True)
-
     caption = f"PSI is {number(row.psi)}."
     for widest in bins.iloc[np.argsort(-(bins["train"] - bins["test"]).abs().to_numpy())[:1]].itertuples():
         shares = f"{percent(widest.train)} of train and {percent(widest.test)} of test"
         caption += f" The widest gap is at {widest.bin}: {shares}."
-    return Chart(f"distribution:{row.column}", row.column, caption, draw, max(1.8, 0.95 + 0.2 * len(bins)))
+    return drawing.distribution_chart(row.column, caption, bins, (BLUE, ORANGE))

@@ -8,8 +8,8 @@ import numpy as np
 
 from evalspark._core.errors import InputError
 from evalspark._present import drawing
-from evalspark._present.charts import ChartGroup
-from evalspark._present.drawing import INK, REFERENCE, Models, champion, lines, plain, quoted, series
+from evalspark._present.charts import ChartGroup, Models, champion, lines, quoted
+from evalspark._present.drawing import INK, REFERENCE, plain, series
 from evalspark._present.estimates import uses_threshold
 from evalspark._present.page import Axes, Chart, Table
 from evalspark._present.wording import amount, for_each, number, percent, rounded_down, title

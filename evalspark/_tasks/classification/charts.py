@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from evalspark._present import drawing, estimates, wording
-from evalspark._present.charts import ChartGroup, TaskReport
-from evalspark._present.drawing import INK, REFERENCE, Models, champion, lines, plain, quoted
+from evalspark._present.charts import ChartGroup, Models, TaskReport, champion, lines, quoted
+from evalspark._present.drawing import INK, REFERENCE, plain
 from evalspark._present.page import Axes, Block, Cell, Chart, Table
 from evalspark._present.wording import amount, for_each, number, percent
 from evalspark._results.evaluation import Evaluation

@@ -7,8 +7,8 @@ import numpy as np
 
 from evalspark._core.errors import counted
 from evalspark._present import drawing
-from evalspark._present.charts import ChartGroup
-from evalspark._present.drawing import Models, champion, lines, plain, quoted, series
+from evalspark._present.charts import ChartGroup, Models, champion, lines, quoted
+from evalspark._present.drawing import plain, series
 from evalspark._present.page import Axes, Chapter, Chart
 from evalspark._results.evaluation import Evaluation
 from evalspark._tasks.classification.charts import CALIBRATION, CONFUSION, ClassificationReport, class_table

@@ -10,8 +10,8 @@ import pandas as pd
 
 from evalspark._core.errors import counted
 from evalspark._present import drawing
-from evalspark._present.charts import ChartGroup, TaskReport
-from evalspark._present.drawing import BLUE, RED, Models, lines, quoted
+from evalspark._present.charts import ChartGroup, Models, TaskReport, lines, quoted
+from evalspark._present.drawing import BLUE, RED
 from evalspark._present.page import Axes, Chapter, Chart
 from evalspark._present.wording import number, shortened
 from evalspark._results.evaluation import Evaluation

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from evalspark._present import drawing, wording
-from evalspark._present.charts import ChartGroup, TaskReport
-from evalspark._present.drawing import Models, champion, lines
+from evalspark._present.charts import ChartGroup, Models, TaskReport, champion, lines, quoted
 from evalspark._present.page import Axes, Chart
 from evalspark._present.wording import title
 from evalspark._results.evaluation import Evaluation
@@ -14,7 +13,7 @@ from evalspark._results.evaluation import Evaluation
 def at_k(models: Models) -> Iterator[Chart]:
     for name in champion(models).curve("at_k").columns.drop("k"):
         meaning = champion(models)._metric(f"{name}_at_10").explanation.replace("top 10", "top k")
-        caption = drawing.quoted(models, f"{name}_at_10") + meaning
+        caption = quoted(models, f"{name}_at_10") + meaning
         yield Chart(f"{name}_at_k", f"{_heading(name)} against k", caption, partial(_draw, models, name))
 
 

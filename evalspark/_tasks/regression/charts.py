@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from evalspark._present import drawing
-from evalspark._present.charts import ChartGroup, TaskReport
-from evalspark._present.drawing import RED, REFERENCE, Models, champion, lines, quoted, series
+from evalspark._present.charts import ChartGroup, Models, TaskReport, champion, lines, quoted
+from evalspark._present.drawing import RED, REFERENCE, series
 from evalspark._present.page import Axes, Chart
 from evalspark._present.wording import for_each, number, percent, title
 from evalspark._results.evaluation import Evaluation
