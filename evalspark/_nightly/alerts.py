@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 _APPRISE_TYPES = {"pass": "success", "inconclusive": "info", "warn": "warning", "fail": "failure", "error": "failure"}
 _LONGEST_BODY = 4_000
+# Older releases of Apprise do not know this limit.
+_LIMITS = {"Pager Duty": 1_024}
 # Apprise may put the title in the body, with a few characters of markup around it.
 _AROUND_TITLE = 16
 # Apprise's own splitting drops a mistyped URL, or takes it for the end of the one before.
@@ -85,7 +87,7 @@ class Notify(Section):
         urls = os.environ.get(self.urls_from, "").strip()
         if not urls:
             return {}, f"Notifications cannot be sent: the environment variable {self.urls_from} is not set. Set it."
-        each = _BETWEEN_URLS.split(urls)
+        each = _BETWEEN_URLS.split(urls.strip(",; "))
         read = {f"{number} of {len(each)}": apprise.Apprise.instantiate(url) for number, url in enumerate(each, 1)}
         services = {place: service for place, service in read.items() if service is not None}
         unusable = [place for place in read if place not in services]
@@ -102,7 +104,7 @@ def _delivered(service: "NotifyBase", alert: Alert) -> bool:
     # The title ends with the verdict, which shortening keeps.
     title = shortened(alert.title, service.title_maxlen if service.title_maxlen > 0 else service.body_maxlen // 3)
     body = next((body for body in alert.bodies() if _fits(service, title, body)), alert.verdict)
-    kind = NotifyType(_APPRISE_TYPES[alert.verdict])
+    kind = getattr(NotifyType, _APPRISE_TYPES[alert.verdict].upper())
     return bool(Apprise(service).notify(body, title, notify_type=kind, body_format=NotifyFormat.TEXT))
 
 
@@ -117,7 +119,8 @@ def _fits(service: "NotifyBase", title: str, body: str) -> bool:
     # Some services count bytes, and escaping for Markdown or HTML adds to them.
     size = len(convert_between(NotifyFormat.TEXT, sent_as, message).encode()) + _AROUND_TITLE
     has_too_many_lines = 0 < service.body_max_line_count < len(message.splitlines())
-    return size <= service.body_maxlen and len(body) <= _LONGEST_BODY and not has_too_many_lines
+    limit = _LIMITS.get(str(service.service_name), service.body_maxlen)
+    return size <= limit and len(body) <= _LONGEST_BODY and not has_too_many_lines
 
 
 @contextmanager

@@ -166,7 +166,7 @@ def test_a_check_tests_each_url_on_its_own(job, nightly, server, monkeypatch, ca
     monkeypatch.setenv("ALERT_URLS", urls.replace("URL", server.url))
     assert nightly(job, "--check") == 2
     assert f"cannot use ({place})" in capsys.readouterr().err
-    monkeypatch.setenv("ALERT_URLS", f"{server.url}, {server.url};{server.url}\n")
+    monkeypatch.setenv("ALERT_URLS", f"{server.url}, {server.url};{server.url},\n")
     assert nightly(job, "--check") == 0
 
 

@@ -6,6 +6,7 @@ import sys
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -170,9 +171,9 @@ def test_a_lost_race_leaves_no_file_behind_and_earlier_versions_whole(tmp_path, 
     assert len(list(tmp_path.glob("name=*/*/*.parquet"))) == 5
     assert set(es.read_history(tmp_path, name=name)["value"]) == {0.3}
     for version, value in enumerate((0.1, 0.2)):
-        assert set(DeltaTable(tmp_path, version=version).to_pyarrow_table(columns=["value"])["value"].to_pylist()) == {
-            value
-        }
+        old = DeltaStore(tmp_path)
+        monkeypatch.setattr(old, "_open", partial(DeltaTable, tmp_path, version))
+        assert set(old.read(records.Query())["value"]) == {value}
 
 
 def test_keys_and_settings_in_a_historys_uri_are_refused_rather_than_ignored():
