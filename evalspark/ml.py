@@ -129,7 +129,7 @@ class Evaluator(_evaluation.Evaluator, _util.DefaultParamsReadable["Evaluator"],
 
 def _usual_columns(columns: list[str], options: dict[str, _Any]) -> dict[str, str]:
     task = _task_named(options["task"])
-    usual = {"probability": task.has_classes, "rawPrediction": task.has_positive_class}
+    usual = {"probability": task.outcome_role == "classes", "rawPrediction": "positive" in task.own_options}
     found = next(({"score": name} for name, suits in usual.items() if suits and name in columns), {})
     # A threshold makes classes from the score, in place of the model's own.
     return found if found and "threshold" in options else found | {"prediction": "prediction"}

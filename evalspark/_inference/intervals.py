@@ -1,7 +1,7 @@
 """A metric's confidence interval: measure its standard error, and give the interval the shape that suits the metric."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -58,6 +58,7 @@ class Measurement:
 
 
 def interval(metric: Metric, estimate: Estimate, spread: Spread, auc_interval: str = "score") -> Bounds:
+    metric = replace(metric, interval=estimate.interval or metric.interval)
     if metric.interval is None:
         return Bounds.of_a_maximum(estimate.value)
     kind = "delong score" if metric.interval == "delong" and auc_interval == "score" else metric.interval

@@ -23,12 +23,15 @@ def paired(metric: Metric, mine: tuple[Estimate, Spread], champion: tuple[Estima
     if isinstance(estimate.influence, Quantity):
         shifts = np.concatenate([unseen_shifts(metric, each, own.unseen) for each, own in (mine, champion)])
         bounds = mcnemar_test(difference, variance, units, spread, shifts)
+    elif estimate.interval == theirs.interval == "wilson":
+        bounds = mcnemar_test(difference, variance, units, spread, np.zeros((1, len(difference))))
     elif metric.interval == "delong":
         bounds = _delong_test(difference, variance, units, spread)
     else:
         bounds = student_test(difference, variance, units, spread)
-    low, high = estimate.bounds or (metric.low, metric.high)
-    bounds.lower, bounds.upper = (np.clip(end, low - high, high - low) for end in (bounds.lower, bounds.upper))
+    (low, high), (their_low, their_high) = (each.bounds or (metric.low, metric.high) for each in (estimate, theirs))
+    ends = bounds.lower, bounds.upper
+    bounds.lower, bounds.upper = (np.clip(end, low - their_high, high - their_low) for end in ends)
 
     size = np.abs(estimate.value) + np.abs(theirs.value)
     flat = is_flat(variance, units, size)
@@ -48,7 +51,7 @@ def student_test(difference: Array, variance: Array, units: Array, spread: Sprea
 
 
 def mcnemar_test(difference: Array, variance: Array, units: Array, spread: Spread, unseen: Array) -> Bounds:
-    """For confusion counts. The variance is taken about zero, and the interval is all that such a test would accept.
+    """For counts and flags. The variance is taken about zero, and the interval is all that such a test would accept.
 
     `unseen` has the shifts that rows in empty cells could cause. The largest counts as one more source of error.
     """

@@ -125,7 +125,7 @@ class Overview:
         return Cell(metric, note or "", meaning=wording.explanation(self.describe(metric)))
 
     def table(self) -> Table:
-        baseline = bool(self.options["baseline"])
+        baseline = bool(self.options["baseline"] and self.task.baseline_name)
         rows: list[list[str | Cell]] = []
         for name, row in self.rows.items():
             behind = baseline and self.standing(name) == "no better"
@@ -135,7 +135,7 @@ class Overview:
         notes = [
             methods and f"Interval methods: {methods}.",
             "" if self.result.confidence else "For intervals, add confidence=0.95.",
-            self.task.baseline_meaning if baseline else "For baselines, add baseline=True.",
+            self.task.baseline_meaning if baseline else self.task.baseline_name and "For baselines, add baseline=True.",
         ]
         header = ["Metric", "Value", *[self.task.baseline_name.capitalize()] * baseline]
         return Table(header, rows, note=" ".join(filter(None, notes)))

@@ -12,6 +12,7 @@ from evalspark._tasks.custom import custom_metric
 from evalspark._tasks.metric import Metric
 from evalspark._tasks.options import Options
 from evalspark._tasks.other_names import meant_by
+from evalspark._tasks.task import Task
 
 # Users already have custom metrics named like those of later tasks, such as "mrr" in a binary evaluation.
 _RESERVE_NAMES_EVERYWHERE = ("binary", "multiclass", "regression")
@@ -22,18 +23,22 @@ def candidates(name: str) -> list[Metric]:
     return [metric for task in TASK_NAMES if (metric := task_named(task).find_metric(name))]
 
 
-def lookup(name: str, task: str | None = None, custom: Mapping[str, Definition] | None = None) -> Metric:
-    """The custom metric of that name, or else the task's, or with no task the first that any has."""
+def lookup(name: str, task: Task | str | None = None, custom: Mapping[str, Definition] | None = None) -> Metric:
+    """The custom metric of that name, or else the task's, or with no task the first that any has.
+
+    Give the task in the form that the options chose, where they are known: a metric's direction may depend on them.
+    """
     if custom and isinstance(name, str) and name in custom:
         return custom_metric(name, custom[name])
-    having = [each for each in TASK_NAMES if isinstance(name, str) and task_named(each).find_metric(name)]
-    tasks = [task_named(each) for each in TASK_NAMES if task in (None, each)]
+    task = task_named(task) if isinstance(task, str) else task
+    tasks = [task] if task else list(map(task_named, TASK_NAMES))
     for each in tasks:
-        if each.name in having and (metric := each.find_metric(name)):
+        if isinstance(name, str) and (metric := each.find_metric(name)):
             return metric
+    having = [each for each in TASK_NAMES if isinstance(name, str) and task_named(each).find_metric(name)]
     names = [metric.name for each in tasks for metric in each.metrics + each.on_request]
     names += [family.example for each in tasks for family in each.families]
-    problem = f"is for {' and '.join(having)} tasks, not {task} ones" if having else "is not known"
+    problem = f"is for {' and '.join(having)} tasks, not {tasks[0].name} ones" if having else "is not known"
     meant = [own for own in meant_by(str(name)) if any(each.find_metric(own) for each in tasks)]
     advice = f"Did you mean {' or '.join(map(repr, meant))}?" if meant else suggestion(name, dict.fromkeys(names))
     raise InputError(f"The metric {name!r} {problem}. {advice}")
@@ -60,7 +65,7 @@ def choose_metrics(options: Options, *, text_labels: bool) -> list[Metric]:
         ]
     else:
         named = [name for name in options.metrics if name not in options.custom]
-        chosen = [options.task.find_metric(name) or lookup(name, options.task.name) for name in named]
+        chosen = [lookup(name, options.task) for name in named]
         for metric in chosen:
             if missing := lacking(metric):
                 raise InputError(f"The metric {metric.name!r} needs {missing}. Add that, or leave the metric out.")

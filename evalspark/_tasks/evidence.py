@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,6 +15,10 @@ from evalspark._kernels.ranks.statistics import Cut
 from evalspark._kernels.spec import Array
 from evalspark._tasks.counts import Counts, Quantity
 from evalspark._tasks.summaries import Summaries
+
+Interval = Literal[
+    "wilson", "score", "delong", "normal", "log", "log complement", "calibration", "widest gap", "mean of precisions"
+]
 
 
 @dataclass(frozen=True)
@@ -108,7 +112,9 @@ class Estimate:
     support: tuple[Quantity | Divisor, ...] = ()
     """Sets of rows that the value rests on. An interval needs enough of each."""
     bounds: tuple[float, float] | None = None
-    """The value's range, where the options narrow the metric's own."""
+    """The value's range, where the options or the data narrow the metric's own."""
+    interval: Interval | None = None
+    """The kind of interval, where the data call for another than the metric's own."""
     gaps: Array | int = 0
     """If the value is a sum of absolute gaps, how many there are. Noise adds to each of them."""
     notes: Array = field(init=False)

@@ -10,11 +10,8 @@ from evalspark._kernels.influences import InfluenceFunction
 from evalspark._kernels.losses import Loss
 from evalspark._kernels.needs import Needs
 from evalspark._kernels.spec import Array
-from evalspark._tasks.evidence import Estimate, Evidence
+from evalspark._tasks.evidence import Estimate, Evidence, Interval
 
-Interval = Literal[
-    "wilson", "score", "delong", "normal", "log", "log complement", "calibration", "widest gap", "mean of precisions"
-]
 Requirement = Literal["classes", "ordered classes", "costs", "scores", "probabilities", "amounts", "scale", "quantiles"]
 
 Best = tuple[list[Any], Array]

@@ -72,10 +72,6 @@ class Options:
     engine: str
     title: str | None
 
-    @property
-    def label(self) -> str:
-        return self.labels[0]
-
     def other_numbers(self) -> list[str]:
         """The columns of numbers that are no label, score or prediction."""
         quantiles = [name for model in self.models for name in model.quantiles.values()]
@@ -110,24 +106,28 @@ class Options:
 
 def _options_of_others(task: Task) -> set[str]:
     """Each model has its own threshold, which is checked with the model."""
-    return {name for other in TASK_NAMES for name in task_named(other).own_options} - {*task.own_options, "threshold"}
+    taken = {name for other in map(task_named, TASK_NAMES) for name in other.own_options + other.required_options}
+    return taken - {*task.own_options, *task.required_options, "threshold"}
 
 
 def _one_or_list(names: tuple[str, ...]) -> str | list[str] | None:
     return None if not names else names[0] if len(names) == 1 else list(names)
 
 
-def parse_options(*, task: str, label: str | Sequence[str], **given: Any) -> Options:
+def parse_options(*, task: str, label: str | Sequence[str] | None = None, **given: Any) -> Options:
     """Takes the arguments of `evaluate` or of `compare`."""
     if unknown := given.keys() - DEFAULTS.keys():
         raise TypeError(f"Unknown options: {listing(sorted(unknown))}")
-    o = SimpleNamespace(**(DEFAULTS | given))
-    kind = task_named(task).form({**vars(o), "label": label})
+    o = SimpleNamespace(**(DEFAULTS | given | {"label": label}))
+    kind = task_named(task).form(vars(o))
     _check_plain_values(o)
     for name in sorted(_options_of_others(kind)):
-        value, default = getattr(o, name), DEFAULTS[name]
+        value, default = getattr(o, name), DEFAULTS.get(name)
         if value is not None and (default is None or value != default):
             raise InputError(f"{name} does not apply to a {task} task. Remove it, or check task.")
+    for name in kind.required_options:
+        if getattr(o, name) is None:
+            raise InputError(f"A {task} task needs {name}. Name its column.")
     if o.models is None:
         models: tuple[ModelColumns, ...] = (_model(None, kind, o.score, o.prediction, o.threshold, o.quantiles),)
     else:
@@ -136,7 +136,7 @@ def parse_options(*, task: str, label: str | Sequence[str], **given: Any) -> Opt
     slices, bins = parse_slices(o.slices)
     options = Options(
         task=kind,
-        labels=_outcomes("label", label, kind),
+        labels=() if label is None else _outcomes("label", label, kind),
         models=models,
         query=_names("query", o.query),
         gain=o.gain,

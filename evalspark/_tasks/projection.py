@@ -55,8 +55,7 @@ def plan_projection(
     """Without `overall`, the slices are evaluated but the table as a whole is not."""
     chooser = ColumnChooser(available)
     chosen = chooser.chosen
-    if options.labels:
-        options.task.check_label(chooser.find(options.labels[0], "label"))
+    options.task.check_columns(options, chooser)
     labels = tuple(chooser.add(name, "label", options.task.outcome_role) for name in options.labels)
     for role, name in {"weight": options.weight, "count": options.count}.items():
         if name is not None:

@@ -41,6 +41,8 @@ class Task:
     scores_each_class = False
     """Whether a score has a number for each class."""
     has_lists = has_tags = has_tag_columns = False
+    required_options: tuple[str, ...] = ("label",)
+    """The options that a call must give. A task that leaves one out does not take it."""
     own_options: tuple[str, ...] = ()
     """The options that no task takes unless it lists them here."""
     column_lists: tuple[str, ...] = ()
@@ -60,6 +62,7 @@ class Task:
     chart_metrics: tuple[Metric, ...] = ()
     """Metrics whose intervals the charts show. Each gets a table of its name, whether or not it was asked for."""
     baseline_name = "best constant"
+    """What reports call the model that `baseline` scores. It is empty if the task has none."""
     baseline_meaning = "The best constant gives every row the same answer."
 
     def form(self, options: Mapping[str, Any]) -> Task:
@@ -84,8 +87,8 @@ class Task:
         """The options that a result records in a way of the task's own."""
         return {}
 
-    def check_label(self, label: DataColumn) -> None:
-        """Raise InputError for a label whose type needs a message of the task's own."""
+    def check_columns(self, options: Options, columns: ColumnChooser) -> None:
+        """Raise InputError for a column whose type needs a message of the task's own. None has been chosen yet."""
 
     def check_fitting(self) -> None:
         """Raise InputError if `cross_validate`, `tune` and `learning_curve` cannot fit models for the task."""

@@ -28,7 +28,7 @@ def explain_change(
     after: Any,
     *,
     task: str,
-    label: str | Sequence[str],
+    label: str | Sequence[str] | None = None,
     by: Any,
     metric: str | None = None,
     confidence: float | None = 0.95,
@@ -97,7 +97,7 @@ def _for_one_metric(options: Options, name: str | None) -> Options:
         name = next(each for each in [*options.task.headlines, *allowed] if each in allowed)
     if not isinstance(name, str):
         raise InputError(f"metric takes one name, not {name!r}. Explain each metric in a call of its own.")
-    if lookup(name, options.task.name, options.custom).per_class:
+    if lookup(name, options.task, options.custom).per_class:
         raise InputError(f"Each class has its own {name}. Explain their average, {name}_macro.")
     custom = {name: options.custom[name]} if name in options.custom else {}
     return replace(options, metrics=(name,), custom=custom, charts=False, baseline=False)

@@ -26,7 +26,7 @@ def find_slices(
     data: Any,
     *,
     task: str,
-    label: str | Sequence[str],
+    label: str | Sequence[str] | None = None,
     columns: Sequence[str | Bins],
     score: str | Sequence[str] | None = None,
     prediction: str | Sequence[str] | None = None,

@@ -59,7 +59,8 @@ class TagArrays(Task):
         if model.scores or len(model.predictions) != 1:
             raise InputError(f"These columns fit neither layout of a multilabel task. {_LAYOUTS}")
 
-    def check_label(self, label: DataColumn) -> None:
+    def check_columns(self, options: Options, columns: ColumnChooser) -> None:
+        label = columns.find(options.labels[0], "label")
         holds_flags = label.items is not None and label.items.value_type is bool
         if holds_flags or (not label.is_empty and (self.outcome_role == "lists") != (label.items is not None)):
             raise InputError(f"The label column {label.name!r} has type {label.type_name}. {_LAYOUTS}")

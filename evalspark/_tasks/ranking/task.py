@@ -13,7 +13,6 @@ from evalspark._kernels.needs import Needs
 from evalspark._kernels.reducer import Reducer
 from evalspark._tasks.chooser import ColumnChooser
 from evalspark._tasks.classification.class_order import check_names, names_of_scores
-from evalspark._tasks.columns import DataColumn
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.metric import Metric
 from evalspark._tasks.options import ModelColumns, Options
@@ -48,7 +47,8 @@ class RankedCandidates(Task):
         if (len(model.scores), model.prediction is not None) != ((1, False) if self.estimate == "score" else (0, True)):
             raise InputError(f"These columns fit neither layout of a ranking task. {_LAYOUTS}")
 
-    def check_label(self, label: DataColumn) -> None:
+    def check_columns(self, options: Options, columns: ColumnChooser) -> None:
+        label = columns.find(options.labels[0], "label")
         if not label.is_empty and (self.outcome_role == "lists") != (label.items is not None):
             raise InputError(f"The label column {label.name!r} has type {label.type_name}. {_LAYOUTS}")
 
