@@ -43,7 +43,7 @@ class Uses:
     categories: tuple[str, ...] = ()
     """Hold names whose shares are compared with another input's. They stay text unless all are whole numbers."""
     compares: bool = False
-    """The job may compare any column's values, as drift and custom SQL do, so 2.5 and 2.50 must stay apart."""
+    """The job compares its features' values, as drift does, so 2.5 and 2.50 must stay apart."""
 
     def __or__(self, more: "Uses") -> "Uses":
         both = {name: own + vars(more)[name] for name, own in vars(self).items() if isinstance(own, tuple)}

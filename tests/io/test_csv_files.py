@@ -2,9 +2,10 @@
 
 import gzip
 
+import pandas as pd
 import pytest
 
-from evalspark import InputError, evaluate
+from evalspark import InputError, drift, evaluate
 from evalspark._io.readers.spellings import refuse_parted_numbers
 from evalspark._io.source import Uses
 
@@ -31,7 +32,7 @@ SAVED = {
     "1;1.250,5;Köln\r\n0;NA;Oslo\r\n;;\r\n",
     "gzip, tabs, padding, floats and an accent": "city\ty\tp\t\n Köln \t1.0\t9e-1\t\nRome, GA\t0.0\t.125\t\n"
     "Ko\u0308ln\t1.0\t1,250.5\t\n   \nOslo\t0.0\t\t",
-    "quoted line breaks": '\ufeff"y"," p ","city","a\r\nnote"\r\n1,0.9,Köln,"a\r\n0,0.1,Bern,b"\r\n'
+    "quoted line breaks": '\ufeff"y"," p ","city","a\r\nnote"\r\n1,0.9,Köln,"a\r\nb, c"\r\n'
     '0,0.125,"Rome, GA","5"" disk"\r\n1,1250.5,Köln,\r\n0,,Oslo,\r\n',
 }
 
@@ -44,11 +45,10 @@ def test_untidy_file_reads_like_the_clean_one(read, how):
     assert found.malformed == 0
 
 
-@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
-def test_other_encoding_is_named_not_guessed(read, encoding):
+def test_a_code_page_is_named_not_guessed(read):
     with pytest.raises(InputError, match=r"not UTF-8.*--encoding"):
-        read(PLAIN.encode(encoding))
-    assert rows(read(PLAIN.encode(encoding), encoding=encoding)) == CLEAN
+        read(PLAIN.encode("latin-1"))
+    assert rows(read(PLAIN.encode("latin-1"), encoding="latin-1")) == CLEAN
 
 
 @pytest.mark.parametrize(("encoding", "city"), [("cp1252", "€"), ("mac-roman", "Köln"), ("cp932", "東京①")])
@@ -56,11 +56,19 @@ def test_code_pages(read, encoding, city):
     assert rows(read(f"y,p,city\n1,0.5,{city}\n".encode(encoding), encoding=encoding)) == [(1, 0.5, city)]
 
 
-def test_utf_16_without_a_byte_order_mark_is_named(read):
-    content = "y,p,city\r\n1,0.5,Oslo\r\n0,0.25,Rome\r\n".encode("utf-16-le")
-    with pytest.raises(InputError, match="--encoding utf-16-le"):
-        read(content)
-    assert rows(read(content, encoding="utf-16-le")) == [(1, 0.5, "Oslo"), (0, 0.25, "Rome")]
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize("mark", ["\ufeff", ""])
+def test_every_form_of_unicode_needs_no_flag(read, mark, encoding):
+    content = (mark + PLAIN).encode(encoding)
+    assert rows(read(content)) == rows(read(gzip.compress(content), "data.csv.gz")) == CLEAN
+
+
+@pytest.mark.parametrize("encodings", [("utf-8", "utf-16"), ("utf-16", "utf-8")])
+def test_files_in_different_encodings_are_refused(read_whole, tmp_path, encodings):
+    for name, encoding in zip(("a.csv", "b.csv"), encodings, strict=True):
+        (tmp_path / name).write_text(PLAIN, encoding)
+    with pytest.raises(InputError, match=r"b\.csv is not UTF"):
+        read_whole(tmp_path, USES)
 
 
 def test_other_encoding_is_noticed_late_in_the_file(read):
@@ -189,17 +197,51 @@ def test_classes_with_no_values_are_not_blamed_for_being_text(read, name, conten
         evaluate(data, task="binary", label="y", prediction="p")
 
 
-def test_stray_quotes_that_join_rows_are_reported(read):
-    texts = ['"Great film' if row == 10 else 'it was good"' if row == 300 else "plain" for row in range(400)]
-    content = "city\ty\tp\n" + "".join(f"{text}\t1\t0.5\n" for text in texts)
-    [note] = read(content).notes
-    assert "Stray quotes" in note
-    assert "290 rows" in note
-    assert read(content, options={"multiLine": False}).column("city") == texts
-    assert read(content, options={"multiLine": True}).notes == ()
-    across_columns = 'y,p,city\n1,1,"a\n1,1,b\n1",1,c\n0,1,d\n'
-    assert "swallowed 2 rows" in read(across_columns, on_malformed="drop").notes[0]
-    assert read('y,p,city\n1,0.5,"Oslo,\nNorway"\n').notes == ()
+@pytest.mark.parametrize("position", range(3))
+@pytest.mark.parametrize("swallowed", [1, 2, 290])
+@pytest.mark.parametrize("others", [("1", "0.5"), ("cat", "dog")])
+def test_stray_quotes_that_swallow_rows_are_refused(read, position, swallowed, others):
+    texts = [{10: '"Great film', 10 + swallowed: 'it was good"'}.get(row, "plain") for row in range(400)]
+    lines = [("a", "b", "city"), *((*others, text) for text in texts)]
+    content = "".join("\t".join([*line[:position], line[2], *line[position:2]]) + "\n" for line in lines)
+    uses = Uses(groups=("city",))
+    with pytest.raises(InputError, match=rf"Stray quotes .* {swallowed + 1} lines .*multiLine=false"):
+        read(content, uses=uses, on_malformed="drop")
+    assert read(content, uses=uses, options={"multiLine": False}).column("city") == texts
+    assert len(read(content, uses=uses, options={"multiLine": True}).rows()) == 400 - swallowed
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'y,p,city\n1,1,"a\n1,1,b\n1",1,c\n0,1,d\n',
+        'y,p,city\n1,1,"5 inch, wide\n0,0.5,7 inch"\n',
+        'y,p,city\n1,1,"a\n\n0,NA,b, c\n0,1,d"\n',
+        'city\n"a\nb\nc"\nd\n',
+    ],
+    ids=["across columns", "with a delimiter", "with gaps", "one column"],
+)
+def test_swallowed_rows_are_refused_even_if_malformed_rows_may_be_dropped(read, content):
+    with pytest.raises(InputError, match="Stray quotes"):
+        read(content, on_malformed="drop")
+
+
+@pytest.mark.parametrize("prose", ["Oslo,\nNorway", "Main St\nOslo, 0150, Norway", "Dear Sir,\n\nwell, yes, no\nBye,"])
+def test_prose_that_spans_lines_is_one_field(read, prose):
+    assert read(f'y,city,p\n1,"{prose}",0.5\n').column("city") == [prose]
+    assert read(f'y,guess,city\ncat,dog,"{prose}"\n' + "cat,cat,Bern\n" * 9).column("city")[0] == prose
+
+
+def test_in_one_column_quotes_tell_a_missing_value_from_a_blank_line(read):
+    assert read('p\r\n""\r\n0.5\r\n\r\n  \r\n" "\r\n""').column("p") == [None, 0.5, None, None]
+    assert read("city\na;b\nc|d\n").column("city") == ["a;b", "c|d"]
+
+
+def test_drift_counts_the_missing_values_of_one_column(tmp_path):
+    today = pd.DataFrame({"p": [0.1, None, 0.3, None] * 10})
+    today.to_csv(tmp_path / "today.csv", index=False)
+    found = drift(tmp_path / "today.csv", reference=today, columns="p")
+    assert (found.rows, found.table["null_rate"][0]) == (40, 0.5)
 
 
 def test_quotes_inside_text_and_sparks_escapes(read):

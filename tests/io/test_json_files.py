@@ -29,7 +29,6 @@ def read(read_whole, tmp_path):
         (JSON_ARRAY.replace("\n", ""), None),
         (JSON_LINES, "latin-1"),
         (JSON_LINES, "utf-16"),
-        (JSON_LINES.replace('"', "'"), None),
     ],
 )
 def test_json_lines_or_array(read, text, encoding):
@@ -47,9 +46,10 @@ def test_malformed_json_is_counted(read):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ('{"y": 1}{"y": 0, "p": NaN}\n[{"y": 1}][{"y": 0}]\n[{"y": 1}, {"y": 0}]', {}, "2 lines with several JSON"),
+        ('{"y": 1}{"y": 0, "p": NaN}\n[{"y": 1}][{"y": 0}]\n[{"y": 1}, {"y": 0}]', {}, "more after the first JSON value"),
         (JSON_ARRAY * 2, {}, "more after the first JSON value"),
         (JSON_LINES, {"multiLine": True}, "leave the option multiLine out"),
+        (JSON_LINES.replace('"', "'"), {}, "neither one JSON object on each line nor"),
         ("[]", {}, "the data is empty"),
         ("y,p\n1,0.5\n", {}, "neither one JSON object on each line nor"),
     ],

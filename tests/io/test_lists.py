@@ -38,6 +38,8 @@ def test_lists_are_read_as_json_python_and_numpy_write_them(tmp_path, spelling, 
         (",", "[red, light blue]", ["red", "light blue"]),
         (",", '{red,"a, b"}', ["red", "a, b"]),
         (";", "[1, 2]", ["1", "2"]),
+        (";", "[1.10, 1.1]", ["1.10", "1.1"]),
+        (";", "[1.10 2.]", ["1.10", "2."]),
         (";", "", []),
         (";", "NULL", None),
     ],
@@ -61,6 +63,36 @@ def test_a_separator_splits_a_cell_into_text(tmp_path, separator, cell, expected
 def test_a_cell_that_is_no_list_is_refused(tmp_path, cell, separator, message):
     with pytest.raises(es.InputError, match=message):
         read(tmp_path, ["[]", cell], list_separator=separator)
+
+
+def evaluated(tmp_path, task, label, prediction, metric, separator=None):
+    pd.DataFrame({"y": [label], "p": [prediction]}).to_csv(tmp_path / "rows.csv", index=False)
+    source = InputConfig(path=str(tmp_path / "rows.csv"), list_separator=separator)
+    opened = open_locally(source, LISTS | Uses(ranked=("p",) if task == "ranking" else ()))
+    [batch] = opened.parts()[0](["y", "p"])
+    return es.evaluate(batch.to_pydict(), task=task, label="y", prediction="p", metrics=[metric])[metric]
+
+
+@pytest.mark.parametrize("floats", ["[1.0, 20.0]", "[ 1. 20.]", "1.0|20.0"])
+@pytest.mark.parametrize("other", ["1|20", "1.0|20.0", "[1, 20]"])
+def test_whole_floats_match_separated_items(tmp_path, floats, other):
+    assert evaluated(tmp_path, "multilabel", floats, other, "f1_micro", "|") == 1
+
+
+def test_an_item_that_each_column_spells_its_own_way_is_refused(tmp_path):
+    with pytest.raises(es.InputError, match=r"written '1\.0' in 'y' and '1' in 'p'"):
+        evaluated(tmp_path, "multilabel", "[1.0, 2.5]", "1|2.5", "f1_micro", "|")
+
+
+@pytest.mark.parametrize("separator", [None, ","])
+@pytest.mark.parametrize("shown", [{"jam", "tea"}, {"it's", "o'clock"}, {1, 2}, set()], ids=lambda each: str(len(each)))
+def test_a_set_of_recommendations_is_refused(tmp_path, shown, separator):
+    with pytest.raises(es.InputError, match=r"'p' holds sets.*no order"):
+        evaluated(tmp_path, "ranking", "[]", str(shown), "mrr", separator)
+
+
+def test_relevant_items_may_be_a_set_and_an_array_from_postgres_has_an_order(tmp_path):
+    assert evaluated(tmp_path, "ranking", "{'tea', 'milk'}", '{"jam, red",tea}', "mrr", ",") == 0.5
 
 
 def test_items_are_respelt_as_classes_are(tmp_path):

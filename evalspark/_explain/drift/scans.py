@@ -15,6 +15,7 @@ from evalspark._engine.layout import lay_out
 from evalspark._engine.table import FirstStage, Table, scan_together
 from evalspark._explain.drift.result import CATEGORY, NUMBER, TIME, ColumnDrift, Drift
 from evalspark._explain.drift.shifts import Presence, of_categories, of_numbers
+from evalspark._io.readers.spellings import apart_by_zeros
 from evalspark._kernels import drift as stages
 from evalspark._kernels.drift import CURRENT, REFERENCE, CategoryCounts, Profile, RangeGap, Watched
 from evalspark._kernels.spec import CHANGED
@@ -45,16 +46,26 @@ class ColumnPair:
         """The rows of each category, or None if there are too many.
 
         One stray word makes a CSV column text. Its `True` and `2.0` must still match the other table's values, and
-        so must booleans where the other table has 0 and 1.
+        so must booleans where the other table has 0 and 1. The code `02` is still not the integer 2.
         """
         counted, other = profile.categories.get(self.alias, CategoryCounts(Counter())).rows, self.columns[1 - side]
         types = (self.columns[side].value_type, other.value_type)
-        if counted is None or types not in ((str, bool), (str, float), (bool, int), (bool, float)):
+        if counted is None or types not in ((str, bool), (str, float), (str, int), (bool, int), (bool, float)):
             return counted
         respelt: Counter[str] = Counter()
         for text, rows in counted.items():
-            respelt[stages.spelt(as_class(text, other))] += rows
+            is_code = types == (str, int) and not text.endswith(".0")
+            respelt[text if is_code else stages.spelt(as_class(text, other))] += rows
         return respelt
+
+    def require_one_spelling(self) -> None:
+        """Each text file gets its types alone, so the version 1.1 of one and the 1.10 of the other are both 1.1."""
+        before, now = (column.attributes.get("spellings", []) for column in self.columns)
+        if twins := apart_by_zeros([*before, *now]):
+            raise InputError(
+                f"The column {self.name!r} has {twins[0]!r} in one table and {twins[1]!r} in the other. If those are "
+                "two values, as versions are, name it in categories. If they are one number, write it one way."
+            )
 
     def kind(self, profiles: Sequence[Profile]) -> str:
         """A side with no values has no say, as its type is an accident: pandas makes such a column float."""
@@ -78,6 +89,7 @@ class DriftJob:
             found = [_found(table, name, _SIDES[side]) for side, table in enumerate(self._tables)]
             kinds = [CATEGORY, CATEGORY] if name in categories else [_kind(*found), _kind(*found[::-1])]
             self.pairs.append(ColumnPair(f"c{position}", name, found, kinds))
+            self.pairs[-1].require_one_spelling()
 
     def run(self, title: str | None = None) -> Drift:
         """A table with no rows leaves the figures undefined."""

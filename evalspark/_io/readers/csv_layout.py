@@ -37,7 +37,7 @@ def find_layout(
         return _matches(layout.header, keys), layout.width > 1, is_named, fitting_rows, layout.width
 
     # csv.Sniffer is misled by a title and by decimal commas, so the delimiter is the one that gives the best header.
-    delimiters = delimiter or [one for one in _DELIMITERS if any(one in line for line in lines)] or ","
+    delimiters = delimiter or [one for one in _DELIMITERS if one == "," or any(one in line for line in lines)]
     layouts = [_layout(lines, keys, _quoting(lines, one, options), header_line) for one in delimiters]
     return max(layouts, key=plausibility)
 
@@ -47,7 +47,7 @@ def _quoting(lines: list[str], delimiter: str, options: Mapping[str, str]) -> Qu
     # Spark writes a quote inside a field as \", and everything else as "".
     from_spark = any(re.search(rf'\\"[^"{re.escape(delimiter)}]', line) for line in lines)
     escape = options.get("escape", "\\" if from_spark else quote)[:1] or quote
-    return Quoting(delimiter, quote, escape, spans_lines=options.get("multiline", "").lower() != "false")
+    return Quoting(delimiter, quote, escape, {"true": True, "false": False}.get(options.get("multiline", "").lower()))
 
 
 def _filled_rows(lines: list[str], quoting: Quoting, *, skips_spaces: bool = True) -> list[list[str]]:

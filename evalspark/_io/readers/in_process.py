@@ -14,11 +14,11 @@ from evalspark._io.readers.opened import LocalInput, NeedsSpark
 from evalspark._io.readers.partitions import days_of_partition, typed_partitions
 from evalspark._io.readers.typed_files import FOOTERS, open_typed_files
 from evalspark._io.source import InputConfig, Uses
-from evalspark._kernels.reading.findings import Findings
 from evalspark._kernels.reading.line_ranges import CODECS, LineRange, TextPiece
 from evalspark._kernels.reading.parts import Piece
+from evalspark._kernels.reading.statistics import TextStatistics
 from evalspark._kernels.reading.stored import StoredFile
-from evalspark._kernels.reading.text import Survey
+from evalspark._kernels.reading.text import TextParser
 
 _RANGE_BYTES = 8 * 2**20
 _FORMATS = (*FOOTERS, "csv", "json")
@@ -89,23 +89,23 @@ def _open_text(
         if (packed := formats.COMPRESSION.search(file.path)) and packed[1] not in CODECS:
             raise NeedsSpark(f"Only Spark unpacks {packed[0]} files.")
     starts = ((file.name, LineRange(file, 0, file.size).chunks(2**14)) for file in files)
-    survey = text_files.plan_survey(kind, starts, source, uses)
+    parser = text_files.plan_parser(kind, starts, source, uses)
 
-    def take_survey(survey: Survey, whole_files: bool) -> list[Findings]:
+    def describe(parser: TextParser, whole_files: bool) -> list[TextStatistics]:
         ranges = _line_ranges(files, whole_files)
         with ThreadPoolExecutor(os.cpu_count()) as threads:
-            return list(threads.map(lambda lines: survey(lines.chunks(), lines.file.name, lines.start), ranges))
+            return list(
+                threads.map(lambda lines: parser.statistics(lines.chunks(), lines.file.name, lines.start), ranges)
+            )
 
-    text = text_files.examine(survey, take_survey, [file.name for file in files], partition_names, source, uses)
+    text = text_files.examine(parser, describe, [file.name for file in files], partition_names, source, uses)
     ranges = _line_ranges(files, text.whole_files)
-    pieces = tuple(
-        TextPiece(lines, found.rows, text.reading) for lines, found in zip(ranges, text.findings, strict=True)
-    )
+    pieces = tuple(TextPiece(lines, found.rows, text.reader) for lines, found in zip(ranges, text.ranges, strict=True))
     days: dict[str, dict[Piece, tuple[date, date]]] = {}
     for piece in pieces:
-        for name, span in days_of_partition(text.reading.partitions.of(piece.lines.file.name), uses).items():
+        for name, span in days_of_partition(text.reader.partitions.of(piece.lines.file.name), uses).items():
             days.setdefault(name, {})[piece] = span
-    return LocalInput(text.schema, pieces, days=days, notes=text.notes, malformed=text.malformed)
+    return LocalInput(text.reader.schema, pieces, days=days, notes=text.notes, malformed=text.malformed)
 
 
 def _line_ranges(files: list[StoredFile], whole_files: bool) -> list[LineRange]:

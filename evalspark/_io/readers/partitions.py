@@ -12,11 +12,10 @@ import pyarrow as pa
 from evalspark._core.calendar import ISO_TEXT
 from evalspark._core.errors import InputError
 from evalspark._core.names import name_key
-from evalspark._io.readers.column_types import Typing, missing_values
-from evalspark._io.readers.split_hashes import hashed_field
+from evalspark._io.readers.schema_inference import SchemaInference, compared_spellings, described_field, missing_values
 from evalspark._io.readers.text_column import TextColumn
 from evalspark._io.source import InputConfig, Uses
-from evalspark._kernels.reading.census import take_census
+from evalspark._kernels.reading.statistics import column_statistics
 from evalspark._kernels.reading.stored import NULL_FOLDER, Partitions, partition_folders
 
 _ISO_DAY = r"\d{4}-\d\d-\d\d"
@@ -41,7 +40,9 @@ def typed_partitions(files: Sequence[str], names: Sequence[str], source: InputCo
         values, hashed_as = _as_written(texts, is_feature=is_feature)
         if role in ("join_keys", "categories") and pa.types.is_floating(values.type):
             values = pa.array(texts)
-        fields.append(hashed_field(name, values.type, hashed_as))
+        is_compared = uses.compares and pa.types.is_floating(values.type)
+        spellings = compared_spellings([str(text) for text in set(texts) - {None}]) if is_compared else {}
+        fields.append(described_field(name, values.type, {"hash_as": hashed_as, **spellings}))
         columns.append(values.to_pylist())
     typed = {folder: tuple(column[index] for column in columns) for index, folder in enumerate(folders)}
     return Partitions(pa.schema(fields), typed)
@@ -50,11 +51,11 @@ def typed_partitions(files: Sequence[str], names: Sequence[str], source: InputCo
 def _as_role_needs(name: str, role: str, texts: list[str | None], source: InputConfig) -> list[Any]:
     """By the rules of all text."""
     cells = pa.array(texts, pa.string())
-    column = TextColumn(name, role, take_census(cells, role, missing_values(source)))
+    column = TextColumn(name, role, column_statistics(cells, role, missing_values(source)))
     if column.unfit:
-        example = column.census.example(column.unfit)
+        example = column.statistics.example(column.unfit)
         raise InputError(f"The partition column {name!r} must hold numbers, but holds {example}. Rename that folder.")
-    [conversion] = Typing([column], source).conversions()
+    _, conversion = SchemaInference([column], source, Uses(), layout=None, files=1).infer(column)
     return list(conversion(cells).to_pylist())
 
 

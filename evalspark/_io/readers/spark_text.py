@@ -1,7 +1,6 @@
 """CSV and JSON on Spark. Spark only fetches the lines; its tasks read them with the code that this process uses."""
 
 import json
-import pickle
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -18,12 +17,12 @@ from evalspark._io.readers.opened import Input
 from evalspark._io.readers.spark_listing import SPARK_LISTING_OPTIONS, SparkListing, literal
 from evalspark._io.readers.spark_types import SPARK_METADATA
 from evalspark._io.source import InputConfig, Uses
+from evalspark._kernels import wire
 from evalspark._kernels.reading.csv_rows import CsvLayout
-from evalspark._kernels.reading.findings import Findings
 from evalspark._kernels.reading.json_rows import JsonLayout
-from evalspark._kernels.reading.line_ranges import reading_stage, survey_stage
-from evalspark._kernels.reading.quoting import Quoting
-from evalspark._kernels.reading.text import Survey
+from evalspark._kernels.reading.line_ranges import reading_stage, statistics_stage
+from evalspark._kernels.reading.statistics import TextStatistics
+from evalspark._kernels.reading.text import TextParser
 from evalspark._spark.columns import column
 from evalspark._spark.shipping import shipped
 
@@ -31,25 +30,28 @@ _UNPARSED = "_evalspark_unparsed"
 
 
 def read_text(spark: SparkSession, listed: SparkListing, kind: str, source: InputConfig, uses: Uses) -> Input:
-    options, is_wide = reader_options(source), text_files.is_wide(text_files.encoding_of(source))
-    starts = ((file, _first_bytes(spark, file, is_wide)) for file in listed.files)
-    survey = text_files.plan_survey(kind, starts, source, uses)
+    options = reader_options(source)
+    starts = ((file, _first_bytes(spark, file, source)) for file in listed.files)
+    parser = text_files.plan_parser(kind, starts, source, uses)
     if options.keys() - text_files.OPTIONS[kind] - SPARK_LISTING_OPTIONS:
-        lines, survey = _parsed_by_spark(spark, listed, survey, options)
+        lines, parser = _parsed_by_spark(spark, listed, parser, options)
     else:
-        lines = _lines(spark, listed.path, _without_partitions(listed), is_wide)
+        lines = _lines(spark, listed.path, _without_partitions(listed), text_files.is_wide(parser.encoding))
 
-    def take_survey(survey: Survey, whole_files: bool) -> list[Findings]:
-        rows = _in_ranges(lines, whole_files).mapInArrow(shipped(partial(survey_stage, survey)), "findings binary")
-        findings = [Findings.from_plain(pickle.loads(row.findings)) for row in rows.collect()]
-        return sorted(findings, key=lambda found: (found.file, found.start))
+    def describe(parser: TextParser, whole_files: bool) -> list[TextStatistics]:
+        rows = _in_ranges(lines, whole_files).mapInArrow(
+            shipped(partial(statistics_stage, parser)), "statistics binary"
+        )
+        return sorted(
+            (wire.loads(row.statistics) for row in rows.collect()), key=lambda found: (found.file, found.start)
+        )
 
-    text = text_files.examine(survey, take_survey, listed.files, listed.partition_names, source, uses)
+    text = text_files.examine(parser, describe, listed.files, listed.partition_names, source, uses)
     # Positions stand in for names, which may repeat.
-    by_position = pa.schema(field.with_name(f"c{position}") for position, field in enumerate(text.schema))
-    read = shipped(partial(reading_stage, text.reading))
+    by_position = pa.schema(field.with_name(f"c{position}") for position, field in enumerate(text.reader.schema))
+    read = shipped(partial(reading_stage, text.reader))
     data = _in_ranges(lines, text.whole_files).mapInArrow(read, spark_schema(by_position))
-    return Input(data.toDF(*text.schema.names), notes=text.notes, malformed=text.malformed)
+    return Input(data.toDF(*text.reader.schema.names), notes=text.notes, malformed=text.malformed)
 
 
 def spark_schema(schema: pa.Schema) -> T.StructType:
@@ -69,9 +71,13 @@ def _without_partitions(listed: SparkListing) -> dict[str, str]:
     return listed.options | {"recursivefilelookup": "true"} if listed.partition_names else listed.options
 
 
-def _first_bytes(spark: SparkSession, file: str, is_wide: bool) -> Iterator[bytes]:
-    lines = _lines(spark, literal(file), {}, is_wide).select("content").limit(text_files.SAMPLE_LINES)
-    yield b"".join(bytes(row.content) for row in lines.collect())
+def _first_bytes(spark: SparkSession, file: str, source: InputConfig) -> Iterator[bytes]:
+    def fetch(is_wide: bool) -> bytes:
+        lines = _lines(spark, literal(file), {}, is_wide).select("content").limit(text_files.SAMPLE_LINES)
+        return b"".join(bytes(row.content) for row in lines.collect())
+
+    start = fetch(is_wide=False)
+    yield fetch(is_wide=True) if text_files.is_wide(text_files.encoding_of(source, start)) else start
 
 
 def _lines(spark: SparkSession, path: str, options: dict[str, str], is_wide: bool) -> DataFrame:
@@ -98,24 +104,26 @@ def _in_ranges(lines: DataFrame, whole_files: bool) -> DataFrame:
 
 
 def _parsed_by_spark(
-    spark: SparkSession, listed: SparkListing, survey: Survey, options: dict[str, str]
-) -> tuple[DataFrame, Survey]:
+    spark: SparkSession, listed: SparkListing, parser: TextParser, options: dict[str, str]
+) -> tuple[DataFrame, TextParser]:
     """With an option that only Spark's parser knows, Spark parses each row and writes it out again, plainly."""
     settings = options | _without_partitions(listed) | {"columnnameofcorruptrecord": _UNPARSED}
-    if survey.encoding != "utf-8":
-        settings["encoding"] = survey.encoding
-    layout = survey.layout
+    if parser.encoding != "utf-8":
+        settings["encoding"] = parser.encoding
+    layout = parser.layout
     if isinstance(layout, CsvLayout):
         names, delimiter = [f"c{position}" for position in range(layout.width)], layout.quoting.delimiter
         schema = T.StructType([T.StructField(name, T.StringType()) for name in (*names, _UNPARSED)])
         settings = {"escape": layout.quoting.escape} | settings | {"sep": delimiter, "header": "false"}
         rows = spark.read.options(**settings).csv(listed.path, schema)
         plain = F.to_csv(F.struct(*names), {"sep": delimiter, "escape": '"'})
-        layout = replace(layout, quoting=Quoting(delimiter))
+        # A lone missing value must not become a blank line.
+        plain = F.when(plain == "", '""').otherwise(plain)
+        layout = replace(layout, quoting=replace(layout.quoting, quote='"', escape='"'))
     else:
         rows = spark.read.options(**{"multiline": str(layout.spans_lines)} | settings).json(listed.path)
         fields = [column(name) for name in rows.columns if name != _UNPARSED]
         plain = F.to_json(F.struct(*fields), {"ignoreNullFields": "false"})
         layout = JsonLayout(spans_lines=False)
     line = F.coalesce(F.col(_UNPARSED), plain) if _UNPARSED in rows.columns else plain
-    return _located(rows, F.concat(line, F.lit("\n"))), replace(survey, layout=layout, encoding="utf-8")
+    return _located(rows, F.concat(line, F.lit("\n"))), replace(parser, layout=layout, encoding="utf-8")

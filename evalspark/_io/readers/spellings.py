@@ -1,4 +1,4 @@
-"""Refuse classes whose spelling in a text file leaves it open whether they are one class or two."""
+"""Find values that are written in two ways, and refuse the classes for which that leaves a doubt."""
 
 import re
 from collections import defaultdict
@@ -6,9 +6,6 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from decimal import Decimal
 
 from evalspark._core.errors import InputError
-
-Written = Mapping[str, set[str]]
-"""The different values of each column, by its name."""
 
 
 def refuse_mixed_case(classes: set[str], columns: list[str]) -> None:
@@ -19,7 +16,7 @@ def refuse_mixed_case(classes: set[str], columns: list[str]) -> None:
         )
 
 
-def refuse_merged_numbers(column: str, classes: set[str]) -> None:
+def refuse_merged_numbers(column: str, classes: Iterable[str]) -> None:
     """Read as numbers, the codes 250.1 and 250.10 would become one class."""
     for first, second, *_ in _alike(classes, _number):
         raise InputError(
@@ -28,14 +25,20 @@ def refuse_merged_numbers(column: str, classes: set[str]) -> None:
         )
 
 
-def refuse_parted_numbers(written: Written) -> None:
+def refuse_parted_numbers(written: Mapping[str, set[str]]) -> None:
     """Read as text, the label 01 would never equal the prediction 1. A column that holds both shows them to be two."""
     for alike in _alike(set().union(*written.values()), _number):
         if all(len(values.intersection(alike)) < 2 for values in written.values()):
             places = [
                 f"{value!r} in {name!r}" for name, values in written.items() for value in alike if value in values
             ]
-            raise InputError(f"One class is written {' and '.join(places)}. Write it the same way in every column.")
+            raise InputError(f"One value is written {' and '.join(places)}. Write it the same way in every column.")
+
+
+def apart_by_zeros(numbers: Iterable[str]) -> list[str]:
+    """Some fractions that differ only in their trailing zeros, as the versions 1.1 and 1.10 do, or else none."""
+    fractions = (number for number in numbers if re.fullmatch(r"-?\d+\.\d*[1-9]0*", number))
+    return next(iter(_alike(fractions, _number)), [])
 
 
 def _number(text: str) -> Hashable:
@@ -45,6 +48,6 @@ def _number(text: str) -> Hashable:
 def _alike(values: Iterable[str], key: Callable[[str], Hashable]) -> list[list[str]]:
     """The groups of two or more values that have the same key."""
     groups = defaultdict(list)
-    for value in sorted(values):
+    for value in sorted(set(values)):
         groups[key(value)].append(value)
     return [group for group in groups.values() if len(group) > 1]

@@ -1,34 +1,34 @@
 """Open CSV and JSON, in the same way on every engine.
 
-1. `plan_survey` finds the layout, such as the delimiter and the header, in the first lines.
-2. The engine runs that survey over all the text, a range of lines at a time. It counts each column's kinds of cell.
-3. `examine` reports what is wrong with the rows and chooses the types. The result is a `Reading`, which the engine
-   applies to the same ranges at each scan.
+1. `plan_parser` finds the encoding and the layout, such as the delimiter and the header, in the first lines.
+2. The engine has that parser describe all the text, a range of lines at a time. It counts each column's kinds of cell.
+3. `examine` reports what is wrong with the rows and infers the schema. The result holds a `TextReader`, which the
+   engine applies to the same ranges at each scan.
 """
 
 import codecs
+import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import pyarrow as pa
 
-from evalspark._core.errors import InputError
+from evalspark._core.errors import InputError, counted
 from evalspark._core.names import name_key
 from evalspark._io.readers import malformed
-from evalspark._io.readers.column_types import Typing, list_spelling, missing_values
 from evalspark._io.readers.csv_layout import find_layout
 from evalspark._io.readers.formats import LISTING_OPTIONS, reader_options
 from evalspark._io.readers.partitions import typed_partitions
-from evalspark._io.readers.split_hashes import hashed_as, hashed_field
+from evalspark._io.readers.schema_inference import SchemaInference, list_spelling, missing_values
 from evalspark._io.readers.text_column import TextColumn
 from evalspark._io.source import InputConfig, Uses
 from evalspark._kernels.reading import cells as kinds
-from evalspark._kernels.reading.census import Census
 from evalspark._kernels.reading.csv_rows import CsvLayout
-from evalspark._kernels.reading.findings import Findings, Key
 from evalspark._kernels.reading.json_rows import JsonLayout
-from evalspark._kernels.reading.text import Reading, Survey, decoded
+from evalspark._kernels.reading.statistics import Key, TextStatistics, merged
+from evalspark._kernels.reading.text import TextParser, TextReader, decoded
 
 _HIDING_OPTIONS = {"mode", "columnnameofcorruptrecord"}
 _TYPING_OPTIONS = {"dateformat", "timestampformat", "timestampntzformat", "locale"}
@@ -40,27 +40,27 @@ OPTIONS = {
 """The options of Spark's readers that are heeded or refused here. With any other, Spark has to parse the files."""
 SAMPLE_LINES = 200
 
-TakeSurvey = Callable[[Survey, bool], list[Findings]]
-"""Runs a survey over all the text, in order of file and position. The flag forbids cutting a file into ranges."""
+Describe = Callable[[TextParser, bool], list[TextStatistics]]
+"""Gives the statistics of each range of the text, in order. The flag forbids cutting a file into ranges."""
 
 
 @dataclass(frozen=True)
 class ExaminedText:
-    reading: Reading
-    schema: pa.Schema
-    findings: list[Findings]
+    reader: TextReader
+    ranges: list[TextStatistics]
     whole_files: bool
     notes: tuple[str, ...]
     malformed: int
 
 
-def encoding_of(source: InputConfig) -> str:
+def encoding_of(source: InputConfig, start: bytes) -> str:
+    """The encoding that the user named, or else the form of Unicode that a file's first bytes show."""
     options = reader_options(source)
-    name = source.encoding or options.get("encoding") or options.get("charset") or "utf-8"
+    name = source.encoding or options.get("encoding") or options.get("charset") or json.detect_encoding(start)
     try:
-        return codecs.lookup(name).name
+        return codecs.lookup(name).name.removesuffix("-sig")
     except LookupError:
-        raise InputError(f"Unknown encoding {name!r}. Give a name such as cp1252 or utf-16.") from None
+        raise InputError(f"Unknown encoding {name!r}. Give a name such as cp1252.") from None
 
 
 def is_wide(encoding: str) -> bool:
@@ -68,19 +68,21 @@ def is_wide(encoding: str) -> bool:
     return encoding.startswith(("utf-16", "utf-32"))
 
 
-def plan_survey(kind: str, starts: Iterable[tuple[str, Iterable[bytes]]], source: InputConfig, uses: Uses) -> Survey:
+def plan_parser(
+    kind: str, starts: Iterable[tuple[str, Iterator[bytes]]], source: InputConfig, uses: Uses
+) -> TextParser:
     """`starts` gives each file's name and first bytes."""
-    options, encoding, roles = reader_options(source), encoding_of(source), uses.roles()
+    options, roles = reader_options(source), uses.roles()
     if given := options.keys() & _HIDING_OPTIONS:
         raise InputError(f"The option {min(given)} would hide malformed rows. Use --on-malformed drop to count them.")
     if kind == "csv" and (given := options.keys() & _TYPING_OPTIONS):
         raise InputError(f"The option {min(given)} has no effect here. Use --date-order and --decimal, or --sql.")
-    lines = _first_lines(starts, encoding, str(source.path))
+    lines, encoding = _first_lines(starts, source)
     missing, lists = missing_values(source), list_spelling(source)
     if kind == "json":
         first = next(line.strip() for line in lines if line.strip())
         spans_lines = options.get("multiline", str(first[0] == "[" and first[-1] != "]")).lower() == "true"
-        return Survey(JsonLayout(spans_lines), encoding, missing, dict(roles.items()), not uses.only, lists)
+        return TextParser(JsonLayout(spans_lines), encoding, missing, dict(roles.items()), not uses.only, lists)
     layout = find_layout(
         lines,
         uses.names(),
@@ -90,88 +92,75 @@ def plan_survey(kind: str, starts: Iterable[tuple[str, Iterable[bytes]]], source
     )
     keys = [name_key(name) for name in layout.names]
     by_position: dict[Key, str] = {position: roles[key] for position, key in enumerate(keys) if key in roles}
-    return Survey(layout, encoding, missing, by_position, not uses.only, lists)
+    return TextParser(layout, encoding, missing, by_position, not uses.only, lists)
 
 
-def _first_lines(starts: Iterable[tuple[str, Iterable[bytes]]], encoding: str, path: str) -> list[str]:
-    """The start of the first file that has any text."""
+def _first_lines(starts: Iterable[tuple[str, Iterator[bytes]]], source: InputConfig) -> tuple[list[str], str]:
+    """The start of the first file that has any text, and its encoding."""
     for file, chunks in starts:
+        start = next(chunks, b"")
         lines: list[str] = []
-        for block in decoded(chunks, encoding, file):
-            lines += re.split(r"\r\n|\r|\n", block, maxsplit=SAMPLE_LINES)[:-1]
+        encoding = encoding_of(source, start)
+        for text in decoded(chain([start], chunks), encoding, file):
+            lines += re.split(r"\r\n|\r|\n", text, maxsplit=SAMPLE_LINES)[:-1]
             if len(lines) >= SAMPLE_LINES:
                 break
-        if lines and "\0" in lines[0][:2]:
-            raise InputError(f"{file} is not {encoding.upper()} text. Give --encoding utf-16-le or utf-16-be.")
         if any(line.strip() for line in lines):
-            return [lines[0].removeprefix("\ufeff"), *lines[1:SAMPLE_LINES]]
-    raise InputError(f"{path} is empty. Check the step that wrote it.")
+            return [lines[0].removeprefix("\ufeff"), *lines[1:SAMPLE_LINES]], encoding
+    raise InputError(f"{source.path} is empty. Check the step that wrote it.")
 
 
 def examine(
-    survey: Survey,
-    take_survey: TakeSurvey,
+    parser: TextParser,
+    describe: Describe,
     files: Sequence[str],
     partition_names: Sequence[str],
     source: InputConfig,
     uses: Uses,
 ) -> ExaminedText:
-    whole_files = is_wide(survey.encoding) or survey.layout == JsonLayout(spans_lines=True)
-    findings = take_survey(survey, whole_files)
-    if not whole_files and any(found.ends_in_quotes for found in findings):
+    whole_files = is_wide(parser.encoding) or parser.layout == JsonLayout(spans_lines=True)
+    ranges = describe(parser, whole_files)
+    if not whole_files and any(found.ends_in_quotes for found in ranges):
         whole_files = True
-        findings = take_survey(survey, whole_files)
-    malformed.require_readable(findings, survey, source)
+        ranges = describe(parser, whole_files)
+    malformed.require_readable(ranges, parser.layout, source)
 
-    # Rows that are dropped have no say in the types, so dropping them takes another survey.
-    totals = malformed.totals_to_drop(findings, source)
-    if totals and isinstance(survey.layout, CsvLayout):
-        survey = replace(survey, layout=replace(survey.layout, drops_totals=True))
-        findings = take_survey(survey, whole_files)
-    columns = _columns(survey, malformed.merged(findings), uses)
+    # Rows that are dropped have no say in the types, so dropping them takes another pass.
+    csv = parser.layout if isinstance(parser.layout, CsvLayout) else None
+    totals = malformed.totals_to_drop(ranges, source)
+    if csv and totals:
+        parser = replace(parser, layout=replace(csv, drops_totals=True))
+        ranges = describe(parser, whole_files)
+    columns = _columns(parser, merged(ranges), uses)
     if unfit := {key: malformed.kinds_to_drop(column, source) for key, column in columns.items() if column.unfit}:
-        survey = replace(survey, unfit=unfit)
-        findings = take_survey(survey, whole_files)
-    total = malformed.merged(findings)
-    columns = _columns(survey, total, uses)
+        parser = replace(parser, unfit=unfit)
+        ranges = describe(parser, whole_files)
+    total = merged(ranges)
+    columns = _columns(parser, total, uses)
 
-    csv = survey.layout if isinstance(survey.layout, CsvLayout) else None
-    typing = Typing(list(columns.values()), source, csv)
-    conversions = typing.conversions()
-    names = tuple(column.name for column in columns.values())
+    inference = SchemaInference(list(columns.values()), source, uses, csv, len(files))
+    fields, conversions = zip(*map(inference.infer, columns.values()), strict=True)
     # A column in the files wins over a partition column of the same name.
-    partition_names = [name for name in partition_names if name.lower() not in map(str.lower, names)]
+    partition_names = [name for name in partition_names if name.lower() not in (field.name.lower() for field in fields)]
     partitions = typed_partitions(files, partition_names, source, uses)
-    fields = [
-        hashed_field(column.name, conversion.type, hashed_as(column, conversion))
-        for column, conversion in zip(columns.values(), conversions, strict=True)
-    ]
-    return ExaminedText(
-        Reading(survey, names, tuple(columns), tuple(conversions), partitions),
-        pa.schema([*fields, *partitions.schema]),
-        findings,
-        whole_files,
-        notes=(*(malformed.notes_on_rows(csv, total, source) if csv else ()), *typing.notes),
-        malformed=total.malformed + total.unfit + totals,
-    )
+    notes = [f"Skipped {counted(len(csv.titles), 'row')} above the header."] if csv and csv.titles else []
+    if total.blanks and uses.compares:
+        notes.append(f"Skipped {counted(total.blanks, 'row')} with no value in any column, which null rates leave out.")
+    schema = pa.schema([*fields, *partitions.schema])
+    reader = TextReader(parser, schema, dict(zip(columns, conversions, strict=True)), partitions)
+    return ExaminedText(reader, ranges, whole_files, (*notes, *inference.notes), total.malformed + total.unfit + totals)
 
 
-def _columns(survey: Survey, total: Findings, uses: Uses) -> dict[Key, TextColumn]:
-    if isinstance(survey.layout, JsonLayout):
-        return {
-            name: _column(str(name), survey.role_of(name), total.columns[name], uses, is_csv=False)
-            for name in sorted(total.columns)
-        }
-    columns: dict[Key, TextColumn] = {}
-    for position, name in enumerate(survey.layout.names):
-        census = total.columns.get(position, Census())
-        is_trailing_delimiter = name == f"_c{position}" and set(census.counts) == {kinds.BLANK}
+def _columns(parser: TextParser, total: TextStatistics, uses: Uses) -> dict[Key, TextColumn]:
+    names: dict[Key, str] = {key: str(key) for key in sorted(total.columns)}
+    if isinstance(parser.layout, CsvLayout):
+        names = dict(enumerate(parser.layout.names))
+    columns, is_csv = {}, isinstance(parser.layout, CsvLayout)
+    for key, name in names.items():
+        role, statistics = parser.role_of(key), total.column(key)
+        if role == "groups" and name_key(name) in map(name_key, uses.binnable) and statistics.holds_only(kinds.NUMBERS):
+            role = "binnable"
+        is_trailing_delimiter = len(names) > 1 and name == f"_c{key}" and set(statistics.counts) == {kinds.BLANK}
         if not is_trailing_delimiter:
-            columns[position] = _column(name, survey.role_of(position), census, uses, is_csv=True)
+            columns[key] = TextColumn(name, role, statistics, is_csv, uses.copies)
     return columns
-
-
-def _column(name: str, role: str | None, census: Census, uses: Uses, *, is_csv: bool) -> TextColumn:
-    if role == "groups" and name_key(name) in map(name_key, uses.binnable) and census.holds_only(kinds.NUMBERS):
-        role = "keys"
-    return TextColumn(name, role, census, is_csv, uses.copies)

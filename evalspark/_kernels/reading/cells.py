@@ -1,6 +1,7 @@
 """The kinds of value that a cell of text can hold. Kinds are plain strings, so that counts of them travel as is."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,6 +18,7 @@ POINT_UNSURE = "point or thousands"  # 1.234, which is 1234 where the decimal ma
 COMMA_UNSURE = "comma or thousands"
 POINT = "decimal point"
 COMMA = "decimal comma"
+DOTTED = "dotted"  # 4.100.250: a code, unless it has to be a number or the file has decimal commas
 ANY_MARK = "number with no mark"  # 1e-5, 1 234, inf
 BOOLEAN = "boolean"
 ARRAY = "array"  # [0.2, 0.8], or [0.2 0.8] as NumPy prints it
@@ -27,25 +29,33 @@ DAY_FIRST = "day first"
 MONTH_FIRST = "month first"
 DATE_UNSURE = "day or month first"
 TEXT = "text"
+# Only a column of lists has these two.
+SET = "set"
+NOT_A_LIST = "not a list"
 
 NOTHING = {BLANK, MISSING}
 SURELY = {".": {POINT, WHOLE_POINT}, ",": {COMMA, WHOLE_COMMA}}
 UNSURE_NUMBERS = {POINT_UNSURE, COMMA_UNSURE}
 WHOLE_NUMBERS = {INTEGER, WHOLE_POINT, WHOLE_COMMA}
-NUMBERS = {INTEGER, ANY_MARK} | SURELY["."] | SURELY[","] | UNSURE_NUMBERS
+NUMBERS = {INTEGER, ANY_MARK, DOTTED} | SURELY["."] | SURELY[","] | UNSURE_NUMBERS
+NUMBERS_WITH = {".": NUMBERS - SURELY[","] - {DOTTED}, ",": NUMBERS - SURELY["."]}
+"""The kinds that can be read with each decimal mark."""
 DATES = {ISO_DATE, YEAR_FIRST, DAY_FIRST, MONTH_FIRST, DATE_UNSURE}
 
 SPACES = " \u00a0\u202f"
 PADDING = SPACES + "\t\r\n\0"
+GROUPING = {".": ",'" + SPACES, ",": ".'" + SPACES}
+"""The characters that may set off thousands, for each decimal mark."""
 CLOCK = r"(?:,? +(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:\.\d+)?)?) ?(?P<half>[AaPp][Mm])?)?"
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 _ELEMENT = rf"-?(?:\d+\.?\d*|\.\d+){_EXPONENT}"
 _OVER_12 = r"(?:1[3-9]|2\d|3[01])"
 
 
-def _decimal(mark: str, group: str) -> str:
+def _decimal(mark: str) -> str:
+    group = GROUPING[mark][0]
     plain = rf"(?:\d+[{mark}]\d*|[{mark}]\d+){_EXPONENT}"
-    grouped = rf"[1-9]\d{{0,2}}(?:[{group}'{SPACES}]\d{{3}})+[{mark}]\d*"
+    grouped = rf"[1-9]\d{{0,2}}(?:[{GROUPING[mark]}]\d{{3}})+[{mark}]\d*"
     grouped_whole = rf"[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+"
     return rf"[-+]?(?:{plain}|{grouped}|{grouped_whole})"
 
@@ -59,11 +69,12 @@ _PATTERNS = (
     (TEXT, r"(?s)[A-Za-z].*"),
     (POINT_UNSURE, r"[-+]?[1-9]\d{0,2}\.\d{3}"),
     (COMMA_UNSURE, r"[-+]?[1-9]\d{0,2},\d{3}"),
+    (DOTTED, r"[-+]?[1-9]\d{0,2}(?:\.\d{3}){2,}"),
     (WHOLE_POINT, r"-?(?:0|[1-9]\d{0,14})\.0+"),
-    (POINT, _decimal(".", ",")),
+    (POINT, _decimal(".")),
     (DIGITS, r"[-+]?\d+"),
     (WHOLE_COMMA, r"-?(?:0|[1-9]\d{0,14}),0+"),
-    (COMMA, _decimal(",", ".")),
+    (COMMA, _decimal(",")),
     (ANY_MARK, rf"[-+]?(?:\d+{_EXPONENT}|[1-9]\d{{0,2}}(?:['{SPACES}]\d{{3}})+)"),
     (ARRAY, rf"\[\s*{_ELEMENT}(?:[,\s]+{_ELEMENT})*[,\s]*\]"),
     (SHORTENED_ARRAY, r"\[[-+\d.eE,\s]*\.\.\.[-+\d.eE,\s]*\]"),
@@ -73,6 +84,14 @@ _PATTERNS = (
     (MONTH_FIRST, rf"\d\d?[-/]{_OVER_12}[-/]\d{{4}}{CLOCK}"),
     (DATE_UNSURE, rf"\d\d?[-/]\d\d?[-/]\d{{4}}{CLOCK}"),
 )
+
+
+class Block(NamedTuple):
+    """Some rows, as cells of text for each column. `written` is the CSV text that they came from."""
+
+    rows: int
+    columns: dict[int | str, pa.Array]
+    written: str = ""
 
 
 def trimmed(cells: pa.Array) -> pa.Array:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evalspark._kernels.reading.cells import CLOCK, SPACES, is_among, trimmed
+from evalspark._kernels.reading.cells import CLOCK, GROUPING, is_among, trimmed
 from evalspark._kernels.reading.lists import ListSpelling
 
 _DATE_PARTS = rf"^(?P<first>\d+)[-/.](?P<second>\d+)[-/.](?P<third>\d+){CLOCK}$"
@@ -55,7 +55,7 @@ class Conversion:
 
 def plain_numbers(cells: pa.Array, mark: str) -> pa.Array:
     """Numbers' text with a decimal point, no grouping and no plus sign."""
-    for group in ("," if mark == "." else ".") + "'" + SPACES:
+    for group in GROUPING[mark]:
         cells = pc.replace_substring(cells, group, "")
     return pc.utf8_ltrim(pc.replace_substring(cells, mark, "."), "+")
 

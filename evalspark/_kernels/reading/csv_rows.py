@@ -10,14 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from evalspark._kernels.reading.cells import PADDING, trimmed
-from evalspark._kernels.reading.findings import Findings, Key, TextRows
+from evalspark._kernels.reading.cells import PADDING, Block, clipped, is_among, trimmed
 from evalspark._kernels.reading.quoting import Quoting
+from evalspark._kernels.reading.statistics import Key, TextStatistics
 
 _TOTAL = re.compile(r"(grand)?(totals?|sum):?")
 _IGNORED = f'[\ufeff"{PADDING}]'
 # Stands in for a delimiter outside ASCII, which pyarrow does not take.
 _UNIT_SEPARATOR = "\x1f"
+_NUMBER_OR_TIME = r"^[-+]?\.?\d[-+\d.,:/ eETZ]*$"
 
 
 def _gist(cells: Iterable[str]) -> tuple[str, ...]:
@@ -41,19 +42,19 @@ class CsvLayout:
         written = [cell.strip() for cell in self.header] + [""] * (self.width - len(self.header))
         return [name or f"_c{index}" for index, name in enumerate(written)]
 
-    def cells(self, blocks: Iterable[str], wanted: Callable[[Key], bool], found: Findings) -> Iterator[TextRows]:
+    def blocks(self, texts: Iterable[str], wanted: Callable[[Key], bool], found: TextStatistics) -> Iterator[Block]:
         """The rows that hold data. All others are counted in `found`."""
-        for text in self.quoting.standard_blocks(blocks, found.file):
+        for text in self.quoting.standard_blocks(texts, found.file):
             columns = self._parse(text, found)
-            if max(text.count("\n"), text.count("\r")) > len(columns[0]):
-                self._note_joined_rows(columns, found)
-            is_data = self._is_data(columns, found)
+            if self.quoting.multi_line is None and max(text.count("\n"), text.count("\r")) > len(columns[0]):
+                self._refuse_swallowed_rows(columns, found)
+            is_data = self._is_data(columns, text, found)
             kept: dict[Key, pa.Array] = {index: column for index, column in enumerate(columns) if wanted(index)}
             if not is_data.all():
                 kept = {index: column.filter(pa.array(is_data)) for index, column in kept.items()}
-            yield TextRows(int(is_data.sum()), kept, text)
+            yield Block(int(is_data.sum()), kept, text)
 
-    def _parse(self, text: str, found: Findings) -> list[pa.Array]:
+    def _parse(self, text: str, found: TextStatistics) -> list[pa.Array]:
         own = self.quoting.delimiter
         delimiter = own if own.isascii() else _UNIT_SEPARATOR
         content = text.replace(own, delimiter).encode()
@@ -72,14 +73,16 @@ class CsvLayout:
         columns = [column.combine_chunks() for column in table.columns]
         return columns if own == delimiter else [pc.replace_substring(column, delimiter, own) for column in columns]
 
-    def _skip_ragged_row(self, delimiter: str, found: Findings, row: csv.InvalidRow) -> str:
+    def _skip_ragged_row(self, delimiter: str, found: TextStatistics, row: csv.InvalidRow) -> str:
         if not self._is_set_aside(row.text.split(delimiter), delimiter, found):
-            found.note_malformed(row.text)
-            if breaks := len(re.findall("[\r\n]+", row.text.strip())):
-                found.note_joined(breaks, row.text)
+            found.count_malformed(row.text)
+            # If the row were dropped, the rows that its quotes swallowed would go uncounted.
+            later_lines = re.split("[\r\n]+", row.text.strip())[1:]
+            if not self.quoting.multi_line and any(line.count(delimiter) >= self.width - 1 for line in later_lines):
+                _refuse_stray_quotes(row.text, len(later_lines), found)
         return "skip"
 
-    def _is_set_aside(self, cells: list[str], delimiter: str, found: Findings) -> bool:
+    def _is_set_aside(self, cells: list[str], delimiter: str, found: TextStatistics) -> bool:
         """Whether the row is blank, the header or a title. Files that were joined end to end repeat those."""
 
         def gist(row: list[str]) -> tuple[str, ...]:
@@ -92,10 +95,17 @@ class CsvLayout:
         found.titles += is_title and not is_header
         return is_header or is_title
 
-    def _is_data(self, columns: list[pa.Array], found: Findings) -> np.ndarray:
+    def _is_data(self, columns: list[pa.Array], text: str, found: TextStatistics) -> np.ndarray:
         """Only a row whose first filled cell is like that of a header, title or total has to be looked at in full."""
         first_filled = _first_filled(columns)
         is_data = np.array(first_filled.is_valid())
+        if self.width > 1:
+            found.blanks += first_filled.null_count
+        elif first_filled.null_count:
+            # With no delimiter to show it, a missing value is written "", to tell it from a blank line.
+            blanks = pc.unique(columns[0].filter(first_filled.is_null())).to_pylist()
+            quoted = [blank for blank in blanks if self.quoting.quote + blank + self.quoting.quote in text]
+            is_data |= np.array(is_among(columns[0], quoted if self.quoting.quote else []))
         suspects = np.flatnonzero(pc.match_substring_regex(first_filled, self._suspect_start).fill_null(False))
         after_total = 0 if found.totals else len(is_data)
         for index in suspects.tolist():
@@ -124,15 +134,44 @@ class CsvLayout:
             starts.append(spelt if len(letters) > 30 else spelt + "$")
         return f"(?i)^{_IGNORED}*(?:{'|'.join(starts)})"
 
-    def _note_joined_rows(self, columns: list[pa.Array], found: Findings) -> None:
+    def _refuse_swallowed_rows(self, columns: list[pa.Array], found: TextStatistics) -> None:
         """Two stray quotes make one field of all the rows between them, and leave a file that is valid CSV."""
-        for position, column in enumerate(columns):
-            for value in column.filter(pc.match_substring_regex(column, "[\r\n]")).to_pylist():
-                counts = [line.count(self.quoting.delimiter) for line in re.split("[\r\n]+", value)]
-                between = counts[1:-1]
-                ends_fit = (counts[0], counts[-1]) == (self.width - 1 - position, position)
-                if ends_fit and 2 * between.count(self.width - 1) >= len(between):
-                    found.note_joined(len(counts) - 1, value)
+        spanning = [column.filter(pc.match_substring_regex(column, "[\r\n]")).to_pylist() for column in columns]
+        # A column whose cells repeat their shapes, as numbers and classes do, tells a row from a line of prose.
+        shapes = [set(pc.unique(_shapes(column)).to_pylist()) for column in columns if any(spanning)]
+        usual = {index: own for index, own in enumerate(shapes) if "0" in own or 2 * len(own) <= len(columns[0])}
+        for position, values in enumerate(spanning):
+            for value in values:
+                first, *between, last = re.split("[\r\n]+", value)
+                # The last line has the start of a row, and the first line has the end of one.
+                rows = [line.split(self.quoting.delimiter) for line in (last + first, *between)]
+                alike = sum(self._is_like_a_row(row, position, usual) for row in rows)
+                if 2 * alike >= len(rows) or (len(rows) > 3 and all(len(row) == self.width for row in rows)):
+                    _refuse_stray_quotes(value, len(rows), found)
+
+    def _is_like_a_row(self, cells: list[str], position: int, usual: dict[int, set[str]]) -> bool:
+        """The quoted column, at `position`, may hold delimiters, so the columns after it are counted from the end."""
+        others = {
+            index if index < position else index - self.width: usual[index] for index in usual.keys() - {position}
+        }
+        if not others or len(cells) < self.width:
+            return len(cells) == self.width
+        shapes = {index: re.sub(_NUMBER_OR_TIME, "0", cells[index].strip(PADDING)) for index in others}
+        return any(shape and shape in others[index] for index, shape in shapes.items())
+
+
+def _shapes(cells: pa.Array) -> pa.Array:
+    """The cells, with 0 in place of every number and time."""
+    return pc.replace_substring_regex(trimmed(cells), _NUMBER_OR_TIME, "0")
+
+
+def _refuse_stray_quotes(field: str, rows: int, found: TextStatistics) -> None:
+    """This records the problem, because pyarrow would swallow an exception from its handler of ragged rows."""
+    found.problem = found.problem or (
+        f"Stray quotes in {found.file} make one field of {rows + 1:,} lines that look like rows: {clipped(field)}. "
+        "Give --option multiLine=false to end every row at the end of its line, or --option multiLine=true if the "
+        "field is right."
+    )
 
 
 def _first_filled(columns: list[pa.Array]) -> pa.Array:

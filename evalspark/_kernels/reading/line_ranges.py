@@ -1,6 +1,5 @@
 """The lines of a text file, as this process reads them and as Spark's tasks receive them."""
 
-import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -9,8 +8,9 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from evalspark._kernels import wire
 from evalspark._kernels.reading.stored import StoredFile
-from evalspark._kernels.reading.text import Reading, Survey
+from evalspark._kernels.reading.text import TextParser, TextReader
 
 _CHUNK_BYTES = 2**20
 CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
@@ -48,28 +48,27 @@ class LineRange:
 class TextPiece:
     lines: LineRange
     rows: int
-    reading: Reading
+    reader: TextReader
 
     @property
     def size(self) -> int:
         return self.lines.end - self.lines.start
 
     def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        names = [*self.reading.names, *self.reading.partitions.schema.names]
+        positions = [self.reader.schema.names.index(name) for name in columns]
         with self.lines.file.unchanged():
-            yield from self.reading(self.lines.chunks(), self.lines.file.name, [names.index(name) for name in columns])
+            yield from self.reader(self.lines.chunks(), self.lines.file.name, positions)
 
 
-def survey_stage(survey: Survey, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def statistics_stage(parser: TextParser, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for file, start, chunks in _received(batches):
-        findings = pickle.dumps(survey(chunks, file, start).to_plain())
-        yield pa.RecordBatch.from_arrays([pa.array([findings])], ["findings"])
+        yield pa.RecordBatch.from_pydict({"statistics": [wire.dumps(parser.statistics(chunks, file, start))]})
 
 
-def reading_stage(reading: Reading, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    positions = range(len(reading.names) + len(reading.partitions.schema))
+def reading_stage(reader: TextReader, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    positions = range(len(reader.schema))
     for file, _, chunks in _received(batches):
-        for batch in reading(chunks, file, positions):
+        for batch in reader(chunks, file, positions):
             yield pa.RecordBatch.from_arrays(batch.columns, [f"c{position}" for position in positions])
 
 

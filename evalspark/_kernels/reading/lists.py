@@ -23,7 +23,9 @@ _PRINTED = re.compile(rf"\[{_ITEMS}\]|\({_ITEMS}\)|\{{{_ITEMS}\}}|set\(\)")
 # As Spark and PostgreSQL print an array: [red, blue] and {red,blue}.
 _BRACKETED = re.compile(r"\[([^][]*)\]|\{([^{}]*)\}")
 # A list that was cut off, that holds lists, or in which NumPy printed "..." for most of the items.
-_DAMAGED = re.compile(r"""^\[['"[{]|^\[[^]]*$|^\[.*\s\.\.\.[\s,]""", re.DOTALL)
+_DAMAGED = re.compile(r"""^\[['"[{]|^\[[^]]*$|^\[.*\s\.\.\.[\s,]|^frozenset\(""", re.DOTALL)
+# PostgreSQL prints an array in braces too, but with no single quotes, and no space after a comma.
+PYTHON_SET = r"""^\s*(?:set\(\)|\{(?:'|np\.|(?:"[^"]*"|[^"])*, ))"""
 
 
 class NotAList(ValueError):
@@ -38,13 +40,14 @@ class ListSpelling:
     """With one, every item is text, and a blank cell is an empty list."""
     missing: tuple[str, ...]
     lower_case: bool
+    whole_numbers: bool = False
+    """All items are whole numbers, so 1.0 is the item 1, as pandas writes it in a column that has a gap."""
 
     def read(self, cells: pa.Array, kind: pa.DataType | None = None) -> pa.Array:
         """With no `kind`, Arrow chooses the type, and raises if none fits all the items."""
         coded = pc.dictionary_encode(cells)
-        return pa.array([self._list(cell.strip(PADDING)) for cell in coded.dictionary.to_pylist()], kind).take(
-            coded.indices
-        )
+        lists = [self._list(cell.strip(PADDING)) for cell in coded.dictionary.to_pylist()]
+        return pa.array(lists, kind).take(coded.indices)
 
     def _list(self, cell: str) -> list[Any] | None:
         if not cell:
@@ -52,7 +55,7 @@ class ListSpelling:
         if cell in self.missing:
             return None
         try:
-            if (items := _written_out(cell)) is not None:
+            if (items := _written_out(cell, str if self.separator else float)) is not None:
                 return list(map(self._respelt, items))
             if self.separator:
                 return list(map(self._respelt, _split(cell, self.separator)))
@@ -65,20 +68,22 @@ class ListSpelling:
         if item is None or not (self.separator or isinstance(item, str)):
             return item
         text = unicodedata.normalize("NFC", str(item))
+        text = re.sub(r"\.0?$", "", text) if self.whole_numbers else text
         return text.lower() if self.lower_case else text
 
 
-def _written_out(cell: str) -> list[Any] | None:
-    """None if the cell is not a list as JSON or Python writes it."""
+def _written_out(cell: str, fraction: type) -> list[Any] | None:
+    """None if the cell is not a list as JSON or Python writes it. With str as `fraction`, 1.10 keeps its zero."""
     if cell.startswith("["):
         with suppress(ValueError):
-            items: list[Any] = json.loads(cell)
+            items: list[Any] = json.loads(cell, parse_float=fraction)
             if not any(isinstance(item, list | dict) for item in items):
                 return items
     if not _PRINTED.fullmatch(cell):
         return None
-    values = [wrapped or bare for wrapped, bare in _ITEM.findall(cell)]
-    return [None if value in ("null", "nan") else ast.literal_eval(value) for value in values]
+    written = [wrapped or bare for wrapped, bare in _ITEM.findall(cell)]
+    values = [None if text in ("null", "nan") else ast.literal_eval(text) for text in written]
+    return [fraction(text) if isinstance(value, float) else value for text, value in zip(written, values, strict=True)]
 
 
 def _split(cell: str, separator: str) -> list[str]:

@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evalspark._kernels.reading.cells import clipped
-from evalspark._kernels.reading.findings import OpenQuote
 from evalspark._kernels.reading.parts import DamagedFile
 
 _LONGEST_ROW = 2**24
@@ -22,13 +21,18 @@ _REMEDY = (
 )
 
 
+class OpenQuote(DamagedFile):
+    """The text ends inside quotes. If it is not the whole file, the file may just have been cut in the wrong place."""
+
+
 @dataclass(frozen=True)
 class Quoting:
     delimiter: str
     quote: str = '"'
     """Empty if quotes are characters like any other."""
     escape: str = '"'
-    spans_lines: bool = True
+    multi_line: bool | None = None
+    """Whether a quoted field may span lines. By default it may, unless its lines look like rows."""
 
     def standard_blocks(self, blocks: Iterable[str], file: str) -> Iterator[str]:
         """`blocks` end at line breaks. The result's end at rows' ends, and double any quote inside quotes."""
@@ -51,7 +55,7 @@ class Quoting:
         if self.escape != self.quote and self.escape in text:
             return False
         quote, ends = _escaped(self.quote), self._field_ends
-        inside = f"[^{quote}]" if self.spans_lines else rf"[^{quote}\r\n]"
+        inside = rf"[^{quote}\r\n]" if self.multi_line is False else f"[^{quote}]"
         field = f"(?:{quote}(?:{inside}|{quote}{quote})*{quote}|[^{quote}{ends}]*)"
         return bool(pc.match_substring_regex(pa.scalar(text), f"^(?:{field}[{ends}])*$").as_py())
 
@@ -68,13 +72,13 @@ class Quoting:
     def _quoted_field(self) -> str:
         """Its groups are what is inside the quotes, and what follows them."""
         quote, escape = _escaped(self.quote), _escaped(self.escape)
-        breaks = "" if self.spans_lines else r"\r\n"
+        breaks = r"\r\n" if self.multi_line is False else ""
         ordinary = f"[^{quote}{escape}{breaks}]*"
         special = quote * 2 if escape == quote else f"{quote}{quote}|{escape}[^{breaks}\\x00]"
         return f"{self._opening}({ordinary}(?:(?:{special}){ordinary})*){quote}(?!{quote})([^{self._field_ends}]*)"
 
     def _end_of_whole_rows(self, text: str) -> int:
-        if not self.spans_lines:
+        if self.multi_line is False:
             return len(text)
         field = f"(?:{self._quoted_field}|(?!{self._opening})[^{self._field_ends}]*)"
         row = re.compile(rf"(?:{field}{_escaped(self.delimiter)})*{field}[\r\n]")

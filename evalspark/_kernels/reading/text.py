@@ -1,4 +1,4 @@
-"""The two passes over a text file: a survey, from which the types are chosen, and then the reading itself.
+"""The two passes over a text file: one for the statistics from which the types are chosen, and one to read it.
 
 Both take the bytes of some whole lines, wherever those came from, so every engine reads a file in the same way.
 """
@@ -7,19 +7,19 @@ import codecs
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evalspark._kernels.reading.cells import PADDING, by_kind, clipped, is_among, of_kinds, trimmed
-from evalspark._kernels.reading.census import Census, take_census
+from evalspark._kernels.reading import cells as kinds
+from evalspark._kernels.reading.cells import PADDING, Block, by_kind, clipped, is_among, of_kinds, trimmed
 from evalspark._kernels.reading.conversion import Conversion, from_json
 from evalspark._kernels.reading.csv_rows import CsvLayout
-from evalspark._kernels.reading.findings import Findings, Key, OpenQuote, TextRows
 from evalspark._kernels.reading.json_rows import JsonLayout
-from evalspark._kernels.reading.lists import ListSpelling, NotAList
+from evalspark._kernels.reading.lists import PYTHON_SET, ListSpelling, NotAList
 from evalspark._kernels.reading.parts import DamagedFile
+from evalspark._kernels.reading.quoting import OpenQuote
+from evalspark._kernels.reading.statistics import ColumnStatistics, Key, TextStatistics, column_statistics
 from evalspark._kernels.reading.stored import Partitions, batch_of, repeated
 
 
@@ -36,15 +36,15 @@ def decoded(chunks: Iterable[bytes], encoding: str, file: str) -> Iterator[str]:
     except UnicodeError:
         raise DamagedFile(
             f"{file} is not {encoding.upper()} text. "
-            "Save it as UTF-8, or name its encoding with --encoding, such as cp1252 or utf-16."
+            "Save it as UTF-8, or name its encoding with --encoding, such as cp1252."
         ) from None
     if any(unfinished):
         yield "".join(unfinished) + "\n"
 
 
 @dataclass(frozen=True)
-class Survey:
-    """How to find the rows, and which columns to examine."""
+class TextParser:
+    """Cuts text into rows and cells, and describes the columns that the job uses."""
 
     layout: CsvLayout | JsonLayout
     encoding: str
@@ -60,75 +60,85 @@ class Survey:
     def role_of(self, key: Key) -> str | None:
         return self.roles.get(key if isinstance(key, int) else unicodedata.normalize("NFC", key).strip().lower())
 
-    def __call__(self, chunks: Iterable[bytes], file: str, start: int) -> Findings:
-        found = Findings(file, start)
+    def statistics(self, chunks: Iterable[bytes], file: str, start: int) -> TextStatistics:
+        found = TextStatistics(file, start)
         try:
-            for cells in self.cells(chunks, lambda key: self.examines_all or bool(self.role_of(key)), found):
-                found.rows += cells.rows
-                for key, column in cells.columns.items():
-                    found.note_column(key, self._census(key, column, cells.written, found))
+            for block in self.blocks(chunks, lambda key: self.examines_all or bool(self.role_of(key)), found):
+                found.rows += block.rows
+                for key in block.columns:
+                    found.column(key).merge(self._of_column(key, block, found.column(key).json_types))
         except DamagedFile as error:
             found.problem, found.ends_in_quotes = str(error), isinstance(error, OpenQuote)
         except UnicodeEncodeError:
             found.problem = f"{file} holds half of a character, such as \\ud83d with nothing after it. Correct it."
         return found
 
-    def cells(self, chunks: Iterable[bytes], wanted: Callable[[Key], bool], found: Findings) -> Iterator[TextRows]:
-        blocks = decoded(chunks, self.encoding, found.file)
-        for cells in self.layout.cells(blocks, lambda key: key in self.unfit or wanted(key), found):
-            for key in self.unfit.keys() & cells.columns.keys():
-                bare = trimmed(cells.columns[key])
+    def blocks(self, chunks: Iterable[bytes], wanted: Callable[[Key], bool], found: TextStatistics) -> Iterator[Block]:
+        texts = decoded(chunks, self.encoding, found.file)
+        for block in self.layout.blocks(texts, lambda key: key in self.unfit or wanted(key), found):
+            for key in self.unfit.keys() & block.columns.keys():
+                bare = trimmed(block.columns[key])
                 unfit = pc.unique(of_kinds(by_kind(bare, self.missing), self.unfit[key]))
                 fits = pc.invert(is_among(bare, unfit.to_pylist()))
-                kept = {other: column.filter(fits) for other, column in cells.columns.items()}
-                found.unfit += cells.rows - len(kept[key])
-                cells = TextRows(len(kept[key]), kept, cells.written)
-            if cells.rows:
-                yield cells
+                kept = {other: cells.filter(fits) for other, cells in block.columns.items()}
+                found.unfit += block.rows - len(kept[key])
+                block = Block(len(kept[key]), kept, block.written)
+            if block.rows:
+                yield block
 
-    def _census(self, key: Key, column: pa.Array, written: str, found: Findings) -> Census:
-        json_types = found.columns[key].json_types if key in found.columns else set()
+    def _of_column(self, key: Key, block: Block, json_types: set[str]) -> ColumnStatistics:
+        cells, role = block.columns[key], self.role_of(key)
+        if role == "lists":
+            return self._of_lists(cells)
         # Among JSON's numbers, NaN is a number too.
-        census = take_census(column, self.role_of(key), () if json_types == {"number"} else self.missing)
-        if self.role_of(key) == "groups" and census.has_padding and '"' in written:
-            padded = [value.replace('"', '""') for value in census.spellings if value != value.strip(PADDING)]
-            census.has_quoted_padding = any(f'"{value}"' in written for value in padded)
-        is_list = self.role_of(key) == "lists"
-        if is_list or json_types == {"nested"}:
+        column = column_statistics(cells, role, () if json_types == {"number"} else self.missing)
+        if role == "groups" and column.has_padding and '"' in block.written:
+            padded = [value.replace('"', '""') for value in column.spellings if value != value.strip(PADDING)]
+            column.has_quoted_padding = any(f'"{value}"' in block.written for value in padded)
+        if json_types == {"nested"}:
             try:
-                census.nested_types = {(self.lists.read(column) if is_list else from_json(column)).type}
-            except NotAList as error:
-                census.not_a_list = clipped(str(error))
+                column.nested_types = {from_json(cells).type}
             except (pa.ArrowException, OverflowError):
-                census.nested_types = {None}
-        return census
+                column.nested_types = {None}
+        return column
+
+    def _of_lists(self, cells: pa.Array) -> ColumnStatistics:
+        """With a separator every item is text, and the statistics are those of the items."""
+        try:
+            lists, column = self.lists.read(cells), ColumnStatistics()
+        except NotAList as error:
+            return ColumnStatistics(examples={kinds.NOT_A_LIST: clipped(str(error))})
+        except (pa.ArrowException, OverflowError):
+            return ColumnStatistics(nested_types={None})
+        if self.lists.separator and pa.types.is_list(lists.type):
+            column = column_statistics(lists.flatten().cast(pa.string()), "lists", ())
+        if len(sets := cells.filter(pc.match_substring_regex(cells, PYTHON_SET))):
+            column.examples[kinds.SET] = clipped(sets[0].as_py())
+        column.nested_types = {lists.type}
+        return column
 
 
 @dataclass(frozen=True)
-class Reading:
-    """How to turn the rows into typed batches."""
+class TextReader:
+    """Turns the parser's cells into typed batches."""
 
-    survey: Survey
-    names: tuple[str, ...]
-    """Of the files' own columns, which the partition columns follow."""
-    keys: tuple[Key, ...]
-    conversions: tuple[Conversion, ...]
+    parser: TextParser
+    schema: pa.Schema
+    """The files' own columns, and then the partition columns."""
+    conversions: Mapping[Key, Conversion]
     partitions: Partitions
 
     def __call__(self, chunks: Iterable[bytes], file: str, positions: Sequence[int]) -> Iterator[pa.RecordBatch]:
         """The columns at these positions. Positions stand in for names, which may repeat."""
-        names = [*self.names, *self.partitions.schema.names]
-        keys = {self.keys[position] for position in positions if position < len(self.keys)}
-        partition = self.partitions.of(file)
-        # The survey has refused a table that is one JSON object, a check that is made only at a file's start.
-        for cells in self.survey.cells(chunks, keys.__contains__, Findings(file, start=1)):
-            arrays = [self._column(cells, position, partition) for position in positions]
-            yield batch_of(arrays, [names[position] for position in positions], cells.rows)
-
-    def _column(self, cells: TextRows, position: int, partition: Mapping[str, Any]) -> pa.Array:
-        if position >= len(self.keys):
-            column = self.partitions.schema.field(position - len(self.keys))
-            return repeated(partition[column.name], column.type, cells.rows)
-        if self.keys[position] not in cells.columns:
-            return pa.nulls(cells.rows, self.conversions[position].type)
-        return self.conversions[position](cells.columns[self.keys[position]])
+        keys, partition = list(self.conversions), self.partitions.of(file)
+        wanted = {keys[position] for position in positions if position < len(keys)}
+        # The first pass has refused a table that is one JSON object, a check that is made only at a file's start.
+        for block in self.parser.blocks(chunks, wanted.__contains__, TextStatistics(file, start=1)):
+            arrays = []
+            for position in positions:
+                column, key = self.schema.field(position), keys[position] if position < len(keys) else None
+                if key is not None and key in block.columns:
+                    arrays.append(self.conversions[key](block.columns[key]))
+                else:
+                    arrays.append(repeated(partition.get(column.name), column.type, block.rows))
+            yield batch_of(arrays, [self.schema.names[position] for position in positions], block.rows)

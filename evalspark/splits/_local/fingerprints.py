@@ -13,6 +13,7 @@ from evalspark._io.readers.spark_types import SPARK_METADATA
 from evalspark._kernels.arrow import floats, is_array, joined, null_mask
 from evalspark._kernels.hashing import xxhash64
 from evalspark._kernels.reading.cells import PADDING
+from evalspark._kernels.reading.conversion import plain_numbers
 from evalspark._kernels.vectors import is_vector
 from evalspark.splits._keys import ROWS_IN_CACHE, Integers
 
@@ -42,7 +43,8 @@ def plain(values: pa.Array) -> pa.Array:
 
 def _stood_for(field: pa.Field, values: pa.Array) -> pa.Array:
     """A reader that keeps a value's spelling, as of 19.90 or month=01, marks the plain value that it stands for."""
-    stands_for = json.loads((field.metadata or {}).get(SPARK_METADATA, "{}")).get("hash_as")
+    metadata = json.loads((field.metadata or {}).get(SPARK_METADATA, "{}"))
+    stands_for = metadata.get("hash_as")
     if stands_for not in ("trimmed", "double", "bigint", "timestamp"):
         return values
     if stands_for == "bigint" and pa.types.is_floating(values.type):
@@ -50,6 +52,8 @@ def _stood_for(field: pa.Field, values: pa.Array) -> pa.Array:
     text = pc.utf8_trim(values.cast(pa.string()), PADDING)
     if stands_for == "trimmed":
         return pc.if_else(pc.equal(text, ""), None, text)
+    if mark := metadata.get("decimal_mark"):
+        text = plain_numbers(text, mark)
     if stands_for == "bigint":
         return text.cast(pa.decimal128(38)).cast(pa.int64())
     return text.cast(pa.float64() if stands_for == "double" else pa.timestamp("us"))

@@ -8,7 +8,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from evalspark._kernels.reading.cells import PADDING
+from evalspark._kernels.reading.cells import GROUPING, PADDING
 from evalspark._spark.columns import column
 from evalspark.splits._keys import Key, KeyNames
 
@@ -44,6 +44,9 @@ def hashed_value(field: T.StructField) -> tuple[Column, T.DataType]:
     value, stands_for = column(field.name), field.metadata.get("hash_as")
     if stands_for == "trimmed":
         return F.nullif(F.btrim(value, F.lit(PADDING)), F.lit("")), field.dataType
+    if mark := field.metadata.get("decimal_mark"):
+        # Characters that have no counterpart, which are those that group digits, are dropped.
+        value = F.translate(F.btrim(value, F.lit(PADDING)), mark + GROUPING[mark], ".")
     if stands_for in _STOOD_FOR:
         # Under ANSI, the text 2.0 becomes an integer only by way of a decimal.
         plain = value.cast("decimal(38,0)") if stands_for == "bigint" else value

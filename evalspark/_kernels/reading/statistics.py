@@ -1,7 +1,7 @@
-"""What a column's cells look like. A census of some rows merges with that of others, so that every value has a say."""
+"""What some text's rows and cells look like. The statistics of its blocks merge, so that every value has a say."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from decimal import Decimal
 
@@ -11,6 +11,10 @@ import pyarrow.compute as pc
 from evalspark._kernels.reading import cells as kinds
 from evalspark._kernels.reading.cells import any_matches, by_kind, clipped, of_kinds, trimmed
 from evalspark._kernels.reading.conversion import plain_numbers
+from evalspark._kernels.wire import travels
+
+Key = int | str
+"""Names a column: by position in CSV, where names may repeat, and by name in JSON."""
 
 _MOST_NAMES = 100_000
 MOST_SPELLINGS = 1_000
@@ -42,39 +46,36 @@ CLASHING_HABITS = (
 )
 
 
+@travels
 @dataclass
-class Census:
+class ColumnStatistics:
     counts: Counter[str] = field(default_factory=Counter)
     """How many cells are of each kind."""
     examples: dict[str, str] = field(default_factory=dict)
     """A cell of each kind, quoted for a message."""
     spellings: set[str] = field(default_factory=set)
-    """The different cells, as written. Unless they are classes or slices, a set over MOST_SPELLINGS is partial."""
+    """The different cells, as written. Except for classes, slices and tags, a set over MOST_SPELLINGS is partial."""
     habits: set[tuple[str, str]] = field(default_factory=set)
     """How the numbers are written, if read with each decimal mark: (mark, habit)."""
     decimals: set[tuple[str, int]] = field(default_factory=set)
     """The numbers of decimal places, likewise."""
+    largest: Decimal = Decimal(0)
+    """The size of the largest whole number, if some have more than 18 digits."""
     has_padding: bool = False
     has_quoted_padding: bool = False
     json_types: set[str] = field(default_factory=set)
     """Which of "text", "number", "boolean" and "nested" JSON stored."""
     nested_types: set[pa.DataType | None] = field(default_factory=set)
     """The types of JSON's arrays and objects, with None for those that fit no one type."""
-    not_a_list: str | None = None
-    """In a column of lists, a cell that cannot be read as one."""
 
-    def merge(self, later: "Census") -> None:
+    def merge(self, later: "ColumnStatistics") -> None:
         self.counts += later.counts
         self.examples = later.examples | self.examples
         if len(self.spellings) < _MOST_NAMES:
             self.spellings |= later.spellings
-        self.habits |= later.habits
-        self.decimals |= later.decimals
-        self.has_padding |= later.has_padding
-        self.has_quoted_padding |= later.has_quoted_padding
-        self.json_types |= later.json_types
-        self.nested_types |= later.nested_types
-        self.not_a_list = self.not_a_list or later.not_a_list
+        self.largest = max(self.largest, later.largest)
+        for union in ("habits", "decimals", "has_padding", "has_quoted_padding", "json_types", "nested_types"):
+            setattr(self, union, getattr(self, union) | getattr(later, union))
 
     def count(self, of: Collection[str]) -> int:
         return sum(self.counts[kind] for kind in of)
@@ -87,54 +88,88 @@ class Census:
         return self.count(of) > 0 and self.count({*of, *kinds.NOTHING}) == self.counts.total()
 
 
-def take_census(cells: pa.Array, role: str | None, missing: Collection[str]) -> Census:
-    is_named = role in ("classes", "groups")
-    # Classes and slices repeat a few values, each of which needs only one look.
+@travels
+@dataclass
+class TextStatistics:
+    """Describes one range of a file's lines or, once merged, several."""
+
+    file: str
+    start: int = 0
+    """Where in the file the text begins."""
+    problem: str | None = None
+    """Why the text cannot be read."""
+    ends_in_quotes: bool = False
+    rows: int = 0
+    columns: dict[Key, ColumnStatistics] = field(default_factory=dict)
+    unfit: int = 0
+    """Rows that were dropped for holding text where a number must be."""
+    malformed: int = 0
+    malformed_example: str = ""
+    blanks: int = 0
+    """Rows that have every delimiter and no value."""
+    headers: int = 0
+    titles: int = 0
+    totals: int = 0
+    """Rows that begin with a word such as Total."""
+    rows_after_total: int = 0
+    """Rows below the first of those, apart from footnotes."""
+
+    def column(self, key: Key) -> ColumnStatistics:
+        return self.columns.setdefault(key, ColumnStatistics())
+
+    def count_malformed(self, line: str) -> None:
+        self.malformed += 1
+        self.malformed_example = self.malformed_example or line.strip()[:200]
+
+
+def merged(ranges: Iterable[TextStatistics], file: str = "") -> TextStatistics:
+    total = TextStatistics(file)
+    for later in ranges:
+        total.rows_after_total += later.rows if total.totals else later.rows_after_total
+        for count in ("rows", "unfit", "malformed", "blanks", "headers", "titles", "totals"):
+            setattr(total, count, getattr(total, count) + getattr(later, count))
+        total.problem = total.problem or later.problem
+        total.malformed_example = total.malformed_example or later.malformed_example
+        for key, column in later.columns.items():
+            total.column(key).merge(column)
+    return total
+
+
+def column_statistics(cells: pa.Array, role: str | None, missing: Collection[str]) -> ColumnStatistics:
+    is_named = role in ("classes", "groups", "lists")
+    # Classes, slices and tags repeat a few values, each of which needs only one look.
     cells, repeats = pc.value_counts(cells).flatten() if is_named else (cells, None)
     bare = trimmed(cells)
     found = by_kind(bare, missing)
-    census = Census(has_padding=not bare.equals(cells))
+    column = ColumnStatistics(has_padding=not bare.equals(cells))
     for kind, some in found.items():
-        census.examples[kind] = clipped(some[0].as_py())
+        column.examples[kind] = clipped(some[0].as_py())
         if repeats is None:
-            census.counts[kind] = len(some)
+            column.counts[kind] = len(some)
         else:
-            census.counts[kind] = pc.sum(repeats.filter(pc.is_in(bare.fill_null(""), some))).as_py()
-    if role not in ("numbers", "others", "times", "lists"):
+            column.counts[kind] = pc.sum(repeats.filter(pc.is_in(bare.fill_null(""), some))).as_py()
+    if role not in ("numbers", "times"):
         most = _MOST_NAMES if is_named else MOST_SPELLINGS + 1
-        census.spellings = set(pc.unique(cells).drop_null()[:most].to_pylist())
+        column.spellings = set(pc.unique(cells).drop_null()[:most].to_pylist())
     if kinds.DIGITS in found:
-        census.habits |= {(".", size) for size in _sizes(found[kinds.DIGITS])}
+        long = found[kinds.DIGITS].filter(pc.greater(pc.utf8_length(found[kinds.DIGITS]), 18))
+        column.largest = max((Decimal(number).copy_abs() for number in long.to_pylist()), default=Decimal(0))
     if role not in ("numbers", "classes", "others", "lists"):
-        for mark, other_mark in (".,", ",."):
-            numbers = pc.unique(of_kinds(found, kinds.NUMBERS - kinds.SURELY[other_mark] - {kinds.INTEGER}))
-            _note_habits(census, pa.concat_arrays([numbers, _telling_integers(found)]), mark)
-    return census
+        # The least and the greatest integer show the habits of them all, which spares ids the full examination.
+        integers = pc.min_max(of_kinds(found, {kinds.INTEGER}).cast(pa.int64())).as_py().values()
+        extremes = pa.array(integers, pa.int64()).drop_null().cast(pa.string())
+        for mark, readable in kinds.NUMBERS_WITH.items():
+            numbers = pc.unique(of_kinds(found, readable - {kinds.INTEGER}))
+            _note_habits(column, pa.concat_arrays([numbers, extremes]), mark)
+    return column
 
 
-def _telling_integers(found: dict[str, pa.Array]) -> pa.Array:
-    """The few integers that show the habits of them all, which spares a column of ids the full examination."""
-    if kinds.INTEGER not in found:
-        return pa.array([], pa.string())
-    extremes = pc.min_max(found[kinds.INTEGER].cast(pa.int64()))
-    return pa.array([str(end) for end in extremes.as_py().values()])
-
-
-def _sizes(digits: pa.Array) -> set[str]:
-    """Which exact types are too small for these whole numbers."""
-    long = digits.filter(pc.greater(pc.utf8_length(digits), 18)).to_pylist()
-    largest = max((abs(Decimal(number)) for number in long), default=0)
-    limits = {"over 18 digits": 10**18, "over 64 bits": 2**63, "over 38 digits": 10**38}
-    return {size for size, limit in limits.items() if largest >= limit}
-
-
-def _note_habits(census: Census, written: pa.Array, mark: str) -> None:
+def _note_habits(column: ColumnStatistics, written: pa.Array, mark: str) -> None:
     if not len(written):
         return
     plain = plain_numbers(written, mark)
-    group = "," if mark == "." else "."
     as_written = {
-        "grouped": rf"\d[{group}'{kinds.SPACES}]\d",
+        "grouped": rf"\d[{kinds.GROUPING[mark]}]\d",
         "ungrouped": r"^-?\d{4}",
         "plus sign": r"^\+",
         "no sign": r"^[\d.,]",
@@ -143,10 +178,10 @@ def _note_habits(census: Census, written: pa.Array, mark: str) -> None:
     habits |= {habit for habit, pattern in as_written.items() if any_matches(written, pattern)}
     if _loses_digits(plain):
         habits.add("too many digits")
-    census.habits |= {(mark, habit) for habit in habits}
+    column.habits |= {(mark, habit) for habit in habits}
     points = pc.find_substring(plain, ".")
     places = pc.if_else(pc.less(points, 0), 0, pc.subtract(pc.utf8_length(plain), pc.add(points, 1)))
-    census.decimals |= {(mark, count) for count in pc.unique(places).to_pylist()}
+    column.decimals |= {(mark, count) for count in pc.unique(places).to_pylist()}
 
 
 def _loses_digits(plain: pa.Array) -> bool:
