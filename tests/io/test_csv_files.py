@@ -244,6 +244,13 @@ def test_drift_counts_the_missing_values_of_one_column(tmp_path):
     assert (found.rows, found.table["null_rate"][0]) == (40, 0.5)
 
 
+def test_drift_refuses_to_guess_whether_bare_delimiters_are_missing_values(read):
+    watched = Uses(others=("p",), compares=True)
+    with pytest.raises(InputError, match=r"1 malformed row.*na_rep='NA'"):
+        read("p,q\n1,2\n,\n3,4\n,\n", uses=watched)
+    assert read("p,q\n1,2\nNA,NA\n3,4\n,\n", uses=watched).column("p") == [1, None, 3]
+
+
 def test_quotes_inside_text_and_sparks_escapes(read):
     content = 'y,p,city\n1,1,5" disk\n1,1,"Great" film\n1,1,"say \\"hi\\" \\\\"\n1,1,C:\\new\n'
     assert read(content).column("city") == ['5" disk', '"Great" film', 'say "hi" \\', "C:\\new"]

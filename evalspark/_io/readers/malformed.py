@@ -5,7 +5,7 @@ from itertools import groupby
 
 from evalspark._core.errors import InputError, counted, listing
 from evalspark._io.readers.text_column import TextColumn
-from evalspark._io.source import InputConfig
+from evalspark._io.source import InputConfig, Uses
 from evalspark._kernels.reading.cells import SHORTENED_ARRAY, clipped
 from evalspark._kernels.reading.csv_rows import CsvLayout
 from evalspark._kernels.reading.json_rows import JsonLayout, not_records
@@ -51,6 +51,15 @@ def totals_to_drop(ranges: Sequence[TextStatistics], source: InputConfig) -> int
         return 0
     _refuse_unless_dropped(source, len(files), "the last row is a row of totals", "Delete it")
     return len(files)
+
+
+def blanks_to_drop(ranges: Sequence[TextStatistics], source: InputConfig, uses: Uses) -> int:
+    """A row of bare delimiters is a spreadsheet's empty row. But where a job counts nulls, it may be a row of those."""
+    is_drift_alone = uses.compares and not (uses.numbers or uses.classes or uses.times)
+    blanks = sum(found.blanks for found in ranges) if is_drift_alone else 0
+    cause = "a row with no value may be a blank row or a row of missing values"
+    _refuse_unless_dropped(source, blanks, cause, "Write missing values as NA, as to_csv(na_rep='NA') does")
+    return blanks
 
 
 def kinds_to_drop(column: TextColumn, source: InputConfig) -> set[str]:

@@ -128,6 +128,7 @@ def examine(
     # Rows that are dropped have no say in the types, so dropping them takes another pass.
     csv = parser.layout if isinstance(parser.layout, CsvLayout) else None
     totals = malformed.totals_to_drop(ranges, source)
+    blanks = malformed.blanks_to_drop(ranges, source, uses)
     if csv and totals:
         parser = replace(parser, layout=replace(csv, drops_totals=True))
         ranges = describe(parser, whole_files)
@@ -144,11 +145,11 @@ def examine(
     partition_names = [name for name in partition_names if name.lower() not in (field.name.lower() for field in fields)]
     partitions = typed_partitions(files, partition_names, source, uses)
     notes = [f"Skipped {counted(len(csv.titles), 'row')} above the header."] if csv and csv.titles else []
-    if total.blanks and uses.compares:
-        notes.append(f"Skipped {counted(total.blanks, 'row')} with no value in any column, which null rates leave out.")
     schema = pa.schema([*fields, *partitions.schema])
     reader = TextReader(parser, schema, dict(zip(columns, conversions, strict=True)), partitions)
-    return ExaminedText(reader, ranges, whole_files, (*notes, *inference.notes), total.malformed + total.unfit + totals)
+    return ExaminedText(
+        reader, ranges, whole_files, (*notes, *inference.notes), total.malformed + total.unfit + totals + blanks
+    )
 
 
 def _columns(parser: TextParser, total: TextStatistics, uses: Uses) -> dict[Key, TextColumn]:

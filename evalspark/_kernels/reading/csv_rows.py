@@ -100,7 +100,7 @@ class CsvLayout:
         first_filled = _first_filled(columns)
         is_data = np.array(first_filled.is_valid())
         if self.width > 1:
-            found.blanks += first_filled.null_count
+            found.blanks += int(np.sum(~np.trim_zeros(is_data))) if first_filled.null_count else 0
         elif first_filled.null_count:
             # With no delimiter to show it, a missing value is written "", to tell it from a blank line.
             blanks = pc.unique(columns[0].filter(first_filled.is_null())).to_pylist()

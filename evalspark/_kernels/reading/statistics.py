@@ -106,7 +106,7 @@ class TextStatistics:
     malformed: int = 0
     malformed_example: str = ""
     blanks: int = 0
-    """Rows that have every delimiter and no value."""
+    """Rows that have every delimiter and no value, and that lie between other rows."""
     headers: int = 0
     titles: int = 0
     totals: int = 0
