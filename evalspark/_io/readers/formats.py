@@ -76,7 +76,7 @@ def format_of(source: InputConfig, files: Sequence[str]) -> str:
 
 def _format_by_name(path: str, files: Sequence[str]) -> str:
     names = (COMPRESSION.sub("", _PARQUET_CODEC.sub("", file)) for file in files)
-    endings = {os.path.splitext(name)[1].lstrip(".") for name in names}
+    endings = {os.path.splitext(name)[1].lstrip(".").lower() for name in names}
     formats = {_FORMATS.get(ending) for ending in endings}
     if len(formats) > 1:
         raise InputError(
