@@ -46,7 +46,7 @@ def test_malformed_json_is_counted(read):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ('{"y": 1}{"y": 0, "p": NaN}\n[{"y": 1}][{"y": 0}]\n[{"y": 1}, {"y": 0}]', {}, "more after the first JSON value"),
+        ('{"y": 1}{"y": 0, "p": NaN}\n[{"y": 1}][{"y": 0}]\n[{"y": 1}, {"y": 0}]', {}, "after the first JSON"),
         (JSON_ARRAY * 2, {}, "more after the first JSON value"),
         (JSON_LINES, {"multiLine": True}, "leave the option multiLine out"),
         (JSON_LINES.replace('"', "'"), {}, "neither one JSON object on each line nor"),

@@ -117,8 +117,9 @@ def _parsed_by_spark(
         settings = {"escape": layout.quoting.escape} | settings | {"sep": delimiter, "header": "false"}
         rows = spark.read.options(**settings).csv(listed.path, schema)
         plain = F.to_csv(F.struct(*names), {"sep": delimiter, "escape": '"'})
-        # A lone missing value must not become a blank line.
-        plain = F.when(plain == "", '""').otherwise(plain)
+        if layout.width == 1:
+            # Spark writes nothing at all for a lone missing value.
+            plain = F.when(F.col("c0").rlike(r"\S"), plain).otherwise('""')
         layout = replace(layout, quoting=replace(layout.quoting, quote='"', escape='"'))
     else:
         rows = spark.read.options(**{"multiline": str(layout.spans_lines)} | settings).json(listed.path)
