@@ -14,10 +14,10 @@ from evalspark._version import __version__
 if _TYPE_CHECKING:
     from evalspark import ml, splits
     from evalspark._api import compare, evaluate
-    from evalspark._backends.naive_scale import naive_scale
     from evalspark._cli.main import main
     from evalspark._core.bins import bins
     from evalspark._dataset import Dataset, read
+    from evalspark._engine.naive_scale import naive_scale
     from evalspark._explain.change.api import explain_change
     from evalspark._explain.change.result import Change
     from evalspark._explain.drift.api import drift
@@ -74,7 +74,7 @@ _HOMES = {
     "read": "_dataset",
     "Dataset": "_dataset",
     "bins": "_core.bins",
-    "naive_scale": "_backends.naive_scale",
+    "naive_scale": "_engine.naive_scale",
     "Evaluation": "_results.evaluation",
     "Comparison": "_results.comparison",
     "find_slices": "_explain.weak.api",

@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evalspark._kernels.arrow import decoded, encode, floats, null_mask, plain_values
+from evalspark._kernels.arrow import UUID, decoded, encode, floats, null_mask
 from evalspark._kernels.columns import ChunkColumns
 from evalspark._kernels.spec import Array, Refusal
 from evalspark._kernels.state.facts import ListProfile
 
-# The values that flags and grades take, by their spelling.
-_GRADES = {spelling: grade for grade in range(-2, 11) for spelling in (str(grade), f"{grade}.0")}
+# The whole numbers that flags, grades and percentages take.
+_SMALL = np.arange(-2, 101)
 
 
 @dataclass
@@ -40,13 +40,11 @@ class Items:
         """With `kept`, only those rows are taken, and they are numbered anew."""
         if kept is not None:
             column = column.filter(pa.array(kept))
-        if pa.types.is_null(column.type):
-            return cls(pa.nulls(0), np.zeros(len(column), np.intp))
-        values, lengths = decoded(column.flatten()), pc.list_value_length(column).fill_null(0).to_numpy()
+        values = pa.nulls(0) if pa.types.is_null(column.type) else decoded(column.flatten())
         if pa.types.is_floating(values.type):
             # Minus zero is zero, and NaN is no item.
             values = pa.array(floats(values) + 0.0, from_pandas=True)
-        return cls(values, lengths)
+        return cls(values, _lengths(column))
 
 
 def read_items(columns: ChunkColumns, name: str, *, ranked: bool = False) -> Items:
@@ -64,32 +62,50 @@ def read_items(columns: ChunkColumns, name: str, *, ranked: bool = False) -> Ite
                 f"Column {columns.spec.names[name]!r} holds {fractions[0]:g}, but an item or a tag is text or a whole "
                 "number. If its arrays hold scores, give each tag a column, or each candidate of a ranking a row."
             )
-    columns.facts.lists[name] = _profile(items, columns.spec.names[name], columns.arrow("label"), ranked)
+    other = columns.arrow(columns.spec.outcomes[-1] if name == "label" else "label")
+    columns.facts.lists[name] = _profile(items, _lengths(other), ranked)
     return items
 
 
-def _profile(items: Items, column: str, label: pa.Array, ranked: bool) -> ListProfile:
-    lengths = items.lengths[items.lengths > 0]
-    kind = "text" if "string" in str(items.values.type) else "numbers"
-    profile = ListProfile(Counter({kind: len(items.values) - items.values.null_count}), len(lengths))
-    if not profile.types.total():
+def _lengths(column: pa.Array) -> Array:
+    if pa.types.is_null(column.type):
+        return np.zeros(len(column), np.intp)
+    return np.asarray(pc.list_value_length(column).fill_null(0))
+
+
+def _profile(items: Items, other_lengths: Array, ranked: bool) -> ListProfile:
+    values, lengths = items.values, items.lengths
+    types = Counter({"text" if "string" in str(values.type) else "numbers": len(values) - values.null_count})
+    unaligned = np.count_nonzero((lengths != other_lengths) & (lengths > 0) & (other_lengths > 0))
+    profile = ListProfile(types, _counts(lengths[lengths > 0]), int(unaligned))
+    if not types.total() or pa.types.is_temporal(values.type) or values.type == UUID:
         return profile
-    # A look at the first items spares most lists the work of encoding them all.
-    for values in (items.values[:100], items.values):
-        codes, distinct = encode(values)
-        grades = [_GRADES.get(str(each)) for each in plain_values(distinct[:100], column)]
-        if grades.count(None) > distinct.null_count:
-            profile.not_grades = 1
-            return profile
-    starts = np.cumsum(lengths) - lengths
-    for counter, picked in ((profile.values, codes), (profile.first_values, codes[:0] if ranked else codes[starts])):
-        counts = zip(grades, np.bincount(picked).tolist(), strict=False)
-        counter.update({grade: count for grade, count in counts if count and grade is not None})
-    # With a bit for each value, an array's sum differs from its union only if it has a value twice.
-    bits = np.array([(grade is not None) << code for code, grade in enumerate(grades)])[codes]
-    profile.with_repeats = int(np.count_nonzero(np.add.reduceat(bits, starts) != np.bitwise_or.reduceat(bits, starts)))
-    profile.unlike_label = int(np.count_nonzero(items.lengths != Items.of(label).lengths))
+    # Recommendations, and arrays with no shape, are refused only as flags. Their first items nearly always settle that.
+    if (ranked or not profile.has_shape) and not np.isin(_numbers(values[:100].drop_null()), (0, 1)).all():
+        return profile
+    numbers = _numbers(values)
+    is_small = (numbers >= _SMALL[0]) & (numbers <= _SMALL[-1])
+    small, row = numbers[is_small].astype(np.intp), items.row[is_small]
+    keys = np.sort(row * len(_SMALL) + small - _SMALL[0])
+    profile.small = _counts(small)
+    if not ranked:
+        profile.first = _counts(small[np.diff(row, prepend=-1) > 0])
+    if profile.holds_only_flags or not ranked:
+        profile.repeated = _counts(np.unique(keys[1:][keys[1:] == keys[:-1]]) % len(_SMALL) + _SMALL[0])
     return profile
+
+
+def _numbers(values: pa.Array) -> Array:
+    """Text is NaN, unless it spells one of the small numbers."""
+    if "string" not in str(values.type):
+        return floats(values)
+    spellings = pa.array([f"{each}{end}" for each in _SMALL for end in ("", ".0")], values.type)
+    return np.asarray(floats(pc.index_in(values, spellings)) // 2 + _SMALL[0])
+
+
+def _counts(numbers: Array) -> Counter[int]:
+    counts = np.bincount(numbers - _SMALL[0])
+    return Counter({int(each + _SMALL[0]): int(counts[each]) for each in np.flatnonzero(counts)})
 
 
 def pair_keys(columns: Sequence[Items]) -> list[Array]:

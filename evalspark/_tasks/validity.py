@@ -44,13 +44,14 @@ def require_valid_rows(totals: Totals, spec: Spec, *, drop_invalid: bool) -> Non
 
 
 def _require_lists_of_items(lists: dict[str, ListProfile], spec: Spec) -> None:
-    aligned = not any(each.not_grades or each.unlike_label for each in lists.values())
+    # The flags [0, 1] against the flags [1, 0] show in neither column alone.
+    are_pairs = all(each.holds_only_flags and each.lengths.keys() == {2} and each.first for each in lists.values())
     for name, profile in lists.items():
-        if not profile.not_grades and _holds_grades(profile, aligned):
-            held = "0/1 flags" if profile.values.keys() <= {0, 1} else "grades"
+        if are_pairs or _holds_grades(profile):
+            held = "0/1 flags" if profile.holds_only_flags else "grades or padding"
             raise InputError(
                 f"The arrays in {spec.names[name]!r} hold {held}, and not items or tags. Give each tag a column, or "
-                "each candidate of a ranking a row. If they are items after all, list each once and add 100 to them."
+                "each candidate of a ranking a row. If they are items after all, list each once, with no padding."
             )
         if len(types := profile.types + lists["label"].types) > 1:
             raise InputError(
@@ -59,17 +60,17 @@ def _require_lists_of_items(lists: dict[str, ListProfile], spec: Spec) -> None:
             )
 
 
-def _holds_grades(profile: ListProfile, aligned: bool) -> bool:
-    """Whether small numbers mean something by their position. As sets, [0, 1, 1] and [1, 0, 0] would be equal.
-
-    `aligned` says that the label and the predictions are small numbers, in arrays of one length in each row.
-    """
-    are_flags = profile.values.keys() <= {0, 1}
-    if profile.with_repeats:
-        # A list of items may repeat one now and then, whereas grades do so in many rows.
-        return are_flags or profile.with_repeats > max(1, profile.rows / (20 if aligned else 2))
-    each_has_all = len(profile.values) > 1 and set(profile.values.values()) == {profile.rows}
-    return each_has_all and (len(profile.first_values) > 1 or (are_flags and aligned and bool(profile.first_values)))
+def _holds_grades(profile: ListProfile) -> bool:
+    """Whether small numbers mean something by their position. As sets, [0, 1, 1] and [1, 0, 0] would be equal."""
+    rows, repeats = profile.lengths.total(), profile.repeated.total()
+    if repeats and profile.holds_only_flags:
+        return True
+    # A list of items may repeat one now and then. Grades do so in many rows, and 0 most of all.
+    if profile.has_shape and repeats > rows / 20 and (repeats > 1 or profile.repeated[0]):
+        return True
+    # If every array has the same numbers, as ranks and the flags of two tags do, only their order says anything.
+    is_one_set = set(profile.small.values()) == {rows} and profile.small.total() == profile.types.total() > rows
+    return is_one_set and len(profile.first) > 1
 
 
 def described_values(facts: Facts, spec: Spec) -> str:

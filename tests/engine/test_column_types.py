@@ -128,7 +128,7 @@ KINDS = {
     in_splitters: ALL,
     in_nightly: TIMES + KEYS,
 }
-ONLY_IN = {in_naive_scale: "memory", in_splitters: "memory", in_nightly: "parquet"}
+ONLY_IN = {in_splitters: "memory", in_nightly: "parquet"}
 
 
 @cache
@@ -160,7 +160,7 @@ def test_sparks_columns_give_those_answers_in_a_dataframe_and_in_its_files(spark
     for check in KINDS:
         if ONLY_IN.get(check) != "memory":
             # Spark has only bytes for a UUID, and bytes can only be a key.
-            takes_bytes = check in (as_cluster, as_query, in_where, in_nightly)
+            takes_bytes = check in (as_cluster, as_query, in_where, in_naive_scale, in_nightly)
             assert_plain_answers(check, path, [name for name in columns if takes_bytes or name != "uuid_binary"])
     on_spark = spark.read.parquet(path)
     assert_plain_answers(as_label, on_spark, ["grade_decimal"])

@@ -332,6 +332,11 @@ def test_the_tags_0_and_1_are_not_taken_for_flags_however_the_rows_are_divided()
     assert local.evaluate(rows, **ARRAYS)["subset_accuracy"] == 0.8
 
 
+def test_small_tags_may_repeat_in_arrays_of_no_shape_as_the_objects_in_a_picture_do():
+    rows = {"y": [[0, 0, 0, 5], [2, 2], [0, 0, 1]] * 50, "p": [[0, 5], [2, 2, 2], [0, 0]] * 50}
+    assert local.evaluate(rows, **ARRAYS)["subset_accuracy"] == pytest.approx(2 / 3)
+
+
 @pytest.mark.parametrize("model", [{"prediction": ["flagged"]}, {"score": ["flagged"]}, {"score": "flagged"}])
 def test_a_list_of_one_column_is_one_tag(model):
     rows = {"spam": [0, 0, 1], "flagged": [1, 1, 1]}

@@ -104,6 +104,13 @@ def test_the_kind_of_frame_that_goes_in_comes_out_with_its_dtypes():
     np.testing.assert_equal(found, {"shop.id": ["a", None, "new"], "scale": expected["scale"].to_numpy()})
 
 
+def test_files_and_filtered_rows_give_a_pandas_frame(tmp_path):
+    HISTORY.assign(day=HISTORY["day"] * 3).to_csv(tmp_path / "history.csv", index=False)
+    for rows in (tmp_path / "history.csv", HISTORY):
+        found = es.naive_scale(es.read(rows, where={"shop.id": "a"}), **OPTIONS)
+        assert found.to_dict("records") == [{"shop.id": "a", "scale": 1.5}]
+
+
 def test_polars_goes_in_and_comes_out():
     polars = pytest.importorskip("polars")
     shops = polars.Enum(["new", "a"])

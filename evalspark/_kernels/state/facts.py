@@ -33,16 +33,25 @@ class ListProfile(State):
 
     types: Counter[str]
     """The number of items that are "text", and that are "numbers"."""
-    rows: int
-    """The arrays that are not empty. The fields after `not_grades` count only if that is 0."""
-    not_grades: int = 0
-    """The chunks in which some item is not a small whole number."""
-    values: Counter[int] = field(default_factory=Counter)
-    first_values: Counter[int] = field(default_factory=Counter)
-    """The values that the arrays start with, in a column whose order should mean nothing."""
-    with_repeats: int = 0
-    unlike_label: int = 0
-    """The arrays whose length differs from the label's."""
+    lengths: Counter[int]
+    """The number of arrays of each length but 0."""
+    unaligned: int
+    """The rows in which the label's array and the prediction's differ in length."""
+    small: Counter[int] = field(default_factory=Counter)
+    """How often each of the small whole numbers that grades take is found."""
+    first: Counter[int] = field(default_factory=Counter)
+    """How often it starts an array, in a column whose order should mean nothing."""
+    repeated: Counter[int] = field(default_factory=Counter)
+    """In how many arrays it is found twice. These three are complete only for flags, and for arrays with a shape."""
+
+    @property
+    def holds_only_flags(self) -> bool:
+        return self.small[0] + self.small[1] == self.types.total()
+
+    @property
+    def has_shape(self) -> bool:
+        """Whether the arrays have lengths that would give each position a meaning."""
+        return len(self.lengths) == 1 or not self.unaligned
 
 
 @travels

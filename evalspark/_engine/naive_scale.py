@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 from evalspark._backends.in_memory import as_table
 from evalspark._core import frames
 from evalspark._core.errors import InputError
+from evalspark._engine.opening import open_table
+from evalspark._io.source import Uses
 from evalspark._kernels.arrow import decoded, encode, floats, is_exact, joined
 from evalspark._kernels.columns import PAST_FLOATS
 from evalspark._kernels.spec import Array
@@ -35,16 +37,16 @@ def naive_scale(
     Join the result to the forecasts, and give `scale="scale"` to `evaluate` for MASE.
 
     Args:
-        history: The rows that the model was trained on, in a Spark, pandas or Polars DataFrame, an Arrow table or a
-            dict of arrays. A series needs a row for every period, since a season is counted in rows. Pairs of rows
-            with a missing label are left out.
+        history: The rows that the model was trained on, in any form that `evaluate` takes. A series needs a row for
+            every period, since a season is counted in rows. Pairs of rows with a missing label are left out.
         label: The column of amounts.
         time: The column that puts a series in order.
         series: The column, or columns, that tell the series apart. By default there is one series.
         season: The number of periods in a season, such as 7 for days with a weekly pattern.
 
     Returns:
-        A frame of the same kind, with the `series` columns and `scale`. That is null for a series too short.
+        The `series` columns and `scale`, which is null for a series too short, in a frame of the same kind. Files
+        give a pandas frame, or a Spark one if Spark reads them.
 
     >>> history = pd.DataFrame({"shop": ["a", "a", "a"], "day": [1, 2, 3], "sold": [10, 12, 8]})
     >>> es.naive_scale(history, label="sold", time="day", series="shop").to_dict("records")
@@ -53,6 +55,9 @@ def naive_scale(
     if isinstance(season, bool) or not isinstance(season, numbers.Integral) or season < 1:
         raise InputError(f"season must be a whole number of periods, 1 or more, not {season!r}.")
     keys = [series] if isinstance(series, str) else list(series or ())
+    if frames.frame_kind(history) is None:
+        rows = open_table(history, Uses(numbers=(label,), others=(time,), keys=tuple(keys), only=True))
+        history = rows.to_spark() if rows.engine == "spark" else rows.to_arrow().to_pandas(integer_object_nulls=True)
     history = frames.collected(history)
     if (table := as_table(history, [label, time, *keys])) is not None:
         found = _find_columns([DataColumn.of(field) for field in table.schema], label, time, keys)
