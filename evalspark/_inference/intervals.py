@@ -75,7 +75,8 @@ def interval(metric: Metric, estimate: Estimate, spread: Spread, auc_interval: s
         bounds.withhold_where_too_few(measured.units, spread)
     bounds.withhold_where_noted(estimate.no_interval)
     # A share of 0 or 1 shows no variation, but its number of rows still bounds it.
-    is_counted = kind in ("wilson", "delong score") or (kind == "score" and metric.requires in ("classes", "amounts"))
+    is_counted = kind in ("wilson", "delong score", "grades")
+    is_counted |= kind == "score" and metric.requires in ("classes", "amounts")
     bounds.withhold(measured.flat & ~(measured.at_end & is_counted), NO_VARIATION)
     return bounds.withhold_where_not_finite()
 
@@ -102,6 +103,14 @@ def _as_a_proportion(m: Measurement) -> Ends:
     trials = np.where(m.flat | m.at_end, m.units, share * (1 - share) / np.square(m.error / span))
     lower, upper = wilson(share, trials, m.quantile)
     return m.low + span * lower, m.low + span * upper
+
+
+def _as_grades(m: Measurement) -> Ends:
+    """A few rows may all have missed a rare grade. As Wilson's interval does, allow for z² more at either end."""
+    lower, upper = _as_a_proportion(m)
+    unseen = np.square(m.quantile) / (m.units + np.square(m.quantile))
+    lowest, highest = (m.value + unseen * (end - m.value) for end in (m.low, m.high))
+    return np.minimum(lower, lowest), np.maximum(upper, highest)
 
 
 def _as_an_auc(m: Measurement) -> Ends:
@@ -173,6 +182,7 @@ _SHAPES: dict[str, tuple[str, Callable[[Measurement], Ends]]] = {
     "delong": ("delong", _symmetric),
     "delong score": ("delong, score", _as_an_auc),
     "score": ("delta method, score", _as_a_proportion),
+    "grades": ("delta method, score", _as_grades),
     "normal": ("delta method", _symmetric),
     "log": ("delta method, log scale", _symmetric_in_the_log),
     "log complement": ("delta method, log scale", _symmetric_in_the_log_of_the_rest),

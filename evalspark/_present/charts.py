@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from evalspark._present import drawing
 from evalspark._present.drawing import INK, plain, series
-from evalspark._present.page import Block, Chapter
+from evalspark._present.page import Axes, Block, Chapter
 from evalspark._present.wording import for_each, number, title
 from evalspark._results.evaluation import Evaluation
 
@@ -87,6 +89,19 @@ def quoted(models: Models, metric: str) -> str:
     """The start of a caption: each model's value of the metric."""
     values = {name: number(model[metric], metric) for name, model in models.items() if metric in model}
     return f"{title(metric, capital=True)} is {for_each(values)}. " if values else ""
+
+
+def inner_bins(bins: pd.DataFrame) -> pd.DataFrame:
+    """The bins that have two ends, each with its share of all the weight."""
+    ends = bins.filter(regex="lower$|upper$")
+    return bins.assign(share=bins["weight"] / bins["weight"].sum())[np.isfinite(ends).all(axis=1)]
+
+
+def draw_bins(ax: Axes, bins: pd.DataFrame, style: dict[str, Any]) -> None:
+    """Draw `inner_bins` as a histogram. Empty bins are not stored, so they are put back."""
+    if not bins.empty:
+        edges = np.union1d(bins["lower"], bins["upper"])
+        drawing.histogram(ax, bins.groupby("lower")["share"].sum().reindex(edges[:-1], fill_value=0), edges, style)
 
 
 def report_of(result: Evaluation) -> TaskReport:

@@ -17,7 +17,16 @@ from evalspark._tasks.counts import Counts, Quantity
 from evalspark._tasks.summaries import Summaries
 
 Interval = Literal[
-    "wilson", "score", "delong", "normal", "log", "log complement", "calibration", "widest gap", "mean of precisions"
+    "wilson",
+    "score",
+    "grades",
+    "delong",
+    "normal",
+    "log",
+    "log complement",
+    "calibration",
+    "widest gap",
+    "mean of precisions",
 ]
 
 

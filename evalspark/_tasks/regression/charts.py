@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from evalspark._present import drawing
-from evalspark._present.charts import ChartGroup, Models, TaskReport, champion, lines, quoted
+from evalspark._present.charts import ChartGroup, Models, TaskReport, champion, draw_bins, inner_bins, lines, quoted
 from evalspark._present.drawing import RED, REFERENCE, series
 from evalspark._present.page import Axes, Chart
 from evalspark._present.wording import for_each, number, percent, title
@@ -16,17 +16,11 @@ from evalspark._results.evaluation import Evaluation
 _LEAST_SHARE = 0.005
 
 
-def _inner(bins: pd.DataFrame) -> pd.DataFrame:
-    """The bins that have two ends, each with its share of all the weight."""
-    ends = bins.filter(regex="lower$|upper$")
-    return bins.assign(share=bins["weight"] / bins["weight"].sum())[np.isfinite(ends).all(axis=1)]
-
-
 def _beyond(models: Models, curve: str) -> str:
     shares = {}
     for name, model in models.items():
         bins = model.curve(curve)
-        if outside := bins["weight"].drop(_inner(bins).index).sum():
+        if outside := bins["weight"].drop(inner_bins(bins).index).sum():
             shares[name] = percent(outside / bins["weight"].sum())
     return f" Rows beyond the axes: {for_each(shares)}." if shares else ""
 
@@ -41,7 +35,7 @@ def density(models: Models) -> Iterator[Chart]:
 
 
 def _draw_density(result: Evaluation, ax: Axes) -> None:
-    cells = _inner(result.curve("density"))
+    cells = inner_bins(result.curve("density"))
     ax.set(xlabel="Actual", ylabel="Predicted")
     if cells.empty:
         ax.text(0.5, 0.5, "Every prediction is outside\nthe labels' usual range", ha="center", transform=ax.transAxes)
@@ -68,12 +62,7 @@ def _draw_density(result: Evaluation, ax: Axes) -> None:
 def residuals(models: Models) -> Iterator[Chart]:
     def draw(ax: Axes) -> None:
         for model, style in lines(models):
-            bins = _inner(model.curve("residuals"))
-            if not bins.empty:
-                # Empty bins are not stored.
-                edges = np.union1d(bins["lower"], bins["upper"])
-                shares = bins.groupby("lower")["share"].sum().reindex(edges[:-1], fill_value=0)
-                drawing.histogram(ax, shares, edges, style)
+            draw_bins(ax, inner_bins(model.curve("residuals")), style)
         ax.axvline(0, label="no error", **REFERENCE)
         ax.set_xlabel("Predicted minus actual")
         drawing.label(ax.yaxis, "Share of rows", percent=True)
@@ -93,7 +82,7 @@ def _pooled(bins: pd.DataFrame) -> pd.DataFrame:
 def error_by_label(models: Models) -> Iterator[Chart]:
     def draw(ax: Axes) -> None:
         for model, style in lines(models):
-            bins = _pooled(_inner(model.curve("error_by_label")))
+            bins = _pooled(inner_bins(model.curve("error_by_label")))
             if len(models) > 1:
                 ax.plot(bins["label"], bins["mae"], marker=".", **style)
                 continue
@@ -107,7 +96,7 @@ def error_by_label(models: Models) -> Iterator[Chart]:
     else:
         caption = "Even a good model predicts the largest labels too low and the smallest too high."
         bins = champion(models).curve("error_by_label")
-        for row in bins.drop(_inner(bins).index).itertuples():
+        for row in bins.drop(inner_bins(bins).index).itertuples():
             where = f"under {row.upper:g}" if np.isinf(row.lower) else f"of {row.lower:g} or more"
             share = percent(row.weight / bins["weight"].sum())
             caption += f" Not drawn: labels {where} ({share} of rows, MAE {number(row.mae)})."
