@@ -14,33 +14,35 @@ from evalspark._kernels.spec import Array
 
 # These can be null in every row, which would not show their type.
 _NULLABLE_COLUMNS = {"rank": "Int64", "note": object, "reason": object, "diagnosis": object}
+_PLAIN_TYPES = {str, int, bool, NoneType}
 _INFINITIES = {math.inf: "Infinity", -math.inf: "-Infinity"}
 
 
 def to_plain(value: Any) -> Any:
     """A table becomes a list of rows. An object that JSON lacks, such as a user's estimator, becomes its `repr`."""
-    if type(value) in (str, int, bool, NoneType):
-        return value
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else _INFINITIES.get(value)
+    if value is None or value is pd.NA or value is pd.NaT:
+        return None
+    if isinstance(value, list):
+        return [item if type(item) in _PLAIN_TYPES else to_plain(item) for item in value]
     if isinstance(value, np.generic | np.ndarray):
-        return to_plain(value.tolist())
+        is_plain = value.dtype.kind in "biuf" and np.isfinite(value).all()
+        return value.tolist() if is_plain else to_plain(value.tolist())
     if isinstance(value, str | int):
         return value
-    if value is pd.NA or value is pd.NaT:
-        return None
     if isinstance(value, dt.date):
         return value.isoformat()
     if isinstance(value, pd.DataFrame):
-        columns = [to_plain(column.tolist()) for _, column in value.items()]
-        return [dict(zip(value.columns, row, strict=True)) for row in zip(*columns, strict=True)]
+        keys, columns = list(value), [to_plain(column.tolist()) for _, column in value.items()]
+        return [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
     if hasattr(value, "_from_dict"):
         return value.to_dict()
     if names := _field_types(type(value)):
         return {name: to_plain(getattr(value, name)) for name in names}
     if isinstance(value, Mapping):
         return {str(key): to_plain(item) for key, item in value.items()}
-    return [to_plain(item) for item in value] if isinstance(value, list | tuple) else repr(value)
+    return to_plain(list(value)) if isinstance(value, tuple) else repr(value)
 
 
 def from_plain(kind: Any, value: Any) -> Any:

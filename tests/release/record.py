@@ -4,6 +4,8 @@ With the release checked out in OLD, and any of the names in `STEPS` at the end 
 
     PYTHONPATH=OLD:$PWD scripts/with-java .venv-oldest python tests/release/record.py
 
+Then add the release to `RELEASES` in `recording.py`. Release 0.1.0 was recorded by this file as it is in 0.2.0.
+
 The oldest stack is used because newer libraries can load its pickles, and not the other way round.
 """
 

@@ -20,7 +20,7 @@ class Release:
 
     @property
     def folder(self):
-        return RECORDED if self.version == "0.1.0" else RECORDED / self.version
+        return RECORDED / self.version
 
     @property
     def results(self):

@@ -175,3 +175,11 @@ def test_the_verdict_of_a_run_that_broke_gives_its_error(tmp_path):
 def test_a_pickled_splitter_names_its_public_class(splitter):
     assert classes_named_in_pickle_of(splitter) == {f"evalspark.splits {type(splitter).__name__}"}
     assert through_pickle(splitter) == splitter
+
+
+def test_slices_and_thresholds_that_json_has_no_number_for_come_back():
+    rows = pd.DataFrame({"y": [0, 1] * 3, "p": 0.5, "x": [math.inf, -math.inf, math.nan] * 2, "text": "Infinity"})
+    result = es.evaluate(rows, task="binary", label="y", score="p", slices=["x", "text"], threshold=math.inf)
+    for copy in (through_json(result), through_pickle(result)):
+        assert_same(copy, result)
+        assert copy.slice(x=-math.inf).rows == 2
