@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 import evalspark as es
 from evalspark._engine.arrow.table import ArrowTable
 from evalspark._kernels.spec import Sizes
-from evalspark._tasks.multilabel import pair_kernel
+from evalspark._tasks.multilabel import kernel
 from tests.engine import local
 
 TAGS = ["red", "green", "blue", "pink"]
@@ -362,7 +362,7 @@ def test_many_tags_take_a_cell_each_and_too_many_are_refused(monkeypatch):
     tags = np.arange(20_000)[:, None]
     rows = {"y": tags, "p": np.where(tags % 4, tags, (tags + 1))}
     assert_values(es.evaluate(rows, **ARRAYS), {"recall_macro": 0.75, "hamming_loss": 0.5 / 20_000})
-    monkeypatch.setattr(pair_kernel, "MAX_TAGS", 100)
+    monkeypatch.setattr(kernel, "MAX_TAGS", 100)
     with pytest.raises(es.InputError, match="more than 100 distinct tags"):
         local.evaluate({"y": tags[:200].tolist(), "p": tags[:200].tolist()}, **ARRAYS)
 

@@ -1,20 +1,45 @@
-"""Metrics of the positive class, from confusion counts and from probabilities."""
+"""Metrics of the positive class: from confusion counts, from probabilities, and from the order of the scores."""
 
 import math
 from collections.abc import Callable
-from functools import cached_property, partial
-from typing import Any, cast
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from evalspark._core.errors import InputError
+from evalspark._core.notes import NoteKind
 from evalspark._kernels.influences import InfluenceFunction, MeanInfluence, RatioInfluence
 from evalspark._kernels.losses import Loss
 from evalspark._kernels.needs import Needs
+from evalspark._kernels.ranks.cuts import (
+    KS,
+    BestAtLimit,
+    PrecisionAtRecall,
+    PrecisionAtTop,
+    RecallAtFpr,
+    RecallAtPrecision,
+)
+from evalspark._kernels.ranks.statistics import AUC, AVERAGE_PRECISION, RankStatistic
 from evalspark._kernels.spec import Array
-from evalspark._tasks.classification.baselines import chance_level
 from evalspark._tasks.classification.kernel import CALIBRATION_SUMS, PROBABILITIES
-from evalspark._tasks.classification.metrics import RIGHT, WRONG, proportion, share
-from evalspark._tasks.classification.probabilities import LOG_LOSS, log_loss_of_base_rate
+from evalspark._tasks.classification.metrics import (
+    ACCURACIES,
+    AGREEMENTS,
+    COST,
+    FEW_ROWS,
+    RIGHT,
+    WRONG,
+    auc_metric,
+    chance_level,
+    frequencies,
+    noting_inversion,
+    rank_estimate,
+    rank_metric,
+    share_of_rows,
+)
+from evalspark._tasks.classification.probabilities import LOG_LOSS, log_loss_of_base_rate, probability_metrics
 from evalspark._tasks.counts import Counts, Quantity
 from evalspark._tasks.evidence import Estimate, Evidence, Summed
 from evalspark._tasks.metric import NUMBER, Best, BestConstant, Family, Metric
@@ -25,16 +50,9 @@ class BinaryCounts(Counts):
 
     listed = True
 
-    @cached_property
-    def outcomes(self) -> tuple[Quantity, ...]:
-        """The true positives, false positives, false negatives and true negatives."""
-        cells = ((1, 1), (0, 1), (1, 0), (0, 0))
-        return tuple(self.linear((self.label == label) & (self.prediction == called)) for label, called in cells)
-
     @property
     def sides(self) -> tuple[Quantity, ...]:
-        tp, fp, fn, tn = self.outcomes
-        return tp + fn, fp + tn
+        return self.linear(self.label == 1), self.linear(self.label == 0)
 
     @property
     def constant_scores(self) -> list[Any]:
@@ -42,42 +60,9 @@ class BinaryCounts(Counts):
 
 
 def _outcomes(e: Evidence) -> tuple[Quantity, ...]:
-    return cast(BinaryCounts, e.counts).outcomes
-
-
-def precision(e: Evidence) -> Estimate:
-    tp, fp, _, _ = _outcomes(e)
-    return share(tp, tp + fp, "nothing is predicted positive")
-
-
-def recall(e: Evidence) -> Estimate:
-    tp, _, fn, _ = _outcomes(e)
-    return share(tp, tp + fn, "no label is positive")
-
-
-def specificity(e: Evidence) -> Estimate:
-    _, fp, _, tn = _outcomes(e)
-    return share(tn, fp + tn, "no label is negative")
-
-
-def fpr(e: Evidence) -> Estimate:
-    _, fp, _, tn = _outcomes(e)
-    return share(fp, fp + tn, "no label is negative")
-
-
-def fnr(e: Evidence) -> Estimate:
-    tp, _, fn, _ = _outcomes(e)
-    return share(fn, tp + fn, "no label is positive")
-
-
-def npv(e: Evidence) -> Estimate:
-    _, _, fn, tn = _outcomes(e)
-    return share(tn, tn + fn, "nothing is predicted negative")
-
-
-def selection_rate(e: Evidence) -> Estimate:
-    tp, fp, _, _ = _outcomes(e)
-    return Estimate.of((tp + fp) / e.counts.total)
+    """The true positives, false positives, false negatives and true negatives."""
+    c, cells = e.counts, ((1, 1), (0, 1), (1, 0), (0, 0))
+    return tuple(c.linear((c.label == label) & (c.prediction == prediction)) for label, prediction in cells)
 
 
 def f_beta(beta: float, e: Evidence) -> Estimate:
@@ -127,11 +112,20 @@ def always_negative(e: Evidence) -> Best:
 
 _CALLED_POSITIVE = Loss("called positive", lambda rows: rows.prediction == 1)
 _POSITIVE = Loss("positive", lambda rows: rows.label == 1)
-_NEGATIVE = Loss("negative", lambda rows: rows.label == 0)
+
+# The rows that a rate can be a share of, and what to say where there are none.
+_ROWS_THAT_ARE = {
+    "predicted positive": (_CALLED_POSITIVE, "nothing is predicted positive"),
+    "predicted negative": (Loss("called negative", lambda rows: rows.prediction == 0), "nothing is predicted negative"),
+    "positive": (_POSITIVE, "no label is positive"),
+    "negative": (Loss("negative", lambda rows: rows.label == 0), "no label is negative"),
+}
 
 
-def _among(some: Loss, outcome: Loss) -> Loss:
-    return Loss(f"{outcome.name} among {some.name}", lambda rows: outcome.of(rows) * some.of(rows), per=some)
+def _rate(name: str, explanation: str, outcome: Loss, among: str, **traits: Any) -> Metric:
+    some, if_no_rows = _ROWS_THAT_ARE[among]
+    loss = Loss(f"{outcome.name} among {some.name}", lambda rows: outcome.of(rows) * some.of(rows), per=some)
+    return share_of_rows(name, explanation, loss, if_no_rows, **traits)
 
 
 def _f_beta(name: str, beta: float) -> Metric:
@@ -142,70 +136,27 @@ def _f_beta(name: str, beta: float) -> Metric:
     )
 
 
-F_BETA = Family(f"f{NUMBER}", lambda name, beta: _f_beta(name, beta) if beta > 0 else None, "f3")
-
-OF_POSITIVE_CLASS = (
-    proportion(
+_OF_POSITIVE_CLASS = (
+    _rate(
         "precision",
         "Of the rows predicted positive, the share that are positive.",
-        precision,
-        loss=_among(_CALLED_POSITIVE, RIGHT),
+        RIGHT,
+        "predicted positive",
         baseline=always_positive(lambda p: p),
     ),
-    proportion(
-        "recall", "Of the positive rows, the share that are predicted positive.", recall, loss=_among(_POSITIVE, RIGHT)
-    ),
-    proportion(
-        "specificity",
-        "Of the negative rows, the share that are predicted negative.",
-        specificity,
-        loss=_among(_NEGATIVE, RIGHT),
-    ),
-    proportion(
-        "fpr",
-        "Of the negative rows, the share that are wrongly predicted positive.",
-        fpr,
-        better="lower",
-        loss=_among(_NEGATIVE, WRONG),
+    _rate("recall", "Of the positive rows, the share that are predicted positive.", RIGHT, "positive"),
+    _rate("specificity", "Of the negative rows, the share that are predicted negative.", RIGHT, "negative"),
+    _rate(
+        "fpr", "Of the negative rows, the share that are wrongly predicted positive.", WRONG, "negative", better="lower"
     ),
     _f_beta("f1", 1),
     _f_beta("f2", 2),
     _f_beta("f0.5", 0.5),
 )
 
-BINARY_ON_REQUEST = (
-    proportion(
-        "fnr",
-        "Of the positive rows, the share that are wrongly predicted negative.",
-        fnr,
-        better="lower",
-        title="FNR",
-        loss=_among(_POSITIVE, WRONG),
-    ),
-    proportion(
-        "npv",
-        "Of the rows predicted negative, the share that are negative.",
-        npv,
-        baseline=always_negative,
-        title="NPV",
-    ),
-    proportion(
-        "selection_rate", "Share of rows predicted positive.", selection_rate, better=None, loss=_CALLED_POSITIVE
-    ),
-)
-
 
 _ratio = partial(Metric, interval="log", high=math.inf, requires="probabilities")
 
-NORMALIZED_ENTROPY = _ratio(
-    "normalized_entropy",
-    "Log loss over that of always giving the share of positives: under 1, the model adds something.",
-    normalized_entropy,
-    better="lower",
-    needs=Needs(losses=(LOG_LOSS,)),
-    influences=_influence_on_entropy,
-    baseline=chance_level(1),
-)
 CALIBRATION_RATIO = _ratio(
     "calibration_ratio",
     "The positives that the scores predict, for each one observed.",
@@ -213,4 +164,166 @@ CALIBRATION_RATIO = _ratio(
     better="one",
     needs=Needs(aggregators=(CALIBRATION_SUMS,)),
     influences=_influence_on_calibration,
+)
+
+
+def of_positives(statistic: RankStatistic, e: Evidence) -> Estimate:
+    """A statistic about the rows predicted positive, which is 1 where every row is positive."""
+    estimate = rank_estimate(statistic.name, e)
+    estimate.support = e.counts.sides
+    return estimate.unless(estimate.support[0].value == 0, "no label is positive")
+
+
+def of_both_classes(statistic: RankStatistic, e: Evidence) -> Estimate:
+    estimate = of_positives(statistic, e)
+    return estimate.unless(estimate.support[1].value == 0, "no label is negative")
+
+
+def roc_auc(e: Evidence) -> Estimate:
+    return noting_inversion(of_both_classes(AUC, e))
+
+
+def gini(e: Evidence) -> Estimate:
+    estimate = roc_auc(e)
+    return estimate.mapped(2 * estimate.value - 1, 2)
+
+
+_SHARE_OF_POSITIVES = frequencies(lambda shares: np.where(shares[:, 1] > 0, shares[:, 1], np.nan))
+
+
+def _at_limit(
+    statistic: BestAtLimit, aim: str, measure: Callable[[RankStatistic, Evidence], Estimate], baseline: BestConstant
+) -> Metric:
+    def formula(e: Evidence) -> Estimate:
+        estimate = measure(statistic, e)
+        cut = e.cut(statistic.name)
+        estimate.noting(np.isinf(cut.threshold), "no threshold that finds a positive meets the limit")
+        estimate.noting(np.isfinite(cut.threshold), lambda at: f"at threshold {cut.threshold[at]}")
+        false_rows = cut.fp / e.counts.sides[1].value * e.counts.label_rows[:, 0]
+        estimate.without_interval(
+            ~(false_rows > FEW_ROWS - 1e-6), f"under {FEW_ROWS} false positives fix the threshold"
+        )
+        extreme = np.full(len(false_rows), statistic.limit in (0, 1))
+        return estimate.without_interval(extreme, "the limit is an extreme", NoteKind.NO_METHOD)
+
+    explanation = f"The highest {aim} {statistic.limit:g}."
+    return rank_metric(statistic.name, explanation, formula, statistic, baseline=baseline, at_threshold=True)
+
+
+def _recall_at_fpr(name: str, limit: float) -> Metric:
+    aim = "recall of any threshold with a false positive rate of at most"
+    return _at_limit(RecallAtFpr(name, _fraction(name, limit)), aim, of_both_classes, chance_level(float(limit == 1)))
+
+
+def _recall_at_precision(name: str, limit: float) -> Metric:
+    aim = "recall of any threshold with a precision of at least"
+    # A constant predicts every row positive or none.
+    baseline = frequencies(lambda shares: np.where(shares[:, 1] > 0, shares[:, 1] >= limit - 1e-12, np.nan))
+    return _at_limit(RecallAtPrecision(name, _fraction(name, limit)), aim, of_positives, baseline)
+
+
+def _precision_at_recall(name: str, limit: float) -> Metric:
+    statistic = PrecisionAtRecall(name, _fraction(name, limit, may_be_zero=False))
+    aim = "precision of any threshold with a recall of at least"
+    return _at_limit(statistic, aim, of_positives, _SHARE_OF_POSITIVES)
+
+
+def _precision_at_top(name: str, share: float) -> Metric:
+    statistic = PrecisionAtTop(name, _fraction(name, share, may_be_zero=False))
+
+    def formula(e: Evidence) -> Estimate:
+        estimate = rank_estimate(name, e)
+        estimate.support = e.counts.sides
+        few = share * e.counts.label_rows.sum(axis=1) < 2 * FEW_ROWS
+        return estimate.without_interval(few, f"under {2 * FEW_ROWS} rows are in the top share")
+
+    explanation = f"Of the {100 * share:g}% of rows that score highest, the share that are positive."
+    return rank_metric(name, explanation, formula, statistic, baseline=frequencies(lambda shares: shares[:, 1]))
+
+
+def _fraction(name: str, limit: float, *, may_be_zero: bool = True) -> float:
+    if limit > 1 or not (limit or may_be_zero):
+        example = f"{name.rpartition('_')[0]}_0.05"
+        allowed = "from 0 to 1" if may_be_zero else "above 0 and at most 1"
+        raise InputError(f"The limit in {name!r} must be a fraction {allowed}, as in {example!r}.")
+    return limit
+
+
+_OF_SCORES = (
+    auc_metric(
+        "roc_auc",
+        "The chance that a positive row scores above a negative one; 0.5 is guessing.",
+        roc_auc,
+        baseline=chance_level(0.5),
+    ),
+    rank_metric(
+        "average_precision",
+        "Precision averaged over every level of recall; guessing gets the share of positives.",
+        partial(of_positives, AVERAGE_PRECISION),
+        AVERAGE_PRECISION,
+        baseline=_SHARE_OF_POSITIVES,
+        decided_by="top ranks",
+    ),
+    auc_metric(
+        "gini",
+        "Twice the AUC minus one: 0 is guessing and 1 is a perfect ranking.",
+        gini,
+        low=-1.0,
+        baseline=chance_level(0),
+    ),
+    rank_metric(
+        "ks",
+        "The widest gap between the true and false positive rates at any threshold.",
+        partial(of_both_classes, KS),
+        KS,
+        interval="widest gap",
+        baseline=chance_level(0),
+    ),
+)
+
+
+BY_DEFAULT = (
+    *_OF_SCORES,
+    *ACCURACIES,
+    *_OF_POSITIVE_CLASS,
+    # Two classes need no order.
+    *(replace(each, requires="classes") for each in AGREEMENTS),
+    *probability_metrics(),
+    COST,
+)
+ON_REQUEST = (
+    _rate(
+        "fnr",
+        "Of the positive rows, the share that are wrongly predicted negative.",
+        WRONG,
+        "positive",
+        better="lower",
+        title="FNR",
+    ),
+    _rate(
+        "npv",
+        "Of the rows predicted negative, the share that are negative.",
+        RIGHT,
+        "predicted negative",
+        baseline=always_negative,
+        title="NPV",
+    ),
+    share_of_rows("selection_rate", "Share of rows predicted positive.", _CALLED_POSITIVE, better=None),
+    _ratio(
+        "normalized_entropy",
+        "Log loss over that of always giving the share of positives: under 1, the model adds something.",
+        normalized_entropy,
+        better="lower",
+        needs=Needs(losses=(LOG_LOSS,)),
+        influences=_influence_on_entropy,
+        baseline=chance_level(1),
+    ),
+    CALIBRATION_RATIO,
+)
+FAMILIES = (
+    Family(f"f{NUMBER}", lambda name, beta: _f_beta(name, beta) if beta > 0 else None, "f3"),
+    Family(f"recall_at_fpr_{NUMBER}", _recall_at_fpr, "recall_at_fpr_0.01"),
+    Family(f"recall_at_precision_{NUMBER}", _recall_at_precision, "recall_at_precision_0.9"),
+    Family(f"precision_at_recall_{NUMBER}", _precision_at_recall, "precision_at_recall_0.8"),
+    Family(f"precision_at_top_{NUMBER}", _precision_at_top, "precision_at_top_0.01"),
 )

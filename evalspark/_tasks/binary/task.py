@@ -14,22 +14,12 @@ from evalspark._kernels.plan import Plan
 from evalspark._kernels.ranks.statistics import AUC
 from evalspark._kernels.spec import Array
 from evalspark._kernels.state.totals import Totals
-from evalspark._tasks.binary import scores
 from evalspark._tasks.binary.kernel import BinaryReducer
-from evalspark._tasks.binary.metrics import (
-    BINARY_ON_REQUEST,
-    CALIBRATION_RATIO,
-    F_BETA,
-    NORMALIZED_ENTROPY,
-    OF_POSITIVE_CLASS,
-    BinaryCounts,
-)
+from evalspark._tasks.binary.metrics import BY_DEFAULT, CALIBRATION_RATIO, FAMILIES, ON_REQUEST, BinaryCounts
 from evalspark._tasks.binary.tables import threshold_tables
 from evalspark._tasks.chooser import ColumnChooser
-from evalspark._tasks.classification import probabilities
 from evalspark._tasks.classification.class_order import require_label_not_indexed, require_not_named_after
 from evalspark._tasks.classification.kernel import CALIBRATION_SUMS
-from evalspark._tasks.classification.metrics import ACCURACIES, AGREEMENTS, COST
 from evalspark._tasks.classification.task import Classification
 from evalspark._tasks.columns import as_class, like_label
 from evalspark._tasks.evidence import Evidence
@@ -45,23 +35,7 @@ _SCORE_SPAN = Extremes("score")
 class Binary(Classification):
     name = "binary"
     has_classes = has_positive_class = True
-    metrics = (
-        *scores.OF_SCORES,
-        *ACCURACIES,
-        *OF_POSITIVE_CLASS,
-        # Two classes need no order.
-        *(replace(each, requires="classes") for each in AGREEMENTS),
-        *probabilities.metrics(score_for_each_class=False),
-        COST,
-    )
-    on_request = (*BINARY_ON_REQUEST, NORMALIZED_ENTROPY, CALIBRATION_RATIO)
-    families = (
-        F_BETA,
-        scores.RECALL_AT_FPR,
-        scores.RECALL_AT_PRECISION,
-        scores.PRECISION_AT_RECALL,
-        scores.PRECISION_AT_TOP,
-    )
+    metrics, on_request, families = BY_DEFAULT, ON_REQUEST, FAMILIES
     own_options = ("count", "positive", "classes", "costs", "threshold")
     headlines = ("roc_auc", "average_precision", "log_loss", "cost", "f1", "accuracy", "precision", "recall", "mcc")
     rates, error_rates = ("selection_rate", "recall", "fpr", "precision"), ("recall", "fpr")

@@ -12,26 +12,47 @@ from evalspark._core.notes import NoteKind
 from evalspark._kernels.losses import Loss
 from evalspark._kernels.needs import Needs
 from evalspark._kernels.ranks.statistics import AUC, RankStatistic
+from evalspark._kernels.rows import ModelRows
 from evalspark._kernels.spec import Array
-from evalspark._tasks.classification.baselines import cheapest, commonest
 from evalspark._tasks.counts import Quantity
 from evalspark._tasks.evidence import Estimate, Evidence, Summed
-from evalspark._tasks.metric import Metric
+from evalspark._tasks.metric import Best, BestConstant, Metric
 
 FEW_ROWS = 5
 UNLABELLED, AS_ZERO = "leaves out what no label has", "counted as 0 where undefined"
 
 
+def commonest(value: Callable[[Array, Array], Array]) -> BestConstant:
+    """`value` takes the commonest class's share and the number of classes among the labels."""
+
+    def best(e: Evidence) -> Best:
+        shares = e.counts.shares
+        # Rounding in weighted sums must not decide a tie.
+        winners = np.argmax(shares >= shares.max(axis=1, keepdims=True) - 1e-12, axis=1)
+        return [e.classes[i] for i in winners], value(shares.max(axis=1), np.count_nonzero(shares, axis=1) * 1.0)
+
+    return best
+
+
+def frequencies(value: Callable[[Array], Array]) -> BestConstant:
+    """Scores equal to the classes' shares, which `value` takes. For rank metrics, any constant does as well."""
+    return lambda e: (e.counts.constant_scores, value(e.counts.shares))
+
+
+def chance_level(value: float) -> BestConstant:
+    """For a metric on which every constant score has this value, provided that the labels have two classes."""
+    return frequencies(lambda shares: np.where(np.count_nonzero(shares, axis=1) > 1, value, np.nan))
+
+
+def cheapest(e: Evidence) -> Best:
+    assert e.costs is not None
+    expected = e.counts.shares @ e.costs
+    least = expected.min(axis=1, keepdims=True)
+    return [e.classes[i] for i in np.argmax(expected <= least + 1e-12 * np.abs(least), axis=1)], least[:, 0]
+
+
 def share(part: Quantity, whole: Quantity, reason: str) -> Estimate:
     return Estimate.of(part / whole, whole).unless(whole.value == 0, reason)
-
-
-def accuracy(e: Evidence) -> Estimate:
-    return Estimate.of(e.counts.correct / e.counts.total)
-
-
-def error_rate(e: Evidence) -> Estimate:
-    return Estimate.of(e.counts.wrong / e.counts.total)
 
 
 def balanced_accuracy(e: Evidence) -> Estimate:
@@ -132,13 +153,29 @@ RIGHT = Loss("right", lambda rows: rows.label == rows.prediction)
 WRONG = Loss("wrong", lambda rows: rows.label != rows.prediction)
 
 
+def share_of_rows(name: str, explanation: str, loss: Loss, if_no_rows: str = "", **traits: Any) -> Metric:
+    """A proportion whose loss needs only a row's label and prediction, and so can be worked out for a whole cell.
+
+    `if_no_rows` says why it is undefined, if the loss is a share of some rows and there are none.
+    """
+
+    def formula(e: Evidence) -> Estimate:
+        cells = ModelRows(e.counts.label, e.counts.prediction, np.empty(0), {})
+        part = e.counts.linear(loss.of(cells))
+        if loss.per:
+            return share(part, e.counts.linear(loss.per.of(cells)), if_no_rows)
+        return Estimate.of(part / e.counts.total)
+
+    return proportion(name, explanation, formula, loss=loss, **traits)
+
+
+ACCURACY = share_of_rows("accuracy", "Share of rows given the right class.", RIGHT, baseline=COMMONEST)
 ACCURACIES = (
-    proportion("accuracy", "Share of rows given the right class.", accuracy, baseline=COMMONEST, loss=RIGHT),
-    proportion(
+    ACCURACY,
+    share_of_rows(
         "error_rate",
         "Share of rows given the wrong class.",
-        error_rate,
-        loss=WRONG,
+        WRONG,
         better="lower",
         baseline=commonest(lambda p, _: 1 - p),
     ),

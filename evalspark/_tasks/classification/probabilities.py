@@ -1,6 +1,9 @@
 """Metrics of how good scores are as probabilities."""
 
-import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -8,10 +11,10 @@ from evalspark._kernels.losses import Loss
 from evalspark._kernels.needs import Needs
 from evalspark._kernels.rows import ModelRows
 from evalspark._kernels.spec import Array
-from evalspark._tasks.classification.baselines import frequencies
 from evalspark._tasks.classification.kernel import CALIBRATION_SUMS, PROBABILITIES, CalibrationInfluence
+from evalspark._tasks.classification.metrics import frequencies
 from evalspark._tasks.evidence import Estimate, Evidence, Summed
-from evalspark._tasks.metric import Best, Metric
+from evalspark._tasks.metric import Best, Metric, mean_loss
 
 CLIP = 1e-15
 
@@ -36,18 +39,14 @@ def _squared_gap(rows: ModelRows) -> Array:
 
 LOG_LOSS = Loss("log_loss", _surprise, PROBABILITIES)
 BRIER = Loss("brier", _squared_gap, PROBABILITIES)
-_UNNORMALISED = Loss("unnormalised", lambda rows: np.abs(rows.score.sum(axis=1) - 1) > 1e-3)
+UNNORMALISED = Loss("unnormalised", lambda rows: np.abs(rows.score.sum(axis=1) - 1) > 1e-3)
 
 
 def _mean(loss: Loss, e: Evidence) -> Estimate:
     estimate = e.mean(loss)
-    if _UNNORMALISED in e.found.needs.losses:
-        estimate.noting(e.found.mean(e.model, _UNNORMALISED) > 0, "some rows' scores do not sum to 1; used as given")
+    if UNNORMALISED in e.found.needs.losses:
+        estimate.noting(e.found.mean(e.model, UNNORMALISED) > 0, "some rows' scores do not sum to 1; used as given")
     return estimate
-
-
-def log_loss(e: Evidence) -> Estimate:
-    return _mean(LOG_LOSS, e)
 
 
 def brier(e: Evidence) -> Estimate:
@@ -81,33 +80,25 @@ def log_loss_of_base_rate(e: Evidence) -> Best:
     return frequencies(_entropy)(e)
 
 
-def metrics(*, score_for_each_class: bool) -> tuple[Metric, ...]:
-    """With a score for each class, the losses also check that a row's scores sum to 1."""
-    checks = (_UNNORMALISED,) if score_for_each_class else ()
+def probability_metrics(*checks: Loss) -> tuple[Metric, ...]:
+    """`checks` are averaged beside the losses. A task with a score for each class gives `UNNORMALISED`."""
+
+    def of_loss(loss: Loss, explanation: str, formula: Callable[[Evidence], Estimate], **traits: Any) -> Metric:
+        metric = mean_loss(loss.name, explanation, loss, requires="probabilities", **traits)
+        return replace(metric, formula=formula, needs=Needs(losses=(loss, *checks)))
+
     return (
-        Metric(
-            "log_loss",
+        of_loss(
+            LOG_LOSS,
             "Mean negative log of the probability given to the true class; confident misses cost most.",
-            log_loss,
-            better="lower",
-            interval="log",
-            high=math.inf,
-            requires="probabilities",
-            loss=LOG_LOSS,
-            needs=Needs(losses=(LOG_LOSS, *checks)),
+            partial(_mean, LOG_LOSS),
             baseline=log_loss_of_base_rate,
             decided_by="surprises",
         ),
-        Metric(
-            "brier",
+        of_loss(
+            BRIER,
             "Mean squared gap between the probabilities and what happened.",
             brier,
-            better="lower",
-            interval="log",
-            high=math.inf,
-            requires="probabilities",
-            loss=BRIER,
-            needs=Needs(losses=(BRIER, *checks)),
             baseline=frequencies(_impurity),
             decided_by="misses",
         ),

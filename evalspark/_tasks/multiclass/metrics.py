@@ -10,14 +10,19 @@ from evalspark._kernels.ranks.statistics import AUC
 from evalspark._kernels.ranks.table import MACRO_AUC, WEIGHTED_AUC
 from evalspark._kernels.rows import ModelRows
 from evalspark._kernels.spec import Array
-from evalspark._tasks.classification.baselines import chance_level, commonest, frequencies
 from evalspark._tasks.classification.metrics import (
+    ACCURACIES,
+    ACCURACY,
+    AGREEMENTS,
     AS_ZERO,
     COMMONEST,
+    COST,
     FEW_ROWS,
     UNLABELLED,
-    accuracy,
     auc_metric,
+    chance_level,
+    commonest,
+    frequencies,
     noting_classes,
     noting_inversion,
     proportion,
@@ -25,6 +30,7 @@ from evalspark._tasks.classification.metrics import (
     share,
     with_small_classes,
 )
+from evalspark._tasks.classification.probabilities import UNNORMALISED, probability_metrics
 from evalspark._tasks.counts import Quantity
 from evalspark._tasks.evidence import Estimate, Evidence
 from evalspark._tasks.metric import BestConstant, Family, Metric, mean_loss
@@ -64,7 +70,7 @@ def _averages(
     by_size = f"The classes' {title}, averaged by how common each class is."
     return [
         Metric(f"{name}_macro", equally, partial(averaged, per_class, False), baseline=macro),
-        proportion(f"{name}_micro", pooled, accuracy, baseline=COMMONEST),
+        proportion(f"{name}_micro", pooled, ACCURACY.formula, baseline=COMMONEST),
         Metric(f"{name}_weighted", by_size, partial(averaged, per_class, True), baseline=weighted),
     ]
 
@@ -115,7 +121,7 @@ def _top_k(name: str, number: float) -> Metric:
     )
 
 
-AVERAGES = (
+_AVERAGES = (
     *_averages("precision", class_precision, commonest(lambda p, classes: p / classes), commonest(lambda p, _: p * p)),
     *_averages("recall", class_recall, commonest(lambda _, classes: 1 / classes), COMMONEST),
     *_averages(
@@ -126,7 +132,7 @@ AVERAGES = (
     ),
 )
 
-OF_EACH_CLASS = (
+_OF_EACH_CLASS = (
     proportion(
         "precision", "Of the rows predicted as the class, the share that have it.", class_precision, per_class=True
     ),
@@ -137,7 +143,7 @@ OF_EACH_CLASS = (
 
 TOP_K = Family(r"top_([1-9]\d*)_accuracy", _top_k, "top_2_accuracy")
 
-OF_ALL_CLASSES = (
+_OF_ALL_CLASSES = (
     auc_metric(
         MACRO_AUC,
         "Each class's AUC against the rest, averaged with every class counting equally.",
@@ -153,9 +159,20 @@ OF_ALL_CLASSES = (
     *(_top_k(f"top_{k}_accuracy", k) for k in (2, 3, 5)),
 )
 
-CLASS_AUC = auc_metric(
+_CLASS_AUC = auc_metric(
     "roc_auc",
     "The chance that a row of the class scores above a row of another, on that class's score.",
     class_auc,
     per_class=True,
+)
+
+BY_DEFAULT = (
+    *ACCURACIES,
+    *_AVERAGES,
+    *_OF_ALL_CLASSES,
+    *AGREEMENTS,
+    *probability_metrics(UNNORMALISED),
+    COST,
+    *_OF_EACH_CLASS,
+    _CLASS_AUC,
 )

@@ -11,15 +11,13 @@ from evalspark._kernels.needs import Needs, Request
 from evalspark._kernels.ranks.statistics import AUC
 from evalspark._kernels.state.totals import Totals
 from evalspark._tasks.chooser import ColumnChooser
-from evalspark._tasks.classification import probabilities
 from evalspark._tasks.classification.class_order import require_label_not_indexed
 from evalspark._tasks.classification.kernel import CALIBRATION_SUMS, ClassReducer
-from evalspark._tasks.classification.metrics import ACCURACIES, AGREEMENTS, COST
 from evalspark._tasks.classification.task import Classification
 from evalspark._tasks.counts import Counts
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.multiclass.kernel import MulticlassReducer
-from evalspark._tasks.multiclass.metrics import AVERAGES, CLASS_AUC, OF_ALL_CLASSES, OF_EACH_CLASS, TOP_K
+from evalspark._tasks.multiclass.metrics import BY_DEFAULT, TOP_K
 from evalspark._tasks.options import Options
 from evalspark._tasks.summaries import Summaries
 from evalspark._tasks.validity import MAX_CLASS_ROWS, described_values, lookalikes
@@ -29,17 +27,7 @@ class Multiclass(Classification):
     name = "multiclass"
     score_role = "arrays"
     has_classes = scores_each_class = True
-    metrics = (
-        *ACCURACIES,
-        *AVERAGES,
-        *OF_ALL_CLASSES,
-        *AGREEMENTS,
-        *probabilities.metrics(score_for_each_class=True),
-        COST,
-        *OF_EACH_CLASS,
-        CLASS_AUC,
-    )
-    families = (TOP_K,)
+    metrics, families = BY_DEFAULT, (TOP_K,)
     own_options = ("count", "classes", "costs")
     headlines = ("accuracy", "f1_macro", "roc_auc_macro", "log_loss", "cost", "balanced_accuracy", "mcc")
     chart_needs = Needs(ranks=(AUC,), aggregators=(CALIBRATION_SUMS,))

@@ -1,11 +1,11 @@
-"""Metrics of the sets of tags that rows have and are given.
+"""Metrics of the sets of tags that rows have and are given, and of how well each tag's score orders the rows.
 
 Those of the tags' counts are written as quantities, whose slopes the second scan adds up row by row. So a row, and not
 a row's tag, is the unit of every interval.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,12 +13,22 @@ import numpy as np
 
 from evalspark._kernels.influences import InfluenceFunction
 from evalspark._kernels.losses import Loss
+from evalspark._kernels.ranks.statistics import AUC, AVERAGE_PRECISION, RankStatistic
 from evalspark._kernels.spec import Array
-from evalspark._tasks.classification.metrics import AS_ZERO, noting_classes, with_small_classes
+from evalspark._tasks.classification.metrics import (
+    AS_ZERO,
+    FEW_ROWS,
+    auc_metric,
+    noting_classes,
+    noting_inversion,
+    rank_estimate,
+    rank_metric,
+    with_small_classes,
+)
 from evalspark._tasks.counts import Counts, Quantity
 from evalspark._tasks.evidence import Divisor, Estimate, Evidence, Summed
 from evalspark._tasks.metric import Best, Metric, mean_loss, name_against_constant
-from evalspark._tasks.multilabel.pair_kernel import FALSE_ALARM, HIT, MISS, TagInfluence, cell_numbers
+from evalspark._tasks.multilabel.kernel import FALSE_ALARM, HIT, MISS, TagInfluence, cell_numbers
 
 _ROUNDING = 1e-12
 
@@ -83,7 +93,7 @@ _PRECISION = Rate("precision", "precision", lambda s: (s.hits, s.prediction), "n
 _RECALL = Rate("recall", "recall", lambda s: (s.hits, s.label), "no label has {} tag")
 _F1 = Rate("f1", "F1", lambda s: (s.hits * 2, s.label + s.prediction), _IN_NEITHER)
 _JACCARD = Rate("jaccard", "Jaccard index", lambda s: (s.hits, s.label + s.prediction - s.hits), _IN_NEITHER)
-NO_LABEL = _RECALL.undefined.format("a")
+_NO_LABEL = _RECALL.undefined.format("a")
 
 
 def _micro(rate: Rate, sizes: SetSizes, e: Evidence) -> Quantity:
@@ -142,32 +152,32 @@ def _of_constant(chosen: Array, e: Evidence) -> SetSizes:
     return SetSizes(actual * chosen, actual, actual * 0 + chosen * e.scaled_weight[:, None])
 
 
-def tag_shares(e: Evidence) -> Array:
+def _tag_shares(e: Evidence) -> Array:
     return np.asarray(e.counts.actual.value / e.scaled_weight[:, None])
 
 
 def _most_rows_have(e: Evidence) -> Array:
-    return tag_shares(e) > 0.5 + _ROUNDING
+    return _tag_shares(e) > 0.5 + _ROUNDING
 
 
 def _some_row_has(e: Evidence) -> Array:
-    return tag_shares(e) > 0
+    return _tag_shares(e) > 0
 
 
 def _commonest(e: Evidence) -> Array:
-    shares = tag_shares(e)
+    shares = _tag_shares(e)
     return np.asarray((shares > 0) & (shares >= shares.max(axis=1, keepdims=True, initial=0) - _ROUNDING))
 
 
 def _best_for_micro_f1(e: Evidence) -> Array:
     """Adding a tag raises F1 if its share of the rows is over half of F1, so the best set is the commonest few."""
-    shares = tag_shares(e)
+    shares = _tag_shares(e)
     found = np.cumsum(np.sort(shares, axis=1)[:, ::-1], axis=1)
     half_of_f1 = found / (np.arange(1, shares.shape[1] + 1) + shares.sum(axis=1, keepdims=True))
     return np.asarray(shares > half_of_f1.max(axis=1, keepdims=True, initial=0) * (1 + _ROUNDING))
 
 
-def influence_on_sum(total: Quantity) -> TagInfluence:
+def _influence_on_sum(total: Quantity) -> TagInfluence:
     """Each row's part in a sum over the tags."""
     slopes = np.nan_to_num(total.slope().sum(axis=0), posinf=0, neginf=0)
     return TagInfluence(total.counts.numbers, slopes, np.zeros(len(total.value)))
@@ -175,7 +185,7 @@ def influence_on_sum(total: Quantity) -> TagInfluence:
 
 def _influence_on_metric(quantity: Quantity, e: Evidence) -> TagInfluence:
     """No metric changes if all the weights double, so the rows' influences add up to zero. That gives their base."""
-    parts = influence_on_sum(quantity)
+    parts = _influence_on_sum(quantity)
     return TagInfluence(parts.cells, parts.slopes, -e.counts.linear(parts.slopes).value / e.scaled_weight)
 
 
@@ -204,7 +214,7 @@ def _of_counts(
 
     def influences(e: Evidence, is_tested: bool) -> dict[str, InfluenceFunction]:
         own = of_sizes(_of_model(e), e)
-        found: dict[str, InfluenceFunction] = {key: influence_on_sum(each) for key, each in divisors(e).items()}
+        found: dict[str, InfluenceFunction] = {key: _influence_on_sum(each) for key, each in divisors(e).items()}
         found[name] = _influence_on_metric(own, e)
         if best and is_tested:
             found[name_against_constant(name)] = _influence_on_metric(own - of_sizes(_of_constant(best(e), e), e), e)
@@ -233,7 +243,7 @@ def _averages(rate: Rate, best_pooled: Callable[[Evidence], Array] | None) -> li
         return with_small_classes(estimate, e, e.counts.present)
 
     def on_weighted(estimate: Estimate, e: Evidence) -> Estimate:
-        estimate.unless(np.isnan(estimate.value), NO_LABEL)
+        estimate.unless(np.isnan(estimate.value), _NO_LABEL)
         return noting_classes(estimate, AS_ZERO, undefined(e) & _some_row_has(e), e)
 
     name, best_by_tag = rate.name, best_pooled and _some_row_has
@@ -248,7 +258,7 @@ def _averages(rate: Rate, best_pooled: Callable[[Evidence], Array] | None) -> li
     ]
 
 
-OF_ALL_TAGS = (
+_OF_ALL_TAGS = (
     _mean_over_rows(
         "subset_accuracy",
         "Share of rows given exactly the right tags.",
@@ -272,7 +282,7 @@ OF_ALL_TAGS = (
 
 _share_for_tag = partial(Metric, interval="wilson", per_class=True)
 
-OF_EACH_TAG = (
+_OF_EACH_TAG = (
     _share_for_tag("precision", "Of the rows given the tag, the share that have it.", partial(_of_tag, _PRECISION)),
     _share_for_tag("recall", "Of the rows that have the tag, the share given it.", partial(_of_tag, _RECALL)),
     Metric(
@@ -283,3 +293,107 @@ OF_EACH_TAG = (
         decided_by="hits",
     ),
 )
+
+
+_HAVING, _LACKING = "tags that rows have", "tags that rows lack"
+
+
+def _of_each_tag(statistic: RankStatistic, e: Evidence) -> Estimate:
+    values = e.of_lanes(e.found.sort.settled[statistic.name].value)
+    estimate = Estimate(values, Summed(statistic.name), (e.counts.actual,))
+    lacking = _weights_of_sides(e)[:, :-1, 0] * (e.found.rows / e.scaled_weight)[:, None]
+    estimate.unless(e.counts.actual.value == 0, "no label has the tag")
+    estimate.unless(np.isnan(values), "every label has the tag")
+    if statistic is AUC:
+        noting_inversion(estimate)
+    return estimate.without_interval(lacking < FEW_ROWS - 1e-6, f"under {FEW_ROWS} rows lack the tag")
+
+
+def _weights_of_sides(e: Evidence) -> Array:
+    """By slice and lane, the weight of the negatives and of the positives. The last lane pools the tags."""
+    lanes = e.found.sort.lanes
+    return e.of_lanes(lanes.sum(lanes.weight), with_pool=True)
+
+
+def _of_pooled_scores(statistic: RankStatistic, e: Evidence) -> Estimate:
+    estimate, (lacking, having) = rank_estimate(f"{statistic.name}_micro", e), _weights_of_sides(e)[:, -1].T
+    estimate.support = (Divisor(_HAVING, value=having), Divisor(_LACKING, value=lacking))
+    return estimate.unless(having == 0, _NO_LABEL).unless(np.isnan(estimate.value), "every label has every tag")
+
+
+def _influences_on_sides(e: Evidence, is_tested: bool) -> dict[str, InfluenceFunction]:
+    """They tell how many rows each side of the pooled scores rests on."""
+    having = _influence_on_sum(e.counts.actual.sum())
+    return {_HAVING: having, _LACKING: replace(having, slopes=-having.slopes, base=having.base + len(e.classes))}
+
+
+def _macro_auc(e: Evidence) -> Estimate:
+    estimate, left_out = rank_estimate("roc_auc_macro", e), np.isnan(_of_each_tag(AUC, e).value)
+    estimate.unless(np.isnan(estimate.value), "each tag is in no label or in every label")
+    noting_classes(estimate, "leaves out what no or every label has", left_out, e)
+    return with_small_classes(noting_inversion(estimate), e, ~left_out)
+
+
+def _macro_average_precision(e: Evidence) -> Estimate:
+    absent = e.counts.actual.value == 0
+    estimate = rank_estimate("average_precision_macro", e).unless(absent.all(axis=1), _NO_LABEL)
+    return with_small_classes(noting_classes(estimate, AS_ZERO, absent, e), e, e.counts.present)
+
+
+def _constant_auc(e: Evidence) -> Best:
+    return _tag_shares(e).tolist(), _macro_auc(e).value * 0 + 0.5
+
+
+def _constant_average_precision(e: Evidence) -> Best:
+    shares = _tag_shares(e)
+    return shares.tolist(), np.where(shares.any(axis=1), shares.mean(axis=1), np.nan)
+
+
+_average_precision = partial(rank_metric, statistic=AVERAGE_PRECISION)
+
+_OF_ALL_SCORES = (
+    auc_metric(
+        "roc_auc_micro",
+        "The AUC of all tags' scores pooled, which also rewards knowing which tags are common.",
+        partial(_of_pooled_scores, AUC),
+        influences=_influences_on_sides,
+    ),
+    auc_metric(
+        "roc_auc_macro",
+        "The tags' AUC, averaged with every tag counting equally; 0.5 is guessing.",
+        _macro_auc,
+        baseline=_constant_auc,
+    ),
+    _average_precision(
+        "average_precision_micro",
+        "The average precision of all tags' scores pooled.",
+        partial(_of_pooled_scores, AVERAGE_PRECISION),
+        influences=_influences_on_sides,
+        decided_by="top ranks",
+    ),
+    _average_precision(
+        "average_precision_macro",
+        "The tags' average precision, averaged with every tag counting equally.",
+        _macro_average_precision,
+        baseline=_constant_average_precision,
+        interval="mean of precisions",
+    ),
+)
+
+_OF_EACH_SCORE = (
+    auc_metric(
+        "roc_auc",
+        "The chance that a row with the tag scores above a row without it.",
+        partial(_of_each_tag, AUC),
+        per_class=True,
+    ),
+    _average_precision(
+        "average_precision",
+        "The tag's precision, averaged over every level of recall.",
+        partial(_of_each_tag, AVERAGE_PRECISION),
+        per_class=True,
+        decided_by="top ranks",
+    ),
+)
+
+BY_DEFAULT = (*_OF_ALL_TAGS, *_OF_ALL_SCORES, *_OF_EACH_TAG, *_OF_EACH_SCORE)

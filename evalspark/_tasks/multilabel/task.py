@@ -19,8 +19,7 @@ from evalspark._tasks.classification.class_order import require_order_of_tags
 from evalspark._tasks.columns import DataColumn
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.multilabel.kernel import TagArrayReducer, TagColumnReducer, TagReducer
-from evalspark._tasks.multilabel.metrics import OF_ALL_TAGS, OF_EACH_TAG, TagCounts
-from evalspark._tasks.multilabel.scores import OF_ALL_SCORES, OF_EACH_SCORE
+from evalspark._tasks.multilabel.metrics import BY_DEFAULT, TagCounts
 from evalspark._tasks.options import ModelColumns, Options
 from evalspark._tasks.summaries import Summaries
 from evalspark._tasks.tables import Tables, flattened
@@ -44,7 +43,7 @@ class TagArrays(Task):
     own_options: tuple[str, ...] = ("count", "classes")
     has_lists = has_tags = True
     column_lists = ("label", "prediction")
-    metrics = (*OF_ALL_TAGS, *OF_ALL_SCORES, *OF_EACH_TAG, *OF_EACH_SCORE)
+    metrics = BY_DEFAULT
     headlines = ("f1_micro", "f1_macro", "roc_auc_macro", "average_precision_macro", "subset_accuracy", "hamming_loss")
     baseline_meaning = "The best constant gives every row the same tags."
 
