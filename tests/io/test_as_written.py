@@ -237,6 +237,7 @@ def test_two_spellings_stay_apart_among_many_other_values(through, pair):
     values = [f"{number}.5" for number in range(2000, 4000)]
     assert through(values, SPLIT) == list(map(float, values))
     assert through([*values, *pair], SPLIT) == [*values, *pair]
+    assert through([*values, "7.1", "7.10"], SQL)[-2:] == ["7.1", "7.10"]
 
 
 @pytest.mark.parametrize(
@@ -290,6 +291,8 @@ def test_spark_sees_two_spellings_apart_in_utf_16(spark, tmp_path):
     (tmp_path / "before.csv").write_text('w\n1.1\n""\n')
     options = {"task": "regression", "label": "y", "prediction": "y", "charts": False, "confidence": None}
     assert evaluate(tmp_path / "now.csv", **options, custom={"c": "v = '2.50'"})["c"] == 0.5
+    with pytest.raises(InputError, match="Quote the number, or cast"):
+        evaluate(tmp_path / "now.csv", **options, custom={"c": "v > 2"})
     with pytest.raises(InputError, match="name it in categories"):
         drift(tmp_path / "now.csv", reference=tmp_path / "before.csv", columns="w", engine="spark")
     commented = InputConfig(path=str(tmp_path / "before.csv"), options={"comment": "#"})

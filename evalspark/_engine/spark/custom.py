@@ -28,6 +28,7 @@ def custom_column(data: DataFrame, custom: CustomColumn) -> Column:
         value = placeholders[match[1]]
         return quoted(value) if isinstance(value, str) else f"double('{value!r}')"
 
+    _refuse_text_as_number(data, custom)
     try:
         # Inside coalesce a generator cannot multiply rows, and beside a plain column an aggregate cannot merge them.
         expression = F.coalesce(F.expr(_PLACEHOLDER.sub(substitute, custom.sql)))
@@ -39,6 +40,18 @@ def custom_column(data: DataFrame, custom: CustomColumn) -> Column:
     if not isinstance(kind, NumericType | BooleanType):
         raise InputError(f"The custom metric {name!r} gives {kind.simpleString()}, not a number. Cast it to double.")
     return expression.cast("double")
+
+
+def _refuse_text_as_number(data: DataFrame, custom: CustomColumn) -> None:
+    """Without ANSI mode, Spark cuts the text 2.5 down to 2 in order to compare it with an integer."""
+    for field in data.schema:
+        name = rf"(?<![\w.])`?{re.escape(field.name)}`?(?!\w)"
+        comparison = rf"(?i){name}\s*([<>=!]+|(not\s+)?(between|in\s*\())\s*[-\d{{]|[\d}}]\s*[<>=!]+\s*{name}"
+        if "decimal_mark" in field.metadata and re.search(comparison, custom.sql):
+            raise InputError(
+                f"The custom metric {custom.metric!r} compares {field.name!r} with a number, but that column was read "
+                "as text, to keep its values as they are written. Quote the number, or cast the column to double."
+            )
 
 
 def row_failure(error: Exception) -> str | None:

@@ -96,15 +96,21 @@ class SchemaInference:
         return is_dotted and "," not in {self._source.decimal, *marks_shown(self._columns)}
 
     def _has_two_spellings(self, column: TextColumn, number: Conversion) -> bool:
-        """Whether drift or custom SQL would take 2.5 and 2.50 for one value. Very many values are measurements."""
-        is_compared = column.role is None or (column.role == "others" and self._uses.compares)
-        if not is_compared or not column.is_fully_listed or not column.is_merged_by(number):
+        """Whether drift or custom SQL would take 2.5 and 2.50 for one value."""
+        if column.is_copied or not (column.role is None or (column.role == "others" and self._uses.compares)):
             return False
-        # Files differ in their styles, as in writing 1 or 1.0, but a version's last zero is no style.
-        if self._files > 1 and not spellings.apart_by_zeros(column.values(replace(number, type=pa.string()))):
-            return False
-        self.notes.append(f"Column {column.name!r} was read as text, because it has two spellings of one number.")
-        return True
+        if not column.is_fully_listed:
+            # One program pads all of a file's numbers or none, so a file with both 2.50 and 3.1 holds codes.
+            found = self._files == 1 and "trailing zero" in column.habits(number.decimal_mark)
+            found = found and len(column.decimal_places(number.decimal_mark)) > 1
+        elif self._files == 1:
+            found = column.is_merged_by(number)
+        else:
+            # Files differ in their styles, as in writing 1 or 1.0, but a version's last zero is no style.
+            found = bool(spellings.apart_by_zeros(column.values(replace(number, type=pa.string()))))
+        if found:
+            self.notes.append(f"Column {column.name!r} was read as text, because it spells its numbers in two ways.")
+        return found
 
     def _conversion(self, column: TextColumn) -> Conversion:
         statistics = column.statistics

@@ -51,6 +51,9 @@ class TextColumn:
         """How its numbers are written, if read with this decimal mark."""
         return {habit for own, habit in self.statistics.habits if own == mark}
 
+    def decimal_places(self, mark: str | None) -> set[int]:
+        return {count for own, count in self.statistics.decimals if own == mark}
+
     def values(self, conversion: Conversion) -> list[Any]:
         """What each of the listed spellings would become, apart from those that mean missing."""
         spellings = pa.array(list(self.statistics.spellings), pa.string())
@@ -93,8 +96,7 @@ class TextColumn:
 
     def as_number(self, plain: Conversion) -> Conversion | None:
         """`plain` gives each number's text with a decimal point. None if the column has to stay text."""
-        habits = self.habits(plain.decimal_mark)
-        places = {count for mark, count in self.statistics.decimals if mark == plain.decimal_mark}
+        habits, places = self.habits(plain.decimal_mark), self.decimal_places(plain.decimal_mark)
         is_integer, largest = self.statistics.holds_only({kinds.INTEGER, kinds.DIGITS}), self.statistics.largest
         if is_integer and largest < 10**38 and (self.is_json_number or largest >= 10**18):
             return replace(plain, type=pa.decimal128(38) if largest >= 2**63 else pa.int64())
