@@ -68,6 +68,20 @@ def test_a_damaged_file_is_bad_input(tmp_path, new, damage):
         es.evaluate(path, **BINARY, slices=["city"])
 
 
+def test_a_stream_that_stops_between_batches_or_is_followed_by_another_is_refused(read_whole, tmp_path):
+    path = write_arrow(tmp_path / "a.arrows", new=pa.ipc.new_stream)
+    for content in (path.read_bytes()[:-8], path.read_bytes() * 2):
+        path.write_bytes(content)
+        with pytest.raises(es.InputError, match=r"cut short.*no end mark"):
+            read_whole(path)
+
+
+def test_the_first_version_of_feather_is_named(read_whole, tmp_path):
+    (tmp_path / "a.feather").write_bytes(b"FEA1" + bytes(40) + b"FEA1")
+    with pytest.raises(es.InputError, match="version 1 of Feather"):
+        read_whole(tmp_path)
+
+
 @pytest.fixture(params=["parquet", "feather"])
 def save(request, tmp_path):
     def save(frame, name="a"):

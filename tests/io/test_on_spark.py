@@ -211,6 +211,13 @@ def test_periods_durations_and_uuids_keep_their_meaning(both, tmp_path, kind):
     assert list(found.slices[1:]) == ["month=2026-01", "month=2026-02"]
 
 
+def test_a_period_that_only_one_file_holds_keeps_its_name(read, tmp_path):
+    frame = pd.DataFrame({"y": [1], "month": pd.period_range("2026-01", periods=1, freq="M")})
+    for name, part in zip("abc", (frame[["y"]], frame, frame[["y"]]), strict=True):
+        part.to_parquet(tmp_path / f"{name}.parquet")
+    assert rows(read(tmp_path), "max(month)") == [("2026-01",)]
+
+
 def test_a_folder_whose_value_is_empty(both, tmp_path):
     for folder in ("k=", "k=a"):
         (tmp_path / folder).mkdir()

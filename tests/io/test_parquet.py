@@ -218,6 +218,9 @@ def test_a_log_of_only_a_checkpoint_is_still_delta(read_whole, delta):
     assert (found.opened.version, found.column("p")) == (1, [0.9, 0.8])
     with pytest.raises(InputError, match="files of the Delta table"):
         read_whole(delta / "city=01")
+    next(delta.glob("_delta_log/*.checkpoint.parquet")).unlink()
+    with pytest.raises(InputError, match="log has lost its commits"):
+        read_whole(delta)
 
 
 def test_a_version_that_is_vacuumed_or_yet_to_come_is_said_to_be(read_whole, delta):

@@ -11,7 +11,8 @@ import pyarrow as pa
 from evalspark._io.readers.opened import NeedsSpark
 from evalspark._io.readers.partitions import day_of
 from evalspark._io.readers.spark_types import with_spark_metadata
-from evalspark._kernels.reading.row_groups import RecordBatches, RowGroups, arrow_batches, open_arrow
+from evalspark._kernels.reading.record_batches import RecordBatches, schema_and_lengths
+from evalspark._kernels.reading.row_groups import RowGroups
 from evalspark._kernels.reading.stored import StoredFile
 
 
@@ -27,10 +28,7 @@ class Footer:
     @classmethod
     def read(cls, file: StoredFile) -> "Footer":
         with file.unchanged(), file.system.open_input_file(file.path) as opened:
-            reader = open_arrow(opened)
-            # Only a batch itself tells its length, so one column is read.
-            rows = [batch.num_rows for batch in arrow_batches(opened, [], None)]
-            return cls(file, reader.schema, [sum(rows)] if isinstance(reader, pa.RecordBatchStreamReader) else rows)
+            return cls(file, *schema_and_lengths(opened))
 
     def fields(self) -> list[pa.Field]:
         return list(self.schema)
@@ -56,7 +54,11 @@ class ParquetFooter(Footer):
         with file.unchanged(), file.system.open_input_file(file.path) as opened:
             parquet = ParquetFile(opened)
             rows = [parquet.metadata.row_group(index).num_rows for index in range(parquet.num_row_groups)]
-            return cls(file, parquet.schema_arrow, rows, parquet.metadata, parquet.reader.column_paths)
+            # pandas notes each file's length here, which would make every schema differ from the others.
+            noted = {key: value for key, value in (parquet.schema_arrow.metadata or {}).items() if key != b"pandas"}
+            return cls(
+                file, parquet.schema_arrow.with_metadata(noted), rows, parquet.metadata, parquet.reader.column_paths
+            )
 
     def said_by_spark(self, key: str) -> str | None:
         value = (self.metadata.metadata or {}).get(f"org.apache.spark.{key}".encode())

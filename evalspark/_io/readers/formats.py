@@ -101,6 +101,11 @@ def newest_delta_version(source: InputConfig, folder: str, names: Names) -> int 
     # Commits older than a checkpoint get cleaned away, so the log may hold nothing else.
     logged = names(folder, _TABLE_FORMATS["Delta"][0])
     commits = [name[:20] for name in logged if re.fullmatch(r"\d{20}\.(checkpoint\.(.+\.)?)?(json|parquet)", name)]
+    if not commits and (logged or names(folder, "_delta_log/_last_checkpoint")):
+        raise InputError(
+            f"{source.path} is a Delta table whose log has lost its commits, so deleted rows cannot be told from the "
+            "others. Restore its _delta_log folder."
+        )
     named = named_format(source)
     if not commits and named == "delta":
         raise InputError(

@@ -37,39 +37,44 @@ BEYOND_SPARK = re.compile(
 
 
 def read_files(spark: SparkSession, listed: SparkListing, kind: str, source: InputConfig, uses: Uses) -> Input:
-    # Reading every footer here would be slow. Files are usually named in the order in which they were written.
-    ends = {listed.files[0], listed.files[-1]}
-    if kind == "arrow" or (kind == "parquet" and any(_is_misread_by_spark(file, uses) for file in ends)):
-        try:
-            return read_in_tasks(spark, source, uses)
-        except NeedsSpark as reason:
-            raise InputError(
-                f"Spark cannot read Arrow files, or periods, durations and UUIDs, so pyarrow must read {source.path}. "
-                f"{reason} Do without that, or save Parquet that holds numbers and text."
-            ) from None
-    # Otherwise Spark takes one file's columns, and silently drops those that only other files have.
-    reader = spark.read.format(kind).options(**{"mergeschema": "true"} | formats.reader_options(source))
-    data = reader.options(**VERIFY_CHECKSUMS).load(listed.path)
-    if not listed.partition_names:
-        return Input(data)
-    partitions = typed_partitions(listed.files, listed.partition_names, source, uses)
-    return Input(load_partitioned(reader, [listed.path], data.schema, partitions))
+    if kind != "arrow":
+        # Otherwise Spark takes one file's columns, and silently drops those that only other files have.
+        options = {"mergeschema": "true"} | VERIFY_CHECKSUMS | formats.reader_options(source)
+        reader = spark.read.format(kind).options(**options)
+        data = reader.load(listed.path)
+        needed = {name.lower() for name in data.columns if uses.needs(name) and name not in listed.partition_names}
+        if kind != "parquet" or not any(map(_is_misread, _stored_fields(listed.files, needed))):
+            if listed.partition_names:
+                partitions = typed_partitions(listed.files, listed.partition_names, source, uses)
+                data = load_partitioned(reader, [listed.path], data.schema, partitions)
+            return Input(data)
+    try:
+        return read_in_tasks(spark, source, uses)
+    except NeedsSpark as reason:
+        raise InputError(
+            f"Spark cannot read Arrow files, or periods, durations and UUIDs, so pyarrow must read {source.path}. "
+            f"{reason} Do without that, or save Parquet that holds numbers and text."
+        ) from None
 
 
-def _is_misread_by_spark(file: str, uses: Uses) -> bool:
-    """Whether Spark would give the numbers or bytes that stand for a period, a duration or a UUID."""
-
-    def has_meaning(field: pa.Field) -> bool:
-        stored, meant = item_type(field.type), item_type(common_type(field))
-        return bool(meant == UUID or pa.types.is_duration(meant) or (meant == pa.string() and stored != meant))
-
-    # Spark may have credentials or a file system that pyarrow lacks. If the file is bad, it will say so too.
+def _stored_fields(files: list[str], names: set[str]) -> Iterator[pa.Field]:
+    """Each of these columns as the first file that holds it has it. The newest file usually holds them all."""
+    # Spark may have credentials or a file system that pyarrow lacks. If a file is bad, it will say so too.
     with suppress(InputError, OSError, ChangedFile, DamagedFile):
-        system, inside = file_system(file)
-        footer = ParquetFooter.read(stored_file(system, system.get_file_info(inside), file))
-        needed = [field for field in footer.fields() if uses.needs(field.name)]
-        return not footer.said_by_spark("version") and any(map(has_meaning, needed))
-    return False
+        for file in reversed(files):
+            if not names:
+                return
+            system, inside = file_system(file)
+            footer = ParquetFooter.read(stored_file(system, system.get_file_info(inside), file))
+            if not footer.said_by_spark("version"):
+                yield from (field for field in footer.fields() if field.name.lower() in names)
+            names = names - {name.lower() for name in footer.schema.names}
+
+
+def _is_misread(field: pa.Field) -> bool:
+    """Whether Spark would give the numbers or bytes that stand for a period, a duration or a UUID."""
+    stored, meant = item_type(field.type), item_type(common_type(field))
+    return bool(meant == UUID or pa.types.is_duration(meant) or (meant == pa.string() and stored != meant))
 
 
 def load_partitioned(

@@ -1,4 +1,4 @@
-"""Read the row groups of a Parquet or an Arrow file, with the types that Spark would give."""
+"""Read a Parquet file's row groups, with the types that Spark would give."""
 
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ from evalspark._kernels.arrow import UUID
 from evalspark._kernels.common_types import in_common_type
 from evalspark._kernels.reading.stored import StoredFile, batch_of, repeated
 
-_BATCH_ROWS = 2**18
+BATCH_ROWS = 2**18
 # Without a buffer, pyarrow holds a whole column of a row group in memory.
 _BUFFER_BYTES = 2**20
 
@@ -53,7 +53,7 @@ class RowGroups:
         ).reader
         # Not by name, for pyarrow takes a dot in a name to mean a field of a struct.
         leaves = [leaf for leaf, path in enumerate(reader.column_paths) if path[0] in names]
-        yield from reader.iter_batches(_BATCH_ROWS, list(self.indexes), leaves, use_threads=False)
+        yield from reader.iter_batches(BATCH_ROWS, list(self.indexes), leaves, use_threads=False)
 
     def _column(self, batch: pa.RecordBatch, name: str) -> pa.Array:
         kind = self.schema.field(name).type
@@ -64,35 +64,6 @@ class RowGroups:
         if name not in self.coded:
             return _widened(values, kind)
         return values if values.type == pa.dictionary(pa.int32(), kind) else _widened(values, kind).dictionary_encode()
-
-
-class RecordBatches(RowGroups):
-    """The same for an Arrow file, in which record batches take the place of row groups."""
-
-    def _stored_batches(self, opened: pa.NativeFile, names: set[str]) -> Iterator[pa.RecordBatch]:
-        positions = [position for position, name in enumerate(open_arrow(opened).schema.names) if name in names]
-        for batch in arrow_batches(opened, positions, self.indexes):
-            # These files have no checksums, and a damaged offset would have Arrow read outside its memory.
-            batch.validate(full=True)
-            yield from (batch.slice(start, _BATCH_ROWS) for start in range(0, batch.num_rows, _BATCH_ROWS))
-
-
-def open_arrow(opened: pa.NativeFile, positions: Sequence[int] = ()) -> Any:
-    """A reader of the columns at these positions, or of all. Names such as `a.arrow` are used for both formats."""
-    options = pa.ipc.IpcReadOptions(included_fields=list(positions), use_threads=False)
-    opened.seek(0)
-    is_file_format = opened.read(6) == b"ARROW1"
-    opened.seek(0)
-    return (pa.ipc.open_file if is_file_format else pa.ipc.open_stream)(opened, options=options)
-
-
-def arrow_batches(opened: pa.NativeFile, positions: Sequence[int], indexes: range | None) -> Iterator[pa.RecordBatch]:
-    """The batches at these indexes, or all. A stream has no index, so it is always read whole."""
-    reader = open_arrow(opened, positions or [0])
-    if isinstance(reader, pa.RecordBatchStreamReader):
-        yield from reader
-    else:
-        yield from map(reader.get_batch, indexes or range(reader.num_record_batches))
 
 
 def _widened(values: pa.Array, kind: pa.DataType) -> pa.Array:
