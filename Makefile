@@ -45,7 +45,7 @@ test-connect: $(READY) ## Run the Spark tests over Spark Connect, with the limit
 test-ansi-off: $(READY) ## Run the tests marked ansi with ANSI mode off
 	EVALSPARK_TEST_ANSI=false $(RUN) pytest -q -m 'ansi and $(SHARED_SPARK)' $(PYTEST_ARGS)
 
-test-oldest: $(OLDEST) ## Run the tests on Python 3.10, Spark 3.5, pandas 1.5, NumPy 1.23 and pyarrow 14
+test-oldest: $(OLDEST) ## Run the tests on Python 3.10, with the oldest version of each dependency
 	scripts/with-java .venv-oldest pytest -q $(SIDE_BY_SIDE) $(PYTEST_ARGS)
 
 test-storage: $(OLDEST) $(STORAGE) ## Run on the real connectors for Delta, Iceberg and S3, on Spark 3.5 and 4.2

@@ -54,7 +54,7 @@ class DeltaStore:
         except ModuleNotFoundError:
             raise ModuleNotFoundError(
                 "History at a path needs the deltalake package: install evalspark's [history] extra, "
-                "or run: pip install 'deltalake>=1.0'",
+                "or run: pip install 'deltalake>=1.6.6'",
                 name="deltalake",
             ) from None
 
