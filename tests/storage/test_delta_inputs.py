@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import evalspark as es
+from evalspark._cli import main as cli
 from evalspark._io.readers import open_locally, read_input
 from evalspark._io.source import InputConfig
 from tests.storage.tables import ROWS, as_sql, assert_is_of, create, evaluate
@@ -41,6 +42,17 @@ def test_every_route_keeps_its_version_while_a_writer_commits(spark, folder, bet
 def test_a_version_that_is_missing_is_never_passed_over(spark):
     with pytest.raises(es.InputError, match=r"Cannot read.*99"):
         read_input(spark, InputConfig(table=create(spark, "delta"), options={"versionAsOf": "99"}))
+
+
+def test_a_version_whose_files_are_gone_is_bad_input(spark, folder, capsys):
+    name = create(spark, "delta", f"LOCATION '{folder}'")
+    old_files = list(folder.glob("part-*.parquet"))
+    spark.sql(f"INSERT OVERWRITE {name} {as_sql(ROWS[10:])}")
+    for file in old_files:
+        file.unlink()
+    flags = f"--table {name} --option versionAsOf=0 --task binary --label y --score p"
+    assert cli.run(["evaluate", *flags.split()]) == 2
+    assert "vacuumed" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
