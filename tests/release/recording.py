@@ -69,5 +69,6 @@ def departures(released, today, ignoring=(), path=""):
 
 def _same(released, today):
     if isinstance(released, float) and isinstance(today, float):
-        return math.isclose(released, today, rel_tol=1e-9, abs_tol=1e-12)
+        # The oldest SciPy gives the quantiles of t to about eight digits.
+        return math.isclose(released, today, rel_tol=1e-7, abs_tol=1e-12)
     return released == today
