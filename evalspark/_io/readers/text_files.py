@@ -129,8 +129,11 @@ def examine(
     csv = parser.layout if isinstance(parser.layout, CsvLayout) else None
     totals = malformed.totals_to_drop(ranges, source)
     blanks = malformed.blanks_to_drop(ranges, source, uses)
-    if csv and totals:
-        parser = replace(parser, layout=replace(csv, drops_totals=True))
+    if csv:
+        # No quoted field has swallowed a row, so later passes need not look for one.
+        quoting = replace(csv.quoting, multi_line=csv.quoting.multi_line is not False)
+        parser = replace(parser, layout=replace(csv, quoting=quoting, drops_totals=totals > 0))
+    if totals:
         ranges = describe(parser, whole_files)
     columns = _columns(parser, merged(ranges), uses)
     if unfit := {key: malformed.kinds_to_drop(column, source) for key, column in columns.items() if column.unfit}:
