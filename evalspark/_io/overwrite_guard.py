@@ -60,6 +60,8 @@ class OverwriteGuard:
                         f"The input {source.name} is in {target.name}, and would be lost when that is replaced. "
                         "Write elsewhere."
                     )
+        for link in filter(os.path.islink, filter(None, self.folders)):
+            raise InputError(f"{link} is a link, which replacing the folder would lose. Remove it, or write elsewhere.")
 
     def _require_distinct_files(self) -> None:
         files = [_Place(name) for name in self.files if name]

@@ -1,7 +1,7 @@
 """Replace several things in a folder together: write them aside, and then move them in while no other run can."""
 
-import os
 import random
+import shutil
 import time
 import uuid
 from collections.abc import Iterator
@@ -18,6 +18,7 @@ from evalspark._io.files import (
     copy_permissions,
     failure_explained,
     is_object_store,
+    link_followed,
     locate,
     make_folder,
     put,
@@ -86,16 +87,13 @@ class StagedFolder:
                 raise InputError(f"Another run is writing to {self.path}. If none is, delete {others[0]} there.")
             time.sleep(random.SystemRandom().uniform(0.05, 0.5))
 
-    def refuse_links(self, entries: list[fs.FileInfo]) -> None:
-        """For entries that are to be replaced. That would drop a link, or delete files outside this folder."""
-        for entry in entries:
-            if self._system.type_name == "local" and os.path.islink(entry.path):
-                raise InputError(f"{entry.path} is a link, which would be lost. Remove it, or name another folder.")
-
     def delete(self, entry: fs.FileInfo) -> None:
         """Delete a file or folder. If one of its name is staged, that takes over its permissions."""
         copy_permissions(self._system, entry.path, f"{self._inside}/{self.staging}/{entry.base_name}")
-        (self._system.delete_file if entry.is_file else self._system.delete_dir)(entry.path)
+        if entry.is_file:
+            self._system.delete_file(link_followed(self._system, entry.path))
+        else:
+            self._system.delete_dir(entry.path)
 
     def move_in(self, name: str) -> None:
         """Move a staged file or folder to its place. Files go one by one, as object stores cannot move a folder."""
@@ -110,8 +108,11 @@ class StagedFolder:
         files = [entry.path for entry in entries if entry.is_file]
         # Azure cannot rename in a flat namespace. What a copy leaves behind goes with the staging folder.
         move = self._system.copy_file if is_object_store(self._system) else self._system.move
+        if self._system.type_name == "local":
+            # A link may lead to another disk.
+            move = shutil.move
         with ThreadPoolExecutor(16) as pool:
-            list(pool.map(lambda file: move(file, places[file]), files))
+            list(pool.map(lambda file: move(file, link_followed(self._system, places[file])), files))
 
     def _list(self, folder: str, *, recursive: bool = False) -> list[fs.FileInfo]:
         return list(self._system.get_file_info(fs.FileSelector(folder, allow_not_found=True, recursive=recursive)))

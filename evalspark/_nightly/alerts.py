@@ -117,7 +117,8 @@ def _fits(service: "NotifyBase", title: str, body: str) -> bool:
     sent_as = service.resolve_format(NotifyFormat.TEXT) if hasattr(service, "resolve_format") else service.notify_format
     message = f"{title}\n{body}" if service.title_maxlen <= 0 or service.overflow_amalgamate_title else body
     # Some services count bytes, and escaping for Markdown or HTML adds to them.
-    size = len(convert_between(NotifyFormat.TEXT, sent_as, message).encode()) + _AROUND_TITLE
+    sent = convert_between(NotifyFormat.TEXT, sent_as, message)  # type: ignore[no-untyped-call]
+    size = len(sent.encode()) + _AROUND_TITLE
     has_too_many_lines = 0 < service.body_max_line_count < len(message.splitlines())
     limit = _LIMITS.get(str(service.service_name), service.body_maxlen)
     return size <= limit and len(body) <= _LONGEST_BODY and not has_too_many_lines

@@ -84,6 +84,11 @@ def test_a_folder_that_holds_an_opened_file_is_not_replaced(opened, folder):
         OverwriteGuard(folders=[folder]).protect(Opened(sources=(os.path.abspath(opened),)))
 
 
+def test_a_folder_that_is_a_link_is_not_replaced():
+    with pytest.raises(InputError, match="alias is a link"):
+        OverwriteGuard(folders=["alias"]).protect()
+
+
 @pytest.mark.parametrize(("files", "message"), [(["data/r.csv", "alias/r.csv"], "same name"), (["data"], "a folder")])
 def test_each_output_is_a_file_of_its_own(files, message):
     with pytest.raises(InputError, match=message):

@@ -55,9 +55,10 @@ def test_a_pipe_is_written_to_and_not_replaced():
     os.close(reader)
 
 
-def test_a_staged_file_and_folder_take_over_the_modes_of_those_they_replace():
-    write_file("out/manifest.json", "old")
+def test_a_staged_file_and_folder_keep_the_modes_and_links_of_those_they_replace():
     write_file("out/fold_0/part", "old")
+    write_file("kept.json", "old")
+    os.symlink("../kept.json", "out/manifest.json")
     os.chmod("out/manifest.json", 0o600)
     os.chmod("out/fold_0", 0o700)
     folder = StagedFolder("out")
@@ -68,4 +69,4 @@ def test_a_staged_file_and_folder_take_over_the_modes_of_those_they_replace():
             folder.delete(entry)
             folder.move_in(entry.base_name)
     assert (mode_of("out/manifest.json"), mode_of("out/fold_0")) == (0o600, 0o700)
-    assert Path("out/fold_0/part").read_text() == "new"
+    assert Path("out/fold_0/part").read_text() == Path("kept.json").read_text() == "new"
