@@ -44,8 +44,7 @@ def pickle_naming(module, name):
     return f"c{module}\n{name}\n.".encode()
 
 
-@pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
-def test_the_list_has_every_private_name_in_the_recorded_pickles():
+def private_names_in(pickled):
     named = set()
 
     class Spy(pickle.Unpickler):
@@ -53,10 +52,19 @@ def test_the_list_has_every_private_name_in_the_recorded_pickles():
             named.add((module, name))
             return super().find_class(module, name)
 
-    for release in RELEASES:
-        for name in [*release.results, "parts"]:
-            Spy(io.BytesIO(release.read(f"{name}.pickle"))).load()
-    assert {(module, name) for module, name in named if "._" in module and "evalspark" in module} == FROZEN_NAMES
+    Spy(io.BytesIO(pickled)).load()
+    return {(module, name) for module, name in named if module.startswith("evalspark") and "._" in module}
+
+
+@pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
+def test_the_list_has_every_private_name_in_the_recorded_pickles():
+    pickles = [release.read(f"{name}.pickle") for release in RELEASES for name in [*release.results, "parts"]]
+    assert set().union(*map(private_names_in, pickles)) == FROZEN_NAMES
+
+
+def test_a_part_of_a_result_that_is_pickled_alone_freezes_no_new_name():
+    # A threshold or a diagnosis has no public name. If its class moves, set its `__module__` to the frozen one.
+    assert private_names_in(pickle.dumps(RELEASES[-1].unpickled("parts"))) <= FROZEN_NAMES
 
 
 def test_only_frozen_names_are_redirected():
