@@ -20,11 +20,17 @@ def paired(metric: Metric, mine: tuple[Estimate, Spread], champion: tuple[Estima
         return Bounds.of_a_maximum(difference)
     variance = spread.paired_variance(estimate.influence, their_spread, theirs.influence)
     units = np.minimum(spread.units(estimate), their_spread.units(theirs))
+    size = np.abs(estimate.value) + np.abs(theirs.value)
+    flat = is_flat(variance, units, size)
+    same = flat & (np.abs(difference) <= 1e-12 * size)
     if isinstance(estimate.influence, Quantity):
         shifts = np.concatenate([unseen_shifts(metric, each, own.unseen) for each, own in (mine, champion)])
         bounds = mcnemar_test(difference, variance, units, spread, shifts)
     elif estimate.interval == theirs.interval == "wilson":
-        bounds = mcnemar_test(difference, variance, units, spread, np.zeros((1, len(difference))))
+        # Where every flag has flipped there is no variance, but the number of rows still bounds the difference.
+        flipped, unseen = flat & ~same, normal_quantile(spread.confidence) ** 2
+        bounds = mcnemar_test(difference, variance, units, spread, np.array([flipped * 2 * unseen / (units + unseen)]))
+        flat = same
     elif metric.interval == "delong":
         bounds = _delong_test(difference, variance, units, spread)
     else:
@@ -33,9 +39,6 @@ def paired(metric: Metric, mine: tuple[Estimate, Spread], champion: tuple[Estima
     ends = bounds.lower, bounds.upper
     bounds.lower, bounds.upper = (np.clip(end, low - their_high, high - their_low) for end in ends)
 
-    size = np.abs(estimate.value) + np.abs(theirs.value)
-    flat = is_flat(variance, units, size)
-    same = flat & (np.abs(difference) <= 1e-12 * size)
     # Models that agree on rows which do vary are alike. Two that are both perfect may only have had easy rows.
     alike = same & ~is_flat(spread.variance(estimate.influence), units, size)
     bounds.p_value = np.where(alike, 1, bounds.p_value)
