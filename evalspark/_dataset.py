@@ -1,7 +1,7 @@
 """`read`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from evalspark._config.loading import load_config
 from evalspark._core.credentials import redact
 from evalspark._core.errors import InputError, listing
 from evalspark._engine.opening import Source, open_table
-from evalspark._io.source import InputConfig, Uses
+from evalspark._io.source import InputConfig, LabelMatching, Uses
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,10 +23,10 @@ class Dataset(Source):
     """What `read` returns: rows that have been named but not read. Any function that takes rows takes it."""
 
     def to_pandas(self) -> "pd.DataFrame":
-        """Bring all the rows into this process. A pandas frame keeps its dtypes and its index."""
+        """Bring all the rows into this process. A pandas frame that is only filtered keeps its dtypes and its index."""
         import pandas as pd
 
-        if not isinstance(self._rows, pd.DataFrame):
+        if self._labels or not isinstance(self._rows, pd.DataFrame):
             return open_table(self, Uses(copies=True)).to_arrow().to_pandas()
         numbered = Source(self._rows.assign(**{_POSITION: np.arange(len(self._rows))}), self._where)
         kept = open_table(numbered, Uses(numbers=(_POSITION,), only=True)).to_arrow()
@@ -48,9 +48,13 @@ def read(
     table: str | None = None,
     sql: str | None = None,
     where: Mapping[str, Any] | None = None,
+    labels: Any = None,
+    key: str | Sequence[str] = (),
+    missing: str | Mapping[str, Any] | None = None,
+    latest: str | None = None,
     **options: Any,
 ) -> Dataset:
-    """Name some rows, and say how to read and filter them. Nothing is read until a function uses them.
+    """Name some rows, and say how to read, filter and label them. Nothing is read until a function uses them.
 
     Args:
         data: A path, or a frame of any kind that `evaluate` takes.
@@ -58,6 +62,11 @@ def read(
         sql: In place of `data`, a query.
         where: The rows to keep. It maps a column to a value, to a list of values, or to a range, as in
             `{"from": a, "before": b}`. None stands for a missing value. A row must match every column.
+        labels: A table of labels to join to the rows: a path, a frame, or what `read` returns.
+        key: The column, or columns, that match a row to its label.
+        missing: For a row with no label, "skip", or the label to give it, as in `{"fill": 0}`. By default it is
+            skipped, but a ranking's candidate counts as not relevant. The result's `ledger` counts both.
+        latest: Of a key's label rows that differ, take the last by this column. Without it they are an error.
         options: Any other key of a config's `input`, such as `format`, `encoding`, `delimiter` or `on_malformed`.
 
     >>> rows = {"y": [0, 1, 1, 0], "p": [0.2, 0.9, 0.4, 0.7], "country": ["DE", "FR", "DE", "US"]}
@@ -69,12 +78,16 @@ def read(
         raise InputError(f"where maps columns to values, as in {{'country': ['DE', 'FR']}}, and cannot be {where!r}.")
     if isinstance(data, str | os.PathLike | None):
         path = None if data is None else os.fsdecode(data)
-        settings = {"path": path, "table": table, "sql": sql, **options}
-        return Dataset(load_config(InputConfig, settings), dict(where or {}))
-    if unused := [name for name, value in {"table": table, "sql": sql, **options}.items() if value is not None]:
+        data = load_config(InputConfig, {"path": path, "table": table, "sql": sql, **options})
+    elif unused := [name for name, value in {"table": table, "sql": sql, **options}.items() if value is not None]:
         raise InputError(f"These rows have been read already, so {listing(unused)} cannot apply. Leave that out.")
-    if not isinstance(data, Dataset):
-        return Dataset(data, dict(where or {}))
-    if twice := data._where.keys() & (where or {}).keys():
+    source = Source.of(data)
+    if twice := source._where.keys() & (where or {}).keys():
         raise InputError(f"These rows are filtered by {listing(sorted(twice))} already. Give each column one filter.")
-    return Dataset(data._rows, {**data._where, **(where or {})})
+    filters = {**source._where, **(where or {})}
+    matching = load_config(LabelMatching, {"key": key, "missing": missing, "latest": latest})
+    if source._labels is None:
+        return Dataset(source._rows, filters, None if labels is None else Source.of(labels), matching)
+    if labels is not None or matching != LabelMatching():
+        raise InputError("These rows have their labels already. Give labels, key, missing and latest in one call.")
+    return Dataset(source._rows, filters, source._labels, source._matching)

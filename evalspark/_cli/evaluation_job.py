@@ -10,8 +10,7 @@ from evalspark._cli.flags import FlagGroup, Overrides
 from evalspark._cli.outputs import ResultOutput, about_input
 from evalspark._config.sections import EvaluateOptions
 from evalspark._core.errors import InputError
-from evalspark._core.section import Section
-from evalspark._io.source import InputConfig, Uses
+from evalspark._io.source import InputJob, Uses
 from evalspark._present import terminal
 from evalspark._spark.session import spark_session
 
@@ -21,8 +20,7 @@ if TYPE_CHECKING:
 OutputFlags = Annotated[Overrides, FlagGroup(ResultOutput.flags())]
 
 
-class JobConfig(Section):
-    input: InputConfig
+class JobConfig(InputJob):
     evaluate: EvaluateOptions
     output: ResultOutput = ResultOutput()
 
@@ -47,7 +45,7 @@ def opened_input(job: JobConfig, config: str | None, doing: str, uses: Callable[
         from evalspark._engine.opening import open_table
 
         table = open_table(job.input, uses(), options.engine, has_sql=options.has_sql, session=spark_session)
-        guard.protect(table.origin)
+        guard.protect(*table.origins)
         for note in table.notes:
             terminal.note(note)
         now(doing)

@@ -41,7 +41,7 @@ def between_inputs(file: str | None, overrides: Overrides) -> tuple["Change", Re
     guard = config.output.guard(config, file)
     requests = [TableRequest(getattr(config, side), config.evaluate.uses(), side) for side in ("before", "after")]
     before, after = open_tables(requests, options.engine, has_sql=options.has_sql, session=spark_session)
-    guard.protect(before.origin, after.origin)
+    guard.protect(*before.origins, *after.origins)
     return explain(before, after, options, config.explain.metric, []), config.output
 
 

@@ -23,6 +23,7 @@ _TYPES_FOR_TYPER = {
     **dict.fromkeys((Spelling.TEXT, Spelling.POSITIONAL, Spelling.COLUMNS, Spelling.COSTS), str),
     **dict.fromkeys((Spelling.REPEATED, Spelling.NAMES, Spelling.SLICINGS, Spelling.PAIRS, Spelling.MODELS), list[str]),
     Spelling.WHERE: list[str],
+    Spelling.FILL: str,
 }
 
 
@@ -74,6 +75,8 @@ def _value(given: Any, own: Flag, name: str) -> Any:
         case Spelling.MODELS:
             named = pairs([each if "=" in each else f"{each}={each}" for each in given], name, "new=p_new") or {}
             return Replace({model: _column_or_columns(columns) for model, columns in named.items()})
+        case Spelling.FILL if given != "skip":
+            return Replace(fill=re.sub("^fill[=:] *", "", given))
         case Spelling.WHERE:
             return _where(given)
         case Spelling.COSTS if "=" in given:
@@ -137,6 +140,10 @@ _SOURCE_FLAGS = {
 }
 READING_FLAGS = {
     "where": Flag("COLUMN=A,B", "Keep these rows only. Also 'COLUMN>=A' and 'COLUMN<B'. Repeat.", Spelling.WHERE),
+    "labels": Flag("PATH", "Take the labels from this file or folder."),
+    "key": Flag("A,B", "The columns that match a prediction to its label.", Spelling.NAMES),
+    "missing": Flag("skip|VALUE", "Skip a prediction with no label, or give it this one.", Spelling.FILL),
+    "latest": Flag("COLUMN", "Of a key's labels that differ, take the last by this column."),
     "format": Flag("NAME", "Any Spark format. Default: by the files' names."),
     "options": Flag("KEY=VALUE", "An option for Spark's reader.", Spelling.PAIRS, "--option"),
     "delimiter": Flag("CHAR", "CSV: what separates fields, or 'tab'."),

@@ -15,6 +15,8 @@ def named_paths(job: Section, file: str | None) -> list[str]:
     """The config file, and every input in it or in `job`. A flag may have replaced one that the file names."""
     written = read_yaml(file) if file else {}
     paths = [file, *_paths_in([written, job.model_dump()], [type(job)])]
+    if isinstance(labels := written.get("labels"), Mapping):
+        paths += _paths_in(labels.get("input"), [InputConfig])
     return list(dict.fromkeys(filter(None, paths)))
 
 

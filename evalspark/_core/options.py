@@ -23,6 +23,7 @@ class Spelling(Enum):
     SLICINGS = auto()  # --slice a --slice a,b gives a column and a list
     PAIRS = auto()  # --custom a=x --custom b=y
     MODELS = auto()  # --model old=p --model q
+    FILL = auto()  # --missing skip, or --missing 0
     WHERE = auto()  # --where a=x,y --where 'b>=1'
     COSTS = auto()  # --costs fp=1,fn=5 or --costs '0,1;5,0'
 

@@ -6,12 +6,14 @@ from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 
-from evalspark._core.errors import InputError
+from evalspark._core.errors import InputError, counted
+from evalspark._core.ledger import Ledger
 from evalspark._core.names import name_key
-from evalspark._io.source import Uses
+from evalspark._engine.filters import find_time
+from evalspark._io.source import Fill, LabelMatching, Retrieval, Uses
 from evalspark._kernels.arrow import is_array
 from evalspark._kernels.reading.cells import MISSING_VALUES
-from evalspark._tasks.columns import DataColumn, find_column, like_label
+from evalspark._tasks.columns import DataColumn, as_class, find_column, like_label
 
 LABELLED, ZERO = "__evalspark_labelled", "__evalspark_zero"
 NUMBER_TEXT = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?$"
@@ -35,53 +37,140 @@ class KeyPair:
 
 
 @dataclass(frozen=True)
+class Misses:
+    """Which label rows that match no prediction are added to the predictions, as what a ranker did not retrieve."""
+
+    query: list[KeyPair]
+    """The keys that name a query."""
+    of_every_query: bool
+    """Whether a query that has no prediction at all counts. Otherwise it may just be outside a window or a filter."""
+    carried: list[str]
+    """Columns that both tables have, and that an added row takes from the labels."""
+
+
+@dataclass(frozen=True)
 class LabelJoin:
     keys: list[KeyPair]
+    label: list[DataColumn]
+    """A prediction has a label if any of these has a value."""
     kept: list[str]
     """The predictions' columns, less any that has the label's name."""
     brought: list[str]
     """The labels' columns that are added: the label, and any other that the job uses and the predictions lack."""
     fill: Any
     """The label for a prediction that has none. None skips it."""
+    latest: DataColumn | None
+    misses: Misses | None
+
+    @property
+    def has_grades(self) -> bool:
+        """Whether a miss is a candidate, which is relevant only if its label is above zero."""
+        return self.misses is not None and len(self.misses.query) < len(self.keys) and self.label[0].holds_numbers
 
 
 class LabelCounts(NamedTuple):
     rows: int
     labelled: int
     keyless: int = 0
-    ambiguous: int = 0
-    """Predictions that more than one label row matches."""
-    ambiguous_key: str | None = None
+    """Predictions with no key."""
+    unmatched: int = 0
+    """Label rows that match no prediction."""
+    missed: int = 0
+    """The rows that were added for those, as `Misses`."""
+    conflicts: int = 0
+    """Predictions, and misses, whose key has label rows that differ."""
+    conflicting_key: str | None = None
+
+    def ledger(self, join: LabelJoin) -> Ledger:
+        """Raises InputError if some prediction's label is in doubt."""
+        if self.conflicts:
+            key = ", ".join(each.ours.name for each in join.keys)
+            doubt = f"latest, {join.latest.name}, is tied" if join.latest else "latest names no column to choose by"
+            raise InputError(
+                f"The labels have duplicate keys: rows that differ match {counted(self.conflicts, 'prediction')}, such "
+                f"as {key} = {self.conflicting_key}, and {doubt}. Keep one label for each key, or add a column to key."
+            )
+        step = "no_label" if join.fill is None else "filled"
+        counts: dict[str, Any] = {step: self.rows - self.labelled, "unmatched_labels": self.unmatched}
+        return Ledger(**counts)
 
 
 def plan_join(
     predictions: Sequence[DataColumn],
     labels: Sequence[DataColumn],
-    *,
-    key: Sequence[str],
-    label: Sequence[str],
+    matching: LabelMatching,
     uses: Uses,
-    fill: Any,
+    *,
     missing_values: Sequence[str],
+    is_whole: bool,
 ) -> LabelJoin:
-    """`label` has several columns only for tags. `missing_values` are the inputs' own spellings of no value."""
+    """`missing_values` are the inputs' own spellings of no value. `is_whole` says that no query was filtered out."""
     missing_texts = ["", *(missing_values or [*MISSING_VALUES, "None"])]
     keys = []
-    for name in key:
-        ours = _find(predictions, name, "labels.key", "input")
-        theirs = _find(labels, name, "labels.key", "labels.input")
+    for name in matching.key:
+        ours, theirs = _find(predictions, name, "key", "predictions"), _find(labels, name, "key", "labels")
         keys.append(KeyPair(ours, theirs, _compared_as(ours, theirs), missing_texts))
+    latest = _latest(labels, matching.latest) if matching.latest else None
 
-    first, *other_tags = (_find(labels, name, "label", "labels.input") for name in label)
-    label_keys = set(map(name_key, label))
-    kept = [column.name for column in predictions if name_key(column.name) not in label_keys]
-    offered = [column.name for column in labels]
-    wanted = set(map(name_key, uses.names() if uses.only else offered)) - set(map(name_key, kept))
-    if fill is not None and (other_tags or is_array(first.type)):
-        raise InputError("labels.missing.fill is one value, and cannot stand for a row's tags or items. Use skip.")
-    if fill is not None and not first.is_empty:
-        fill = like_label(fill, first, "labels.missing.fill")
-    return LabelJoin(keys, kept, [name for name in offered if name_key(name) in wanted], fill)
+    offered = [column for column in labels if column not in [latest, *(key.theirs for key in keys)]]
+    label = [_find(labels, name, "label", "labels") for name in uses.labels] or _likely_label(predictions, offered)
+    label_names = {name_key(column.name) for column in label}
+    kept = [column.name for column in predictions if name_key(column.name) not in label_names]
+    lacking = [column.name for column in labels if name_key(column.name) not in map(name_key, kept)]
+    brought = [name for name in lacking if uses.needs(name) or name_key(name) in label_names]
+    misses = _misses(predictions, labels, keys, uses.retrieval, is_whole) if uses.retrieval else None
+    return LabelJoin(keys, label, kept, brought, _fill(matching, label, uses), latest, misses)
+
+
+def _likely_label(predictions: Sequence[DataColumn], offered: list[DataColumn]) -> list[DataColumn]:
+    """For a job that names no label: the one column that the labels offer, or else those that they alone have."""
+    own = {name_key(column.name) for column in predictions}
+    label = offered if len(offered) == 1 else [column for column in offered if name_key(column.name) not in own]
+    if not label:
+        raise InputError("The labels have no column but those of the predictions. Give the label a name of its own.")
+    return label
+
+
+def _fill(matching: LabelMatching, label: list[DataColumn], uses: Uses) -> Any:
+    if not isinstance(matching.missing, Fill):
+        # Skipping a candidate that nobody judged would move those below it up.
+        has_candidates = uses.retrieval and uses.retrieval.query and label[0].holds_numbers
+        return as_class(0, label[0]) if has_candidates and not label[0].is_empty and not matching.missing else None
+    if len(label) > 1 or is_array(label[0].type):
+        raise InputError("missing.fill is one value, and cannot stand for several columns, tags or items. Use skip.")
+    return matching.missing.fill if label[0].is_empty else like_label(matching.missing.fill, label[0], "missing.fill")
+
+
+def _latest(labels: Sequence[DataColumn], name: str) -> DataColumn:
+    column = _find(labels, name, "latest", "labels")
+    return column if column.holds_numbers else find_time(labels, name, "latest")
+
+
+def _misses(
+    predictions: Sequence[DataColumn],
+    labels: Sequence[DataColumn],
+    keys: list[KeyPair],
+    retrieval: Retrieval,
+    is_whole: bool,
+) -> Misses | None:
+    by_name = {name_key(key.ours.name): key for key in keys}
+    query = [name_key(name) for name in retrieval.query] or list(by_name)
+    if not retrieval.counts_misses or not set(query) <= by_name.keys() or not (retrieval.query or is_whole):
+        return None
+    if retrieval.query and set(query) == by_name.keys():
+        raise InputError("key names only the query, so all its candidates would get one label. Add the item's column.")
+    in_both = {(each.name, each.type) for each in predictions} & {(each.name, each.type) for each in labels}
+    of_query = set(map(name_key, retrieval.of_query)) - by_name.keys()
+    return Misses(
+        [by_name[name] for name in query], is_whole, [name for name, _ in in_both if name_key(name) in of_query]
+    )
+
+
+def unfit_query(key: KeyPair) -> InputError:
+    return InputError(
+        f"The labels have a query that the predictions' column {key.ours.name!r}, of type {key.ours.type_name}, "
+        "cannot hold. Give that column one type in both."
+    )
 
 
 def _compared_as(ours: DataColumn, theirs: DataColumn) -> KeyForm:
@@ -89,13 +178,13 @@ def _compared_as(ours: DataColumn, theirs: DataColumn) -> KeyForm:
     kinds = {_kind(ours), _kind(theirs)}
     if "float" in kinds and kinds <= {"float", "exact number", "text"}:
         return "float"
-    if "text" in kinds and kinds <= {"text", "exact number", "date32[day]", "bool"}:
+    if "text" in kinds and kinds <= {"text", "exact number", "dates", "bool"}:
         return "text"
     if len(kinds) == 1:
         return "stored"
     raise InputError(
         f"The key {ours.name!r} is {ours.type_name} in the predictions and {theirs.type_name} in the labels. "
-        "Give both one type, with sql: as an input."
+        "Give both one type."
     )
 
 
@@ -104,13 +193,13 @@ def _kind(column: DataColumn) -> str:
         return "exact number"
     if pa.types.is_floating(column.type):
         return "float"
-    if column.holds_bytes:
-        return "bytes"
+    if column.holds_bytes or column.kind_of_time:
+        return column.kind_of_time or "bytes"
     return "text" if column.is_empty or column.type in (pa.string(), pa.large_string()) else str(column.type)
 
 
-def _find(columns: Sequence[DataColumn], name: str, role: str, block: str) -> DataColumn:
+def _find(columns: Sequence[DataColumn], name: str, role: str, table: str) -> DataColumn:
     try:
         return find_column(columns, name, role)
     except InputError as error:
-        raise InputError(f"In {block}: {error}") from None
+        raise InputError(f"In the {table}: {error}") from None

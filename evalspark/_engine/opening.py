@@ -11,14 +11,17 @@ import pyarrow as pa
 from evalspark._backends.in_memory import as_table, refuse_sets
 from evalspark._core.calendar import unreadable_times
 from evalspark._core.custom import columns_of_functions
-from evalspark._core.errors import InputError, pyspark_required, suggestion
+from evalspark._core.errors import InputError, counted, pyspark_required, suggestion
+from evalspark._core.ledger import Ledger
+from evalspark._core.names import name_key
 from evalspark._engine.arrow.table import ArrowTable
 from evalspark._engine.filters import plan_filters, with_filtered_columns
+from evalspark._engine.labels import LabelJoin, plan_join
 from evalspark._engine.table import Table
 from evalspark._io.paths import is_local
 from evalspark._io.readers import Input, LocalInput, NeedsSpark, open_locally, read_input
 from evalspark._io.readers.opened import Opened
-from evalspark._io.source import InputConfig, Uses
+from evalspark._io.source import InputConfig, LabelMatching, Uses
 from evalspark._tasks.columns import DataColumn
 from evalspark._tasks.options import Options
 
@@ -42,6 +45,26 @@ class Source:
     _rows: Any
     """An `InputConfig`, or a frame of any kind."""
     _where: Mapping[str, Any] = field(default_factory=dict)
+    _labels: "Source | None" = None
+    _matching: LabelMatching = field(default_factory=LabelMatching)
+    _parameters: Mapping[str, Any] = field(default_factory=dict)
+    """The values to bind in a query."""
+
+    @classmethod
+    def of(cls, data: Any) -> "Source":
+        if isinstance(data, str | os.PathLike):
+            if not (path := os.fsdecode(data)):
+                raise InputError("data is an empty path. Give the path of the predictions.")
+            return Source(InputConfig.model_validate(path))
+        if isinstance(data, InputConfig):
+            return Source(data, data.where, cls.of(data.labels) if data.labels else None, data)
+        return data if isinstance(data, Source) else Source(data)
+
+    def __post_init__(self) -> None:
+        if self._labels and not self._matching.key:
+            raise InputError("labels needs key: the column, or columns, that match a prediction to its label.")
+        if not self._labels and (self._matching.key or self._matching.missing or self._matching.latest):
+            raise InputError("key, missing and latest say how to join a table of labels. Name that table in labels.")
 
 
 class TableRequest(NamedTuple):
@@ -73,6 +96,7 @@ def uses_of(options: Options) -> Uses:
         groups=tuple(name for names in options.slices for name in names if name not in options.bins),
         keys=options.query + options.cluster,
         only=not options.has_sql,
+        labels=options.labels,
     )
 
 
@@ -106,14 +130,31 @@ def open_tables(
     return tables
 
 
+def labels_request(labels: Any, matching: LabelMatching, uses: Uses) -> TableRequest:
+    """A table of labels may supply any column that the job uses, so its columns have the same roles."""
+    latest = (matching.latest,) if matching.latest else ()
+    return TableRequest(labels, uses | Uses(join_keys=tuple(matching.key), others=latest, only=True), "the labels")
+
+
+def join_for(
+    predictions: Table, labels: Table, matching: LabelMatching, uses: Uses, *, inputs: Sequence[Any], is_whole: bool
+) -> LabelJoin:
+    """`inputs` are the two as they were named. `is_whole` says that no query of a ranking was filtered out."""
+    spellings = [text for each in inputs if isinstance(each, InputConfig) for text in each.missing_values or ()]
+    join = plan_join(predictions.columns, labels.columns, matching, uses, missing_values=spellings, is_whole=is_whole)
+    if join.latest and not (join.latest.holds_numbers or join.latest.kind_of_time):
+        _count_timeless(labels, join.latest.name)
+    return join
+
+
 def _open_named(request: TableRequest, opener: "_Opener") -> Table:
     if isinstance(request.data, Table):
         return request.data
     prefix = f"In {request.name}: " if request.name else ""
     try:
-        source = _as_source(request.data)
-        table = opener.open(source._rows, with_filtered_columns(request.uses, source._where))
-        table = _where(table, source._where)
+        source = Source.of(request.data)
+        uses = with_filtered_columns(request.uses, source._where)
+        table = _labelled(source, uses, opener) if source._labels else _where(opener.open(source, uses), source._where)
     except InputError as error:
         if not prefix:
             raise
@@ -121,25 +162,49 @@ def _open_named(request: TableRequest, opener: "_Opener") -> Table:
     return table.with_notes(*(prefix + note for note in table.notes))
 
 
-def _as_source(data: Any) -> Source:
-    if isinstance(data, str | os.PathLike):
-        if not (path := os.fsdecode(data)):
-            raise InputError("data is an empty path. Give the path of the predictions.")
-        return Source(InputConfig.model_validate(path))
-    if isinstance(data, InputConfig):
-        return Source(data, data.where)
-    return data if isinstance(data, Source) else Source(data)
+def _labelled(source: Source, uses: Uses, opener: "_Opener") -> Table:
+    """The predictions with their labels. Unlike the rest of opening, this reads the keys and the labels."""
+    assert source._labels is not None
+    matching, keys = source._matching, set(map(name_key, source._matching.key))
+    # A job that names no label may need any of the labels' columns.
+    of_labels = labels_request(source._labels, matching, uses if uses.labels else replace(uses, only=False))
+    requests = [TableRequest(Source(source._rows), uses | Uses(join_keys=tuple(matching.key), only=True)), of_labels]
+    predictions, labels = open_tables(requests, opener.engine, has_sql=opener.has_sql, session=opener.session)
+
+    own = {name_key(column.name) for column in predictions.columns} - set(map(name_key, uses.labels))
+    before = {name: wanted for name, wanted in source._where.items() if name_key(name) in own}
+    on_keys = {name: wanted for name, wanted in before.items() if name_key(name) in keys}
+    inputs = [source._rows, source._labels._rows]
+    join = join_for(predictions, labels, matching, uses, inputs=inputs, is_whole=len(on_keys) == len(before))
+    labelled = _where(predictions, before).labelled([each.name for each in join.label], join, _where(labels, on_keys))
+
+    counts = labelled.count()
+    table = labelled.usable.with_ledger(labelled.usable.ledger + counts.ledger(join))
+    if counts.rows and not (counts.labelled or counts.missed) and (counts.unmatched or join.fill is None):
+        raise InputError(
+            f"None of the {counted(counts.rows, 'prediction')} has a label. Check that key is spelt alike in both "
+            "tables, and that the labels are for these predictions."
+        )
+    table.origins = (*predictions.origins, *labels.origins)
+    after = {name: wanted for name, wanted in source._where.items() if name not in before}
+    return _where(table, after).with_notes(*predictions.notes, *labels.notes)
 
 
 def _where(table: Table, where: Mapping[str, Any]) -> Table:
-    filters = plan_filters(table.columns, where)
-    for each in filters:
-        # Text that is not ISO would be in no period, and so would vanish unseen.
-        if each.periods and not each.column.kind_of_time:
-            rows, example = table.unreadable_times(each.column.name)
-            if example is not None:
-                raise unreadable_times(each.column.name, rows, example)
-    return table.filtered(*filters) if filters else table
+    """A row with no time may belong in a period, so the ledger counts it. Filters on times come last for that."""
+    for each in sorted(plan_filters(table.columns, where), key=lambda each: bool(each.periods)):
+        if len(each.periods) == len(each.conditions):
+            table = table.with_ledger(table.ledger + Ledger(no_time=_count_timeless(table, each.column.name)))
+        table = table.filtered(each)
+    return table
+
+
+def _count_timeless(table: Table, time: str) -> int:
+    """Text that is there but is not ISO is refused."""
+    rows, example = table.unreadable_times(time)
+    if example is not None:
+        raise unreadable_times(time, rows, example)
+    return rows
 
 
 @dataclass(frozen=True)
@@ -148,7 +213,10 @@ class _Opener:
     has_sql: bool
     session: Session
 
-    def open(self, rows: Any, uses: Uses) -> Table:
+    def open(self, source: Source, uses: Uses) -> Table:
+        rows = source._rows
+        if isinstance(rows, InputConfig) and rows.sql and self.engine != "local":
+            return _frame_table(read_input(self._spark(), rows, uses, source._parameters))
         if isinstance(rows, InputConfig):
             return self._stored(rows, uses)
         refuse_sets(rows, uses.ranked)

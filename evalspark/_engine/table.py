@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import pyarrow as pa
 
 from evalspark._core.errors import InputError
+from evalspark._core.ledger import Ledger
 from evalspark._engine.filters import Filter
 from evalspark._engine.labels import KeyPair, LabelCounts, LabelJoin
 from evalspark._io.readers.opened import Opened
@@ -47,14 +48,29 @@ class Table(ABC):
         self.columns = columns
         self.origin = origin
         """The input as it was opened: its files, its version and its malformed rows."""
+        self.origins: tuple[Opened, ...] = (origin,)
+        """With that of any labels that were joined to it."""
         self.notes = origin.notes
         """What a result should say about how the rows were read."""
+        self.ledger = Ledger(malformed=origin.malformed)
+        """The rows that were left out on the way to this table."""
         self._regrouping: tuple[Spec, int] | None = None
 
     def with_notes(self: _Table, *notes: str) -> _Table:
         """The same rows, with these notes in place of its own."""
         table = copy.copy(self)
         table.notes = notes
+        return table
+
+    def with_ledger(self: _Table, ledger: Ledger) -> _Table:
+        table = copy.copy(self)
+        table.ledger = ledger
+        return table
+
+    def _derived(self, table: _Table) -> _Table:
+        """A table that was made from this one keeps its origins, its notes and its ledger."""
+        table = copy.copy(table)
+        table.origins, table.notes, table.ledger = self.origins, self.notes, self.ledger
         return table
 
     def grouped_by_query(self: _Table, projection: Projection, spec: Spec) -> _Table:
@@ -117,7 +133,9 @@ class Table(ABC):
         """How many rows no period can hold, and an example of text that is there but is not an ISO time."""
 
     @abstractmethod
-    def labelled(self, label: str, join: LabelJoin | None = None, labels: "Table | None" = None) -> "LabelledTable":
+    def labelled(
+        self, label: Sequence[str], join: LabelJoin | None = None, labels: "Table | None" = None
+    ) -> "LabelledTable":
         """These rows with their labels, which are in `labels` if that is given with a `join`, and else among them."""
 
     @abstractmethod
@@ -148,9 +166,9 @@ class Table(ABC):
 @dataclass(frozen=True)
 class LabelledTable:
     everything: Table
-    """Each prediction once, with the columns LABELLED, which is 1.0 or 0.0, and ZERO."""
+    """Each prediction once, with the columns LABELLED and ZERO, which is always false."""
     usable: Table
-    """What is evaluated: the same, less any that are skipped for having no label."""
+    """What is evaluated: the same, less any that are skipped for having no label, and with any `Misses`."""
     count: Callable[[], LabelCounts]
     """On Spark, this takes a scan."""
 

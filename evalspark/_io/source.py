@@ -1,15 +1,26 @@
 """Where a job's rows are, and what the job does with their columns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from pydantic import Field, StrictBool, model_validator
+from pydantic import Field, StrictBool, field_validator, model_validator
 
 from evalspark._core.names import name_key
 from evalspark._core.section import OneOrMore, Section
 
 _ROLES = ("others", "keys", "categories", "groups", "join_keys", "times", "classes", "numbers", "lists")
+
+
+@dataclass(frozen=True)
+class Retrieval:
+    """In a ranking task, a label that matches no prediction is something that the model missed."""
+
+    query: tuple[str, ...]
+    """The columns that a query's candidates share. With none, each row is a query."""
+    of_query: tuple[str, ...]
+    """Slices, weights and clusters. A query with no results takes them from its labels."""
+    counts_misses: bool = True
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,9 @@ class Uses:
     """Hold names whose shares are compared with another input's. They stay text unless all are whole numbers."""
     compares: bool = False
     """The job compares its features' values, as drift does, so 2.5 and 2.50 must stay apart."""
+    labels: tuple[str, ...] = ()
+    """Hold the label. A table of labels supplies them."""
+    retrieval: Retrieval | None = None
 
     def __or__(self, more: "Uses") -> "Uses":
         both = {name: own + vars(more)[name] for name, own in vars(self).items() if isinstance(own, tuple)}
@@ -74,7 +88,29 @@ class Uses:
         return typed + self.others + self.groups + self.keys + self.categories + self.join_keys
 
 
-class InputConfig(Section):
+class Fill(Section):
+    fill: Any
+
+
+class LabelMatching(Section):
+    """How labels in a table of their own meet their predictions."""
+
+    key: OneOrMore[str] = Field(default_factory=list)
+    missing: Fill | Literal["skip"] | None = None
+    """For a prediction with no label. By default it is skipped, but a ranking's candidate is not relevant."""
+    latest: str | None = None
+    """Of a key's label rows that differ, the one that is last by this column wins."""
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _skip_or_fill(cls, value: object) -> object:
+        fill = value.get("fill", 0) if isinstance(value, Mapping) else None
+        if value not in ("skip", None) and not isinstance(fill, str | int | float):
+            raise ValueError(f"Give skip, or the label to assume, as in {{fill: 0}}, not {value!r}.")
+        return value
+
+
+class InputConfig(LabelMatching):
     """Where the rows are, and how to read them."""
 
     path: str | None = None
@@ -92,6 +128,7 @@ class InputConfig(Section):
     list_separator: str | None = Field(None, min_length=1, max_length=1)
     on_malformed: Literal["error", "drop"] = "error"
     where: dict[str, Any] = Field(default_factory=dict)
+    labels: "InputConfig | None" = None
 
     @model_validator(mode="before")
     @classmethod
@@ -108,3 +145,18 @@ class InputConfig(Section):
         if (self.format and not self.path) or (self.options and self.sql):
             raise ValueError("A format applies only to a path, and options only to a path or table. Leave them out.")
         return self
+
+
+class InputJob(Section):
+    """The config of a command that reads one input. It may name its labels in a block, as a nightly job does."""
+
+    input: InputConfig
+
+    @model_validator(mode="before")
+    @classmethod
+    def _labels_block(cls, config: Any) -> Any:
+        if not (isinstance(config, dict) and isinstance(block := config.get("labels"), Mapping)):
+            return config
+        rows = {"path": config["input"]} if isinstance(config.get("input"), str) else config.get("input") or {}
+        matching = {"labels" if name == "input" else name: value for name, value in block.items()}
+        return {name: value for name, value in config.items() if name != "labels"} | {"input": {**matching, **rows}}

@@ -75,8 +75,8 @@ class TimeRange:
         if pa.types.is_temporal(encoded.dictionary.type):
             return self.holds(encoded.dictionary).take(encoded.indices)
         text = encoded.dictionary.cast(pa.string())
-        zoned = _between(_parsed(text, self.zoned_text, pa.timestamp("us", "UTC")), self.instants)
-        local = _between(_parsed(text, self.local_text, _MICROS), self.faces)
+        zoned = _between(parsed_times(text, self.zoned_text, pa.timestamp("us", "UTC")), self.instants)
+        local = _between(parsed_times(text, self.local_text, _MICROS), self.faces)
         return pc.or_(zoned, local).take(encoded.indices)
 
 
@@ -94,7 +94,7 @@ def _comparable(values: pa.Array) -> pa.Array:
     return values.cast(_EXACT) if pa.types.is_integer(values.type) or pa.types.is_decimal(values.type) else values
 
 
-def _parsed(text: pa.Array, pattern: str, kind: pa.DataType) -> pa.Array:
+def parsed_times(text: pa.Array, pattern: str, kind: pa.DataType) -> pa.Array:
     """The text that matches the pattern as times, and the rest as null."""
     text = pc.utf8_trim(pc.if_else(pc.match_substring_regex(text, pattern), text, None), " ")
     # Arrow takes no "UTC", no space before a zone, and no more digits than the type holds.

@@ -4,17 +4,16 @@ import datetime as dt
 import hashlib
 import json
 import os
-from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, AliasPath, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, AliasPath, BeforeValidator, ConfigDict, Field, model_validator
 
-from evalspark._config.sections import ClassValue, EvaluateOptions
+from evalspark._config.sections import EvaluateOptions
 from evalspark._core.bins import parse_slices
 from evalspark._core.calendar import parse_duration, parse_zone, shift, start_of_day
 from evalspark._core.errors import InputError, suggestion
 from evalspark._core.section import OneOrMore, Section
-from evalspark._io.source import InputConfig
+from evalspark._io.source import Fill, InputConfig, LabelMatching
 from evalspark._nightly.alerts import Notify
 from evalspark._nightly.drift_config import NightlyDrift, check_drift_gate, check_not_about_drift
 from evalspark._nightly.gate_config import COUNT_METRICS, Gate
@@ -25,24 +24,11 @@ from evalspark._results.spelling import columns_of, parse_slice
 from evalspark._tasks.catalog import lookup
 
 
-class Fill(Section):
-    fill: ClassValue
-
-
-class Labels(Section):
+class Labels(LabelMatching):
     """Labels that arrive apart from the predictions."""
 
     input: InputConfig
     key: OneOrMore[str] = Field(min_length=1)
-    missing: Fill | None = None
-    """None skips predictions that have no label."""
-
-    @field_validator("missing", mode="before")
-    @classmethod
-    def _skip_or_fill(cls, value: object) -> object:
-        if value not in ("skip", None) and not isinstance(value, Mapping):
-            raise ValueError(f"Give skip, or the label to assume, as in {{fill: 0}}, not {value!r}.")
-        return None if value == "skip" else value
 
 
 class WindowConfig(Section):
@@ -115,6 +101,8 @@ class NightlyConfig(Section):
 
     @model_validator(mode="after")
     def _gates_fit(self) -> "NightlyConfig":
+        if self.input.labels:
+            raise ValueError("input.labels: a nightly job names its labels in a block of their own, labels.")
         if taken := [name for name in self.evaluate.custom or {} if name in COUNT_METRICS]:
             raise ValueError(f"evaluate.custom: {taken[0]} is one of the job's own counts. Rename the custom metric.")
         for index, gate in enumerate(self.gates):
@@ -144,7 +132,15 @@ class NightlyConfig(Section):
 
     @property
     def skips_unlabelled(self) -> bool:
-        return self.labels is not None and self.labels.missing is None
+        return self.labels is not None and not self.fills_labels
+
+    @property
+    def fills_labels(self) -> bool:
+        """By default, a ranking's candidate with no label is not relevant."""
+        if self.labels is None or self.labels.missing == "skip":
+            return False
+        retrieval = self.evaluate.uses().retrieval
+        return isinstance(self.labels.missing, Fill) or bool(retrieval and retrieval.query)
 
     @property
     def runs_without_labels(self) -> bool:
@@ -155,6 +151,8 @@ class NightlyConfig(Section):
         """Changes with anything that could change a figure or a verdict, and with nothing else."""
         ignored: Any = dict.fromkeys(["tags", "output", "notify", "engine"], True) | {"evaluate": {"engine", "title"}}
         settings = self.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=ignored)
+        if self.labels and self.labels.missing == "skip" and not self.evaluate.query:
+            del settings["labels"]["missing"]
         return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
 
 

@@ -39,10 +39,11 @@ def job(predictions, save, tmp_path):
 
 @pytest.fixture
 def late_labels(job, predictions, save):
-    """Of the first day's 400 predictions, 100 in country DE have no label. Another day's key is there twice."""
+    """Of the first day's 400 predictions, 100 in country DE have no label. Another day's key has two labels."""
     labels = predictions.loc[(predictions["id"] >= 200) | (predictions["country"] != "DE"), ["id", "y"]]
     scores = predictions.drop(columns="y").assign(p=predictions["p"].mask(predictions["id"].isin([0, 2])))
     job["input"] = save(scores, "scores")
-    job["labels"] = {"input": save(pd.concat([labels, labels.tail(1)]).astype("int32"), "labels"), "key": "id"}
+    contradiction = labels.tail(1).assign(y=1 - labels["y"].iloc[-1])
+    job["labels"] = {"input": save(pd.concat([labels, contradiction]).astype("int32"), "labels"), "key": "id"}
     job["evaluate"] |= {"on_invalid": "drop", "slices": ["country"]}
     return job

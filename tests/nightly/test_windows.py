@@ -148,7 +148,7 @@ def test_missing_labels_can_be_filled(late_labels, predictions):
     assert (window.rows, window.labelled) == (400, 300)
     assert values(window.usable, "y") == expected.tolist()
     late_labels["labels"]["missing"] = {"fill": "stayed"}
-    with pytest.raises(es.InputError, match=r"labels\.missing\.fill"):
+    with pytest.raises(es.InputError, match=r"missing\.fill"):
         opened(late_labels)
 
 
@@ -158,12 +158,12 @@ def test_a_labels_file_with_no_labels_is_filled_or_called_empty(late_labels, tmp
     file.write_text("id,y\n1,\n")
     assert values(opened(late_labels).window(FIRST).usable, "y") == [0] * 400
     file.write_text("id,y\n")
-    with pytest.raises(es.InputError, match=r"labels\.input: the data is empty"):
+    with pytest.raises(es.InputError, match=r"the labels: the data is empty"):
         opened(late_labels)
 
 
 def test_a_duplicate_label_key_is_an_error_that_shows_it(late_labels):
-    with pytest.raises(es.InputError, match=r"duplicate keys.* 1 prediction .*id = 1599"):
+    with pytest.raises(es.InputError, match=r"duplicate keys.* 1 prediction, .*id = 1599"):
         opened(late_labels).window(dt.date(2026, 3, 4))
 
 
@@ -176,7 +176,7 @@ def test_on_spark_too_a_duplicate_key_is_shown_and_the_window_reaches_the_scan(s
     window.usable.to_spark().explain()
     [scan] = [line for line in capsys.readouterr().out.splitlines() if "scores.parquet" in line]
     assert all(test in scan.split("PushedFilters")[1] for test in ("GreaterThanOrEqual(at,", "LessThan(at,"))
-    with pytest.raises(es.InputError, match=r"duplicate keys.* 1 prediction .*id = 1599"):
+    with pytest.raises(es.InputError, match=r"duplicate keys.* 1 prediction, .*id = 1599"):
         inputs.window(dt.date(2026, 3, 4))
 
 

@@ -9,8 +9,7 @@ from evalspark._config.loading import load_config
 from evalspark._config.sections import DriftColumns
 from evalspark._core.errors import InputError
 from evalspark._core.options import Flag
-from evalspark._core.section import Section
-from evalspark._io.source import InputConfig
+from evalspark._io.source import InputConfig, InputJob
 from evalspark._present import terminal
 from evalspark._spark.session import spark_session
 
@@ -24,8 +23,7 @@ class DriftOptions(DriftColumns):
     title: Annotated[str | None, Flag("TEXT", "The report's heading.")] = None
 
 
-class DriftJobConfig(Section):
-    input: InputConfig
+class DriftJobConfig(InputJob):
     drift: DriftOptions = DriftOptions()
     output: ResultOutput = ResultOutput()
 
@@ -55,7 +53,7 @@ def command(
 
         requests = Watchlist.of(job.drift.columns, job.drift.categories).requests(job.input, reference)
         ours, theirs = open_tables(requests, job.drift.engine, session=spark_session)
-        guard.protect(ours.origin, theirs.origin)
+        guard.protect(*ours.origins, *theirs.origins)
         now("Comparing")
         found = drift(ours, reference=theirs, **job.drift.model_dump(exclude={"reference"}))
     job.output.publish(found, found.table, found.to_dict(), as_json=as_json)
@@ -67,8 +65,10 @@ def _reference(job: DriftJobConfig, path: str | None, table: str | None) -> Inpu
     if table:
         return InputConfig.model_validate({"table": table})
     if path:
-        # Unless the config says otherwise, the reference is read as the input is, though not filtered.
-        settings = job.drift.reference or job.input.model_copy(update={"where": {}})
+        # Unless the config says otherwise, the reference is read as the input is, though not filtered or joined.
+        settings = job.drift.reference or job.input.model_copy(
+            update={"where": {}, "labels": None, "key": [], "missing": None}
+        )
         return settings.model_copy(update={"path": path, "table": None, "sql": None})
     if not job.drift.reference:
         raise InputError("Name the rows to compare with: --reference or --reference-table (in a config, reference:).")

@@ -1,108 +1,206 @@
 """Join labels to rows that pyarrow streams.
 
-The keys and labels are held in memory. The other columns are read again in each scan.
+The labels that match are held in memory. The predictions' columns are read again in each scan.
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evalspark._engine.arrow.threads import cores, read_each
-from evalspark._engine.labels import LABELLED, NUMBER_TEXT, ZERO, KeyPair, LabelCounts, LabelJoin
+from evalspark._backends.in_memory import TablePiece
+from evalspark._engine.arrow.keys import NOWHERE, Keys, comparable, in_micros
+from evalspark._engine.arrow.threads import read_each
+from evalspark._engine.labels import LABELLED, ZERO, KeyPair, LabelCounts, LabelJoin, unfit_query
 from evalspark._io.readers.opened import LocalInput
+from evalspark._kernels.arrow import floats
 from evalspark._kernels.filters import WithColumns
-from evalspark._kernels.reading.parts import Part
-from evalspark._tasks.columns import DataColumn
+from evalspark._kernels.reading.parts import Part, Piece, balanced
+from evalspark._kernels.spec import UNRETRIEVED, Array
+
+_FEWEST_LABELS_AT_ONCE = 1 << 21
 
 
 def with_labels(
-    rows: LocalInput, label: str, join: LabelJoin | None, labels: LocalInput | None
+    rows: LocalInput, label: Sequence[str], join: LabelJoin | None, labels: LocalInput | None
 ) -> tuple[LocalInput, LocalInput, LabelCounts]:
     """`everything`, `usable` and the counts of a `LabelledTable`."""
-    names = list(dict.fromkeys(key.ours.name for key in join.keys)) if join else [label]
-    tables = read_each(lambda piece: table_of(rows.schema, names, piece.read(names)), rows.pieces)
-    ours = pa.concat_tables([table_of(rows.schema, names, []), *tables])
-    added, audit = _matching(ours, labels, join) if labels and join else (ours, ())
+    if labels and join:
+        matches = _Matches(rows, labels, join)
+        added, sizes, missed, audit = matches.labels, matches.sizes, matches.missed, matches.audit
+    else:
+        (added, sizes), missed, audit = _read(rows.schema, label, rows.pieces), None, LabelCounts(0, 0)
 
-    # NaN is how pandas writes a label that has not come.
-    labelled = pc.invert(added[label].is_null(nan_is_null=True)).combine_chunks()
+    labelled = _has_value(added, label)
     if join and join.fill is not None:
-        added = added.drop_columns(label).append_column(label, pc.if_else(labelled, added[label], join.fill))
-    zeros = pa.array(np.zeros(len(added)))
-    flagged = added.append_column(LABELLED, labelled.cast(pa.float64())).append_column(ZERO, zeros)
-
+        [name] = label
+        added = added.drop_columns(name).append_column(name, pc.if_else(labelled, added[name], join.fill))
+    nothing = pa.repeat(False, len(added))
     own = join.kept if join else rows.schema.names
-    sizes = [len(table) for table in tables]
+    everything = _beside(rows, own, sizes, added.append_column(LABELLED, labelled).append_column(ZERO, nothing))
+
+    added = added if missed is None else added.append_column(UNRETRIEVED, nothing)
     usable = _beside(rows, own, sizes, added, labelled if join and join.fill is None else None)
-    return _beside(rows, own, sizes, flagged), usable, LabelCounts(len(added), labelled.true_count, *audit)
+    if missed is not None:
+        usable = replace(usable, pieces=(*usable.pieces, TablePiece(_padded(missed, usable.schema))))
+    return everything, usable, audit._replace(rows=len(added), labelled=labelled.true_count)
 
 
 def count_keys(labels: LocalInput, keys: Sequence[KeyPair]) -> tuple[int, int]:
     names = list(dict.fromkeys(key.theirs.name for key in keys))
 
-    def of_part(part: Part) -> tuple[int, int]:
-        found = _their_keys(table_of(labels.schema, names, part(names)), keys)
-        return len(found), found.null_count
-
-    counts = read_each(of_part, labels.parts())
-    return sum(rows for rows, _ in counts), sum(keyless for _, keyless in counts)
-
-
-def _matching(ours: pa.Table, labels: LocalInput, join: LabelJoin) -> tuple[pa.Table, tuple[int, int, str | None]]:
-    """A row of labels for each row of keys, and `keyless`, `ambiguous` and `ambiguous_key` of `LabelCounts`."""
-    keys = _as_one([_comparable(ours[key.ours.name], key) for key in join.keys])
-    names = list(dict.fromkeys([*(key.theirs.name for key in join.keys), *join.brought]))
-    wanted = keys.drop_null().unique()
-
-    def needed_rows(part: Part) -> pa.Table:
+    def keyless(part: Part) -> tuple[int, int]:
         rows = table_of(labels.schema, names, part(names))
-        return rows.filter(pc.is_in(_their_keys(rows, join.keys), wanted))
+        present = reduce(pc.and_, [comparable(rows[key.theirs.name], key).is_valid() for key in keys])
+        return len(rows), len(rows) - (pc.sum(present).as_py() or 0)
 
-    parts = labels.parts(cores()) if len(wanted) else []
-    theirs = pa.concat_tables([table_of(labels.schema, names, []), *read_each(needed_rows, parts)])
-    their_keys = _their_keys(theirs, join.keys).combine_chunks()
-    copies = their_keys.value_counts()
-    ambiguous = ours.filter(pc.is_in(keys, copies.field("values").filter(pc.greater(copies.field("counts"), 1))))
-    example = ", ".join(str(column[0]) for column in ambiguous.columns) if len(ambiguous) else None
-    matched = theirs.select(join.brought).take(pc.index_in(keys, their_keys))
-    return matched, (keys.null_count, len(ambiguous), example)
+    counts = read_each(keyless, labels.parts())
+    return sum(rows for rows, _ in counts), sum(missing for _, missing in counts)
 
 
-def _their_keys(rows: pa.Table, keys: Sequence[KeyPair]) -> pa.ChunkedArray:
-    return _as_one([_comparable(rows[key.theirs.name], key) for key in keys])
+@dataclass(frozen=True)
+class _Choice:
+    """Which label row each key gets. Keys are numbered, and `rows` has NOWHERE for one with no label row."""
+
+    rows: Array
+    conflicting: Array
+    """The keys whose label rows differ."""
+
+    @classmethod
+    def among(cls, labels: pa.Table, keys: Array, key_count: int, join: LabelJoin) -> "_Choice":
+        order, chosen = np.arange(len(keys), dtype=np.int32), np.full(key_count, NOWHERE, np.int32)
+        if join.latest:
+            times = labels[join.latest.name]
+            times = in_micros(times) if not join.latest.holds_numbers else times
+            times = pc.if_else(times.is_null(nan_is_null=True), None, times)
+            order = pc.array_sort_indices(times, null_placement="at_start").to_numpy()
+        # Of a key's rows, the last to be assigned stays.
+        chosen[keys[order]] = order
+        passed_over = np.flatnonzero(chosen[keys] != np.arange(len(keys), dtype=np.int32))
+        taken = chosen[keys[passed_over]]
+        differs = np.zeros(len(passed_over), bool)
+        for name in join.brought if len(passed_over) else ():
+            differs |= ~_same(labels[name].take(passed_over), labels[name].take(taken))
+        if join.latest and len(passed_over):
+            differs &= _same(times.take(passed_over), times.take(taken))
+        return cls(chosen, np.unique(keys[passed_over[differs]]))
 
 
-def _comparable(values: pa.ChunkedArray, key: KeyPair) -> pa.ChunkedArray:
-    """One side of a key as it is compared. A missing key is null."""
-    if key.compared_as == "stored":
-        if key.ours.type == key.theirs.type:
-            return values
-        if key.ours.holds_bytes:
-            return values.cast(pa.large_binary())
-        are_integers = all(pa.types.is_signed_integer(side.type) for side in (key.ours, key.theirs))
-        return values.cast(pa.int64() if are_integers else pa.decimal256(76, 38))
-    text = values.cast(pa.large_string())
-    if key.compared_as == "text":
-        return pc.if_else(pc.is_in(pc.utf8_trim(text, " "), pa.array(key.missing_texts, text.type)), None, text)
-    number = pc.if_else(pc.match_substring_regex(text, NUMBER_TEXT), text, None).cast(pa.float64())
-    return pc.if_else(pc.less(pc.abs(number), key.float_limit), number, None)
+class _Matches:
+    """Making one reads the predictions' keys and all the labels."""
+
+    def __init__(self, predictions: LocalInput, labels: LocalInput, join: LabelJoin) -> None:
+        self._join, self._schema = join, labels.schema
+        self._values = list(dict.fromkeys([*join.brought, *([join.latest.name] if join.latest else [])]))
+        carried = join.misses.carried if join.misses else []
+        self._names = list(dict.fromkeys([*(key.theirs.name for key in join.keys), *self._values, *carried]))
+        self._ours, self.sizes = _read(predictions.schema, [key.ours.name for key in join.keys], predictions.pieces)
+        self._ours = self._ours.combine_chunks()
+        self._keys = Keys([comparable(self._ours[key.ours.name], key) for key in join.keys])
+        self._unmatched, self._strays = 0, [table_of(labels.schema, self._names, [])]
+
+        # A year's labels may be joined to one day's predictions, so they are read in rounds.
+        rounds = 1 + labels.rows // max(2 * self._keys.size, _FEWEST_LABELS_AT_ONCE)
+        parts = balanced(labels.pieces, rounds) if self._keys.size or join.misses else []
+        found = [self._match(part.pieces) for part in parts or [Part(())]]
+        own_keys, matched = found[0][0], pa.concat_tables([rows for _, _, rows in found])
+        choice = _Choice.among(matched, np.concatenate([keys for _, keys, _ in found]), self._keys.size, join)
+        taken = np.where(own_keys == NOWHERE, NOWHERE, choice.rows[own_keys])
+        self.labels = matched.select(join.brought).take(pa.array(taken, mask=taken == NOWHERE))
+
+        in_doubt = self._ours.filter(np.isin(own_keys, choice.conflicting))
+        self.missed: pa.Table | None = None
+        missed_in_doubt = in_doubt.slice(0, 0)
+        if join.misses:
+            self.missed, missed_in_doubt = self._missed()
+        example = next((_written(each) for each in (in_doubt, missed_in_doubt) if len(each)), None)
+        conflicts, missed = len(in_doubt) + len(missed_in_doubt), 0 if self.missed is None else len(self.missed)
+        self.audit = LabelCounts(0, 0, self._keys.missing, self._unmatched, missed, conflicts, example)
+
+    def _match(self, pieces: Sequence[Piece]) -> tuple[Array, Array, pa.Table]:
+        """The number of each prediction's key, and the label rows here that match, with the numbers of theirs."""
+        rows = _read(self._schema, self._names, pieces)[0].combine_chunks()
+        own_keys, keys = self._keys.locate(_their_keys(rows, self._join.keys))
+        matches = keys != NOWHERE
+        self._unmatched += len(rows) - int(np.count_nonzero(matches))
+        if self._join.misses:
+            self._strays.append(self._of_counted_queries(rows.filter(~matches)))
+        values = rows.select(self._values)
+        return (own_keys, keys, values) if matches.all() else (own_keys, keys[matches], values.filter(matches))
+
+    def _of_counted_queries(self, strays: pa.Table) -> pa.Table:
+        misses = self._join.misses
+        if not misses or misses.of_every_query:
+            return strays
+        queries = Keys([comparable(self._ours[key.ours.name], key) for key in misses.query])
+        return strays.filter(queries.locate(_their_keys(strays, misses.query))[1] != NOWHERE)
+
+    def _missed(self) -> tuple[pa.Table, pa.Table]:
+        """A row for each relevant label that no prediction has, and the keys of any whose label rows differ."""
+        join, strays = self._join, pa.concat_tables(self._strays)
+        assert join.misses is not None
+        keys = _their_keys(strays, join.keys).locate()[0]
+        strays = strays.filter(keys != NOWHERE)
+        distinct, numbers = np.unique(keys[keys != NOWHERE], return_inverse=True)
+        choice = _Choice.among(strays, numbers, len(distinct), join)
+        in_doubt = strays.take(choice.rows[choice.conflicting]).select([key.theirs.name for key in join.keys])
+        missed, label = strays.take(choice.rows), join.label[0].name
+        missed = missed.filter(
+            floats(missed[label].combine_chunks()) > 0 if join.has_grades else _has_value(missed, [label])
+        )
+        columns = {name: missed[name] for name in (*join.brought, *join.misses.carried)}
+        columns |= {key.ours.name: _in_our_type(missed[key.theirs.name], key) for key in join.misses.query}
+        return pa.table(columns | {UNRETRIEVED: pa.repeat(True, len(missed))}), in_doubt
 
 
-def _as_one(keys: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
-    """A key of several columns as one value, which is null if any part is. Lengths keep (1, 23) apart from (12, 3)."""
-    if len(keys) == 1:
-        return keys[0]
-    parts = [_as_bytes(key) for key in keys]
-    lengths = [_as_bytes(pc.binary_length(part)) for part in parts]
-    return pc.binary_join_element_wise(*lengths, *parts, pa.scalar(b":", pa.large_binary()))
+def _their_keys(rows: pa.Table, keys: Sequence[KeyPair]) -> Keys:
+    return Keys([comparable(rows[key.theirs.name], key) for key in keys])
 
 
-def _as_bytes(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    holds_bytes = DataColumn.of(pa.field("key", values.type)).holds_bytes
-    return (values if holds_bytes else values.cast(pa.large_string())).cast(pa.large_binary())
+def _in_our_type(values: pa.ChunkedArray, key: KeyPair) -> pa.ChunkedArray:
+    try:
+        ours = values.cast(key.ours.type)
+    except pa.ArrowException:
+        raise unfit_query(key) from None
+    if not comparable(ours, key).equals(comparable(values, key)):
+        raise unfit_query(key)
+    return ours
+
+
+def _padded(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """With nulls in the columns that the rows lack."""
+    own = rows.column_names
+    return pa.table(
+        [rows[f.name].cast(f.type) if f.name in own else pa.nulls(len(rows), f.type) for f in schema], schema
+    )
+
+
+def _has_value(rows: pa.Table, names: Sequence[str]) -> pa.Array:
+    """NaN is how pandas writes a label that has not come."""
+    present = reduce(pc.or_, [pc.invert(rows[name].is_null(nan_is_null=True)) for name in names])
+    return pa.concat_arrays([pa.array([], pa.bool_()), *present.chunks])
+
+
+def _same(one: pa.ChunkedArray, other: pa.ChunkedArray) -> Array:
+    """Row by row. Two nulls are the same, and so are two NaNs."""
+    if pa.types.is_nested(one.type) or pa.types.is_null(one.type):
+        return np.array([repr(a) == repr(b) for a, b in zip(one.to_pylist(), other.to_pylist(), strict=True)], bool)
+    neither = pc.and_(one.is_null(nan_is_null=True), other.is_null(nan_is_null=True))
+    return np.asarray(pc.or_(pc.equal(one, other).fill_null(False), neither).to_numpy())
+
+
+def _written(keys: pa.Table) -> str:
+    return ", ".join(str(column[0]) for column in keys.columns)
+
+
+def _read(schema: pa.Schema, columns: Sequence[str], pieces: Sequence[Piece]) -> tuple[pa.Table, list[int]]:
+    """These columns of the pieces, and how many rows each piece gave."""
+    names = list(dict.fromkeys(columns))
+    tables = read_each(lambda piece: table_of(schema, names, piece.read(names)), pieces)
+    return pa.concat_tables([table_of(schema, names, []), *tables]), [len(table) for table in tables]
 
 
 def _beside(

@@ -14,6 +14,8 @@ from evalspark._core import calendar
 from evalspark._core.errors import InputError, pyspark_required
 from evalspark._engine.arrow import labels as joining
 from evalspark._engine.arrow import threads
+from evalspark._engine.arrow.keys import ISO_TEXT, LOCAL_TEXT, ZONED_TEXT
+from evalspark._engine.arrow.labels import table_of
 from evalspark._engine.filters import Filter, Period
 from evalspark._engine.labels import KeyPair, LabelJoin
 from evalspark._engine.table import LabelledTable, Table
@@ -28,11 +30,6 @@ from evalspark._tasks.projection import Projection
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-# Arrow's regular expressions cannot look ahead. Its "$" lets no line break through, and no window is in the year 0.
-_ISO_TEXT, _ZONED_TEXT, _LOCAL_TEXT = (
-    pattern.replace("(?!0000)", "").replace(r"(?![\s\S])", "$")
-    for pattern in (calendar.ISO_TEXT, calendar.ZONED_TEXT, calendar.LOCAL_TEXT)
-)
 _ALWAYS = (-(2**63), 2**63 - 1)
 
 
@@ -75,7 +72,9 @@ class ArrowTable(Table):
         found = threads.read_each(lambda piece: _unreadable_times(piece, time), undated)
         return sum(rows for rows, _ in found), max((example for _, example in found if example), default=None)
 
-    def labelled(self, label: str, join: LabelJoin | None = None, labels: Table | None = None) -> LabelledTable:
+    def labelled(
+        self, label: Sequence[str], join: LabelJoin | None = None, labels: Table | None = None
+    ) -> LabelledTable:
         assert isinstance(labels, ArrowTable | None)
         everything, usable, counts = joining.with_labels(self.rows, label, join, labels.rows if labels else None)
         return LabelledTable(self._of(everything), self._of(usable), lambda: counts)
@@ -85,7 +84,7 @@ class ArrowTable(Table):
 
     def to_arrow(self) -> pa.Table:
         schema = self.rows.schema
-        tables = threads.read_each(lambda part: joining.table_of(schema, schema.names, part(schema.names)), self.parts)
+        tables = threads.read_each(lambda part: table_of(schema, schema.names, part(schema.names)), self.parts)
         return pa.concat_tables([schema.empty_table(), *tables])
 
     def to_spark(self) -> "DataFrame":
@@ -94,7 +93,7 @@ class ArrowTable(Table):
         return from_arrow(self.to_arrow(), active_session())
 
     def _of(self, rows: LocalInput) -> "ArrowTable":
-        return ArrowTable(rows).with_notes(*self.notes)
+        return self._derived(ArrowTable(rows))
 
     @property
     def _tasks(self) -> int:
@@ -128,7 +127,7 @@ def _time_range(period: Period) -> TimeRange:
         if bound:
             instants[side] = calendar.epoch_micros(bound)
             faces[side] = (calendar.clock_face(bound, period.zone) - calendar.EPOCH) // calendar.TICK
-    return TimeRange((instants[0], instants[1]), (faces[0], faces[1]), _ZONED_TEXT, _LOCAL_TEXT)
+    return TimeRange((instants[0], instants[1]), (faces[0], faces[1]), ZONED_TEXT, LOCAL_TEXT)
 
 
 def _unreadable_times(piece: Piece, time: str) -> tuple[int, str]:
@@ -139,7 +138,7 @@ def _unreadable_times(piece: Piece, time: str) -> tuple[int, str]:
             rows += times.null_count
             continue
         text = times.cast(pa.string())
-        unreadable = text.filter(pc.invert(pc.match_substring_regex(text, _ISO_TEXT).fill_null(False)))
+        unreadable = text.filter(pc.invert(pc.match_substring_regex(text, ISO_TEXT).fill_null(False)))
         rows += len(unreadable)
         examples.append((pc.max(unreadable).as_py() or "").strip(" ")[:60])
     return rows, max(examples)

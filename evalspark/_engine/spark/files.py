@@ -51,7 +51,7 @@ class FilesTable(ArrowTable):
 
     def filtered(self, *filters: Filter) -> "FilesTable":
         rows = filtered_rows(self.rows, filters)
-        return FilesTable(rows, self._spark, lambda: self._as_frame().filtered(*filters)).with_notes(*self.notes)
+        return self._derived(FilesTable(rows, self._spark, lambda: self._as_frame().filtered(*filters)))
 
     def without_rows(self) -> "FilesTable":
         return FilesTable(replace(self.rows, pieces=()), self._spark, lambda: self._as_frame().without_rows())
@@ -59,8 +59,10 @@ class FilesTable(ArrowTable):
     def unreadable_times(self, time: str) -> tuple[int, str | None]:
         return self._as_frame().unreadable_times(time)
 
-    def labelled(self, label: str, join: LabelJoin | None = None, labels: Table | None = None) -> LabelledTable:
-        labelled = self._as_frame().with_notes(*self.notes).labelled(label, join, labels)
+    def labelled(
+        self, label: Sequence[str], join: LabelJoin | None = None, labels: Table | None = None
+    ) -> LabelledTable:
+        labelled = self._derived(self._as_frame()).labelled(label, join, labels)
         return labelled if join else replace(labelled, usable=self)
 
     def count_keys(self, keys: Sequence[KeyPair]) -> tuple[int, int]:

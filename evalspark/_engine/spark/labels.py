@@ -1,38 +1,42 @@
 """Join labels to a Spark DataFrame."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from operator import and_, or_
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from evalspark._engine.labels import LABELLED, NUMBER_TEXT, ZERO, KeyPair, LabelCounts, LabelJoin
+from evalspark._core.calendar import parse_zone
+from evalspark._engine.labels import LABELLED, NUMBER_TEXT, ZERO, KeyPair, LabelCounts, LabelJoin, unfit_query
+from evalspark._kernels.spec import UNRETRIEVED
 from evalspark._spark.columns import column
+from evalspark._spark.times import TimeColumn
+from evalspark._tasks.columns import DataColumn
 
-_COPIES = "__evalspark_copies"
+_COPIES, _CONFLICT, _COUNTED, _LAST = (f"__evalspark_{name}" for name in ("copies", "conflict", "counted", "last"))
 
 
 def with_labels(
-    rows: DataFrame, label: str, join: LabelJoin | None, labels: DataFrame | None
+    rows: DataFrame, label: Sequence[str], join: LabelJoin | None, labels: DataFrame | None
 ) -> tuple[DataFrame, DataFrame, Callable[[], LabelCounts]]:
     """The members of a `LabelledTable`."""
-    frame = _joined(rows, labels, join) if labels is not None and join else rows
-    present = column(label).isNotNull()
-    if isinstance(frame.schema[label].dataType, T.FloatType | T.DoubleType):
-        # NaN is how pandas writes a label that has not come.
-        present &= ~F.isnan(column(label))
-    frame = frame.withColumn(LABELLED, present.cast("double"))
+    matches = _Matches(rows, labels, join) if labels is not None and join else None
+    frame = matches.joined if matches else rows
+    present = _has_value(frame, label)
+    frame = frame.withColumn(LABELLED, present)
     if join and join.fill is not None:
-        frame = frame.withColumn(label, F.when(present, column(label)).otherwise(F.lit(join.fill)))
+        frame = frame.withColumn(label[0], F.when(present, column(label[0])).otherwise(F.lit(join.fill)))
 
     def count() -> LabelCounts:
-        counts = [F.count(F.lit(1)), F.count_if(F.col(LABELLED) == 1), *(_audit(join.keys) if join else ())]
-        return LabelCounts(*frame.agg(*counts).collect()[0])
+        totals = frame.agg(F.count(F.lit(1)), F.count_if(LABELLED), *(matches.audit() if matches else ())).collect()[0]
+        return matches.counts(*totals) if matches else LabelCounts(*totals)
 
-    usable = frame.where(F.col(LABELLED) == 1) if join and join.fill is None else frame
-    return frame.withColumn(ZERO, F.lit(0.0)), usable.drop(LABELLED, _COPIES), count
+    usable = (frame.where(LABELLED) if join and join.fill is None else frame).drop(LABELLED, _COPIES, _CONFLICT)
+    if matches and matches.join.misses:
+        usable = usable.withColumn(UNRETRIEVED, F.lit(False)).unionByName(matches.missed(), allowMissingColumns=True)
+    return frame.withColumn(ZERO, F.lit(False)), usable, count
 
 
 def count_keys(labels: DataFrame, keys: Sequence[KeyPair]) -> tuple[int, int]:
@@ -41,29 +45,126 @@ def count_keys(labels: DataFrame, keys: Sequence[KeyPair]) -> tuple[int, int]:
     return rows, keyless
 
 
-def _joined(predictions: DataFrame, labels: DataFrame, join: LabelJoin) -> DataFrame:
+class _Matches:
     """Labels are made one row a key before the join, so that no prediction is counted twice."""
-    keys = {f"__evalspark_key_{position}": key for position, key in enumerate(join.keys)}
-    per_key = labels.groupBy(*(_comparable(key.theirs.name, key).alias(alias) for alias, key in keys.items()))
-    firsts = (F.first(column(name)).alias(name) for name in join.brought)
-    labels = per_key.agg(F.count(F.lit(1)).alias(_COPIES), *firsts)
-    same = reduce(and_, (_comparable(key.ours.name, key) == F.col(alias) for alias, key in keys.items()))
-    return predictions.select(*map(column, join.kept)).join(labels, same, "left").drop(*keys)
+
+    def __init__(self, predictions: DataFrame, labels: DataFrame, join: LabelJoin) -> None:
+        self.join, self._predictions = join, predictions.select(*map(column, join.kept))
+        self._keys = {f"__evalspark_key_{position}": key for position, key in enumerate(join.keys)}
+        # A miss also needs the labels' own values of some columns that the predictions have too.
+        own = [*(key.theirs.name for key in join.keys), *(join.misses.carried if join.misses else ())]
+        self._own = {name: f"__evalspark_own_{position}" for position, name in enumerate(dict.fromkeys(own))}
+        self._per_key = self._one_row_a_key(labels)
+        matched = self._predictions.join(self._per_key, self._same(join.keys), "left")
+        self.joined = matched.drop(*self._keys, *self._own.values())
+
+    def audit(self) -> list[Column]:
+        """Aggregates of the joined rows, for `counts`."""
+        keyless = _count_missing(*(_comparable(key.ours.name, key) for key in self.join.keys))
+        example = _written({key.ours.name: key for key in self.join.keys})
+        return [keyless, F.count_if(_CONFLICT), F.min(F.when(F.col(_CONFLICT), example))]
+
+    def counts(self, rows: int, labelled: int, keyless: int, conflicts: int, example: str | None) -> LabelCounts:
+        """With those of the label rows that match no prediction, which take another scan."""
+        counted, misses = F.col(_COUNTED), self.join.misses
+        in_doubt, is_miss = counted & F.col(_CONFLICT), counted & self._is_relevant()
+        written = _written({self._own[key.theirs.name]: key for key in self.join.keys})
+        unfit = [F.count_if(is_miss & ~self._fits(key)) for key in (misses.query if misses else ())]
+        totals = [F.sum(_COPIES), F.count_if(is_miss), F.count_if(in_doubt), F.min(F.when(in_doubt, written)), *unfit]
+        unmatched, missed, more_conflicts, other_example, *unfit_rows = self._strays().agg(*totals).collect()[0]
+        if misses and any(unfit_rows):
+            raise unfit_query(next(key for key, count in zip(misses.query, unfit_rows, strict=True) if count))
+        conflicts += more_conflicts
+        return LabelCounts(rows, labelled, keyless, unmatched or 0, missed, conflicts, example or other_example)
+
+    def missed(self) -> DataFrame:
+        """A row for each relevant label that no prediction has."""
+        misses = self.join.misses
+        assert misses is not None
+        query = [self._in_our_type(key).alias(key.ours.name) for key in misses.query]
+        carried = [F.col(self._own[name]).alias(name) for name in misses.carried]
+        rows = self._strays().where(F.col(_COUNTED) & self._is_relevant())
+        return rows.select(*query, *carried, *map(column, self.join.brought), F.lit(True).alias(UNRETRIEVED))
+
+    def _one_row_a_key(self, labels: DataFrame) -> DataFrame:
+        keyed = labels.withColumns({alias: _comparable(key.theirs.name, key) for alias, key in self._keys.items()})
+        is_last = F.lit(True)
+        if self.join.latest:
+            time = _in_order(labels, self.join.latest)
+            is_last = time.eqNullSafe(F.max(time).over(Window.partitionBy(*self._keys)))
+        keyed = keyed.withColumn(_LAST, is_last)
+
+        def of_last(value: Column) -> Column:
+            return F.when(F.col(_LAST), value)
+
+        # The hash skips nulls, so (null, 1) and (1, null) need their flags to differ.
+        values = [F.when(_has_value(labels, [name]), column(name)) for name in self.join.brought]
+        digest = of_last(F.xxhash64(*values, *(value.isNull() for value in values)))
+        names = {name: name for name in self.join.brought} | self._own
+        firsts = [F.first(of_last(column(name)), ignorenulls=True).alias(alias) for name, alias in names.items()]
+        conflict = (F.min(digest) != F.max(digest)).alias(_CONFLICT)
+        return keyed.groupBy(*self._keys).agg(F.count(F.lit(1)).alias(_COPIES), conflict, *firsts)
+
+    def _same(self, keys: Sequence[KeyPair]) -> Column:
+        tests = (_comparable(key.ours.name, key) == F.col(alias) for alias, key in self._keys.items() if key in keys)
+        return reduce(and_, tests)
+
+    def _strays(self) -> DataFrame:
+        """The keys that no prediction has, and whether each could be a miss."""
+        our_keys = self._predictions.select(*(column(key.ours.name) for key in self.join.keys))
+        strays, misses = self._per_key.join(our_keys, self._same(self.join.keys), "left_anti"), self.join.misses
+        counted = reduce(and_, (F.col(alias).isNotNull() for alias in self._keys), F.lit(misses is not None))
+        if not misses or misses.of_every_query:
+            return strays.withColumn(_COUNTED, counted)
+        aliases = {alias: key for alias, key in self._keys.items() if key in misses.query}
+        queries = our_keys.select(*(_comparable(key.ours.name, key).alias(alias) for alias, key in aliases.items()))
+        known = strays.join(queries.distinct().withColumn(_COUNTED, F.lit(True)), list(aliases), "left")
+        return known.withColumn(_COUNTED, counted & F.col(_COUNTED).isNotNull())
+
+    def _is_relevant(self) -> Column:
+        present = _has_value(self._per_key, [self.join.label[0].name])
+        return present & (column(self.join.label[0].name).cast("double") > 0) if self.join.has_grades else present
+
+    def _in_our_type(self, key: KeyPair) -> Column:
+        kind = self._predictions.schema[key.ours.name].dataType.simpleString()
+        return F.expr(f"try_cast({self._own[key.theirs.name]} as {kind})")
+
+    def _fits(self, key: KeyPair) -> Column:
+        return _compared(self._in_our_type(key), key).eqNullSafe(_comparable(self._own[key.theirs.name], key))
 
 
-def _audit(keys: Sequence[KeyPair]) -> list[Column]:
-    """Aggregates of joined rows: `keyless`, `ambiguous` and `ambiguous_key` of `LabelCounts`."""
-    keyless, ambiguous = _count_missing(*(_comparable(key.ours.name, key) for key in keys)), F.col(_COPIES) > 1
-    parts = [F.hex(column(key.ours.name)) if key.ours.holds_bytes else column(key.ours.name) for key in keys]
-    written = F.concat_ws(", ", *(part.cast("string") for part in parts))
-    return [keyless, F.count_if(ambiguous), F.min(F.when(ambiguous, written))]
+def _has_value(frame: DataFrame, names: Sequence[str]) -> Column:
+    """NaN is how pandas writes a label that has not come."""
+    floats = [name for name in names if isinstance(frame.schema[name].dataType, T.FloatType | T.DoubleType)]
+    return reduce(
+        or_,
+        (
+            column(name).isNotNull() & ~F.isnan(column(name)) if name in floats else column(name).isNotNull()
+            for name in names
+        ),
+    )
+
+
+def _in_order(labels: DataFrame, latest: DataColumn) -> Column:
+    if latest.holds_numbers:
+        return F.when(_has_value(labels, [latest.name]), column(latest.name))
+    return F.coalesce(*(clock.micros for clock in TimeColumn.find(labels, latest.name, parse_zone("UTC")).clocks()))
+
+
+def _written(keys: Mapping[str, KeyPair]) -> Column:
+    parts = [F.hex(column(name)) if key.ours.holds_bytes else column(name) for name, key in keys.items()]
+    return F.concat_ws(", ", *(part.cast("string") for part in parts))
 
 
 def _comparable(name: str, key: KeyPair) -> Column:
+    return _compared(column(name), key)
+
+
+def _compared(values: Column, key: KeyPair) -> Column:
     """One side of a key as it is compared. A missing key is null."""
     if key.compared_as == "stored":
-        return column(name)
-    text = column(name).cast("string")
+        return values
+    text = values.cast("string")
     if key.compared_as == "text":
         return F.when(~F.trim(text).isin(list(key.missing_texts)), text)
     number = F.when(text.rlike(NUMBER_TEXT), text.cast("double"))

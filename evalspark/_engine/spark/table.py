@@ -49,7 +49,7 @@ class DataFrameTable(Table):
 
     def filtered(self, *filters: Filter) -> "DataFrameTable":
         frame = reduce(lambda rows, each: rows.where(predicate(self._frame, each)), filters, self._frame)
-        return DataFrameTable(frame, self.origin, self.columns).with_notes(*self.notes)
+        return self._derived(DataFrameTable(frame, self.origin, self.columns))
 
     def without_rows(self) -> "DataFrameTable":
         return DataFrameTable(self._frame.limit(0), self.origin, self.columns)
@@ -59,9 +59,11 @@ class DataFrameTable(Table):
         rows, example = self._frame.where(times.unreadable).agg(times.audit()).collect()[0][0]
         return rows, example
 
-    def labelled(self, label: str, join: LabelJoin | None = None, labels: Table | None = None) -> LabelledTable:
+    def labelled(
+        self, label: Sequence[str], join: LabelJoin | None = None, labels: Table | None = None
+    ) -> LabelledTable:
         *frames, count = joining.with_labels(self._frame, label, join, labels.to_spark() if labels else None)
-        everything, usable = (DataFrameTable(frame, self.origin).with_notes(*self.notes) for frame in frames)
+        everything, usable = (self._derived(DataFrameTable(frame, self.origin)) for frame in frames)
         return LabelledTable(everything, usable, count)
 
     def count_keys(self, keys: Sequence[KeyPair]) -> tuple[int, int]:

@@ -1,7 +1,8 @@
 """Open a job's input: as a Spark DataFrame, or for reading in this process. Importing this imports no PySpark."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from evalspark._core.credentials import errors_redacted
 from evalspark._core.errors import InputError, counted
@@ -19,13 +20,15 @@ _Either = TypeVar("_Either", bound=Opened)
 
 
 @errors_redacted()
-def read_input(spark: "SparkSession", source: InputConfig, uses: Uses | None = None) -> Input:
-    """Columns in `uses` that the input lacks are left for the job to report."""
+def read_input(
+    spark: "SparkSession", source: InputConfig, uses: Uses | None = None, parameters: Mapping[str, Any] | None = None
+) -> Input:
+    """Columns in `uses` that the input lacks are left for the job to report. `parameters` are bound in a query."""
     from evalspark._io.readers import default_place, on_spark
 
     source, notes = default_place.settled(spark, source)
     try:
-        read = on_spark.open_input(spark, source, uses or Uses())
+        read = on_spark.open_input(spark, source, uses or Uses(), parameters or {})
     except (ChangedFile, DamagedFile) as error:
         raise InputError(str(error)) from None
     return _with_dropped_rows_noted(replace(read, notes=(*notes, *read.notes)), source)

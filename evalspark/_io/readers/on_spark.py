@@ -1,9 +1,11 @@
 """Open an input as a Spark DataFrame."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from pyspark.errors import AnalysisException, IllegalArgumentException
 from pyspark.sql import SparkSession
@@ -18,9 +20,9 @@ from evalspark._kernels.reading.line_ranges import shown
 from evalspark._spark.errors import bad_file, is_from_spark, spark_message
 
 
-def open_input(spark: SparkSession, source: InputConfig, uses: Uses) -> Input:
+def open_input(spark: SparkSession, source: InputConfig, uses: Uses, parameters: Mapping[str, Any]) -> Input:
     try:
-        read = _open(spark, source, uses)
+        read = _open(spark, source, uses, parameters)
         read.data.schema  # noqa: B018 (Spark Connect resolves names lazily)
     except InputError:
         raise
@@ -51,13 +53,13 @@ def _explained(error: Exception, name: str) -> str | None:
     return None
 
 
-def _open(spark: SparkSession, source: InputConfig, uses: Uses) -> Input:
+def _open(spark: SparkSession, source: InputConfig, uses: Uses, parameters: Mapping[str, Any]) -> Input:
     options = formats.reader_options(source)
     if not source.path:
         formats.refuse_unused_settings(source, "a table or query")
         if source.table:
             return spark_tables.read_table(spark, source.table, options)
-        return Input(spark.sql(str(source.sql)))
+        return Input(spark.sql(str(source.sql), dict(parameters) or None))
 
     path, named = spark_listing.spark_path(source.path), formats.named_format(source)
     if named not in ("", "delta", "parquet", "arrow", "orc", "csv", "json"):

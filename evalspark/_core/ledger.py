@@ -1,0 +1,87 @@
+"""The ledger, which accounts for every row that was read."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from evalspark._core.errors import counted
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# The steps that leave a row out, in their order, and how a sentence tells of each.
+_LOSSES = {"malformed": "malformed", "no_time": "with no time", "no_label": "with no label", "invalid": "invalid"}
+_BESIDE = ("filled", "unmatched_labels", "unretrieved", "empty_queries")
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """Each step that leaves a row out adds its count. Rows that a `where` or a window rules out are not read."""
+
+    malformed: int = 0
+    no_time: int = 0
+    no_label: int = 0
+    invalid: int = 0
+    evaluated: int = 0
+    filled: int = 0
+    """Predictions with no label that were given one."""
+    unmatched_labels: int = 0
+    """Label rows that no prediction has the key of."""
+    unretrieved: int = 0
+    """Relevant items that a ranker did not return. They count as misses."""
+    empty_queries: int = 0
+    """Queries with nothing relevant."""
+    invalid_by_cause: Mapping[str, int] = field(default_factory=dict)
+    """A row may have several causes."""
+    left_out_of: Mapping[str, int] = field(default_factory=dict)
+    """The evaluated rows that one metric or tag alone leaves out, by its name."""
+
+    @property
+    def left_out(self) -> int:
+        return self.malformed + self.no_time + self.no_label + self.invalid
+
+    @property
+    def read(self) -> int:
+        return self.left_out + self.evaluated
+
+    def __add__(self, more: "Ledger") -> "Ledger":
+        def added(own: Any, other: Any) -> Any:
+            return dict(Counter(own) + Counter(other)) if isinstance(own, Mapping) else own + other
+
+        return Ledger(**{name: added(own, getattr(more, name)) for name, own in vars(self).items()})
+
+    def steps(self) -> dict[str, int]:
+        own = {step: getattr(self, step) for step in ("read", *_LOSSES, "evaluated", *_BESIDE)}
+        return own | {f"left_out_of_{name}": rows for name, rows in self.left_out_of.items()}
+
+    def table(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.steps().items(), columns=["step", "rows"])
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"read": self.read, **asdict(self)}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Ledger":
+        return cls(**{name: value for name, value in stored.items() if name != "read"})
+
+    def sentences(self) -> list[str]:
+        """What a reader must know before any figure. There are none if every row was evaluated as it came."""
+        said = []
+        if self.left_out:
+            why = ", ".join(f"{rows:,} {words}" for step, words in _LOSSES.items() if (rows := getattr(self, step)))
+            causes = "; ".join(f"{rows:,} {cause}" for cause, rows in self.invalid_by_cause.items())
+            said.append(
+                f"Left out {self.left_out:,} of {counted(self.read, 'row')}: {why}{f' ({causes})' * bool(causes)}."
+            )
+        if self.filled:
+            said.append(f"Filled in the label of {counted(self.filled, 'row')} that had none.")
+        if self.unretrieved:
+            said.append(f"Counted {counted(self.unretrieved, 'relevant item')} that had no score as missed.")
+        for name, rows in list(self.left_out_of.items())[:3]:
+            said.append(f"Left {counted(rows, 'row')} out of {name} alone.")
+        if len(self.left_out_of) > 3:
+            said.append(f"The ledger has {len(self.left_out_of) - 3:,} more that leave rows out.")
+        return said
