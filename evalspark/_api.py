@@ -166,7 +166,9 @@ def _run(data: Any, options: Options, finish: Callable[[Assembly], R], *, overal
     # An undefined metric is NaN by design, and gets a note.
     with np.errstate(all="ignore"):
         found, classes = job.run()
-        return finish(Assembly(found, job.options, job.metrics, classes, engine=table.engine, notes=notes))
+        return finish(
+            Assembly(found, job.options, job.metrics, classes, engine=table.engine, notes=notes, ledger=table.ledger)
+        )
 
 
 def _first_model(assembly: Assembly) -> Evaluation:

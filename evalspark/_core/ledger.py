@@ -5,13 +5,10 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from evalspark._core.errors import counted
-
 if TYPE_CHECKING:
     import pandas as pd
 
-# The steps that leave a row out, in their order, and how a sentence tells of each.
-_LOSSES = {"malformed": "malformed", "no_time": "with no time", "no_label": "with no label", "invalid": "invalid"}
+_STEPS = ("read", "malformed", "no_time", "no_label", "invalid", "evaluated")
 _BESIDE = ("filled", "unmatched_labels", "unretrieved", "empty_queries")
 
 
@@ -52,7 +49,7 @@ class Ledger:
         return Ledger(**{name: added(own, getattr(more, name)) for name, own in vars(self).items()})
 
     def steps(self) -> dict[str, int]:
-        own = {step: getattr(self, step) for step in ("read", *_LOSSES, "evaluated", *_BESIDE)}
+        own = {step: getattr(self, step) for step in (*_STEPS, *_BESIDE)}
         return own | {f"left_out_of_{name}": rows for name, rows in self.left_out_of.items()}
 
     def table(self) -> "pd.DataFrame":
@@ -64,24 +61,13 @@ class Ledger:
         return {"read": self.read, **asdict(self)}
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Ledger":
+    def _from_dict(cls, stored: Mapping[str, Any]) -> "Ledger":
         return cls(**{name: value for name, value in stored.items() if name != "read"})
 
-    def sentences(self) -> list[str]:
-        """What a reader must know before any figure. There are none if every row was evaluated as it came."""
-        said = []
-        if self.left_out:
-            why = ", ".join(f"{rows:,} {words}" for step, words in _LOSSES.items() if (rows := getattr(self, step)))
-            causes = "; ".join(f"{rows:,} {cause}" for cause, rows in self.invalid_by_cause.items())
-            said.append(
-                f"Left out {self.left_out:,} of {counted(self.read, 'row')}: {why}{f' ({causes})' * bool(causes)}."
-            )
-        if self.filled:
-            said.append(f"Filled in the label of {counted(self.filled, 'row')} that had none.")
-        if self.unretrieved:
-            said.append(f"Counted {counted(self.unretrieved, 'relevant item')} that had no score as missed.")
-        for name, rows in list(self.left_out_of.items())[:3]:
-            said.append(f"Left {counted(rows, 'row')} out of {name} alone.")
-        if len(self.left_out_of) > 3:
-            said.append(f"The ledger has {len(self.left_out_of) - 3:,} more that leave rows out.")
-        return said
+
+def ledgers_table(by_side: Mapping[str, Ledger]) -> "pd.DataFrame":
+    """For a result of two inputs."""
+    import pandas as pd
+
+    rows = [(side, step, rows) for side, ledger in by_side.items() for step, rows in ledger.steps().items()]
+    return pd.DataFrame(rows, columns=["side", "step", "rows"])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from evalspark._core.errors import counted
+from evalspark._core.ledger import Ledger
 from evalspark._present.estimates import Overview
 from evalspark._present.page import Notice
 from evalspark._present.wording import joined, number, percent, sentence, title
@@ -17,21 +18,43 @@ _POOR_ECE = 0.05
 _POOR_SHARE = 0.2
 
 
-def about_rows(result: Evaluation, notes: Sequence[str]) -> Iterator[Notice]:
-    yield from (Notice("Note:", note) for note in notes)
-    scope = "Causes" if result.slices[0] == "overall" else "Causes in the whole table"
-    yield from about_dropped(result.dropped, result.rows, result.dropped_by_cause, scope)
+def about_notes(notes: Sequence[str]) -> list[Notice]:
+    return [Notice("Note:", note) for note in notes]
 
 
-def about_dropped(dropped: int, kept: int, by_cause: Mapping[str, int], scope: str = "Causes") -> Iterator[Notice]:
-    if dropped:
-        share = dropped / (kept + dropped)
-        causes = joined([f"{cause} in {count:,}" for cause, count in by_cause.items()])
+def about_rows(result: Evaluation) -> list[Notice]:
+    return list(about_ledger(result._header.ledger, "" if result.slices[0] == "overall" else "the whole table"))
+
+
+def about_ledgers(by_side: Mapping[str, Ledger]) -> list[Notice]:
+    return [notice for side, ledger in by_side.items() for notice in about_ledger(ledger, f"the {side} data")]
+
+
+def about_ledger(ledger: Ledger, place: str = "") -> Iterator[Notice]:
+    """There is nothing to say if every row was evaluated as it came. `place` names the rows, if there are others."""
+    place = place and f" in {place}"
+    if ledger.left_out:
+        causes = joined([f"{cause} in {count:,}" for cause, count in ledger.invalid_by_cause.items()])
+        reasons = {
+            "malformed": ledger.malformed,
+            "with no time": ledger.no_time,
+            "with no label": ledger.no_label,
+            f"invalid ({causes})" if causes else "invalid": ledger.invalid,
+        }
+        why = joined([f"{rows:,} {reason}" for reason, rows in reasons.items() if rows])
+        share = ledger.left_out / ledger.read
         yield Notice(
-            f"Dropped {counted(dropped, 'invalid row')} ({percent(share)}).",
-            f"{scope}: {causes}. The numbers here describe only the other rows.",
+            f"Left out {ledger.left_out:,} of {counted(ledger.read, 'row')}{place} ({percent(share)}):",
+            f"{why}. The numbers here describe only the other rows.",
             "warning" if share >= _MANY_DROPPED else "info",
         )
+    if ledger.filled:
+        yield Notice(f"Filled in the label of {counted(ledger.filled, 'row')}{place}", "that had none.", "info")
+    if ledger.unretrieved:
+        yield Notice(f"{counted(ledger.unretrieved, 'relevant item')} not retrieved{place}.", "Each is a miss.", "info")
+    if ledger.left_out_of:
+        each = joined([f"{counted(rows, 'row')} out of {name}" for name, rows in ledger.left_out_of.items()], 3)
+        yield Notice(f"Left {each}{place}.", "The other figures count those rows.", "info")
 
 
 def about_model(own: Overview) -> Iterator[Notice]:

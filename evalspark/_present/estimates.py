@@ -142,7 +142,8 @@ class Overview:
 
     def facts(self, *, with_columns: bool = True) -> list[str]:
         result, options = self.result, self.options
-        said = [f"{counted(result.rows, 'row')} used, {result.dropped:,} dropped"]
+        left_out = result._header.ledger.left_out if result.slices[0] == "overall" else result.dropped
+        said = [f"{counted(result.rows, 'row')} used, {left_out:,} dropped"]
         if options["label"]:
             said.append(f"label {wording.joined(options['label'])}")
         said += self.report.facts(result)

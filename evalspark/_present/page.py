@@ -137,6 +137,8 @@ class Page:
     """Charts that `plot` offers though the page does not show them."""
     missing_charts: str = ""
     """How to get the charts that this result lacks."""
+    left_out: Sequence[Notice] = ()
+    """Which rows the figures do not describe. This comes even before the answers."""
 
     def charts(self) -> dict[str, Chart]:
         blocks = [*(block for chapter in self.chapters for block in chapter.blocks), *self.extra_charts]

@@ -51,7 +51,7 @@ def write(page: Page, console: Console, source: str = "") -> None:
 def _parts(page: Page, source: str) -> Iterator[Text | Grid]:
     leading, rest = page.ranked_notices()
     yield literal(page.line, "bold")
-    yield from map(_notice, [*page.answers, *leading])
+    yield from map(_notice, [*page.left_out, *page.answers, *leading])
     for block in filter(None, page.printed):
         if isinstance(block, Table):
             yield from _table(replace(block, source=source or block.source), page.interval_name)

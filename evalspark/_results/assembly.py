@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from evalspark._core.bins import bin_names
+from evalspark._core.ledger import Ledger
 from evalspark._core.names import name_key
 from evalspark._core.notes import Note, NoteKind, row_wording
 from evalspark._inference.bounds import Bounds
@@ -28,7 +29,7 @@ from evalspark._tasks.metric import Metric
 from evalspark._tasks.options import Options
 from evalspark._tasks.summaries import Summaries
 from evalspark._tasks.tables import flattened
-from evalspark._tasks.validity import dropped_by_cause
+from evalspark._tasks.validity import ledger_of
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,13 @@ class Assembly:
         *,
         engine: str,
         notes: Sequence[Note],
+        ledger: Ledger,
     ) -> None:
         if options.metrics is None:
             metrics = [metric for metric in metrics if len(classes) >= metric.fewest_classes]
         self.found, self.options, self.metrics, self.classes = found, options, metrics, classes
         self.engine, self.title = engine, options.title
-        self.notes = notes
+        self.notes, self._before_the_scans = notes, ledger
         self._bin_names = {name_key(name): bin_names(each.edges or ()) for name, each in options.bins.items()}
         self.kept = found.rows > 0
         self.slices = [self._slice(index) for index in np.flatnonzero(self.kept).tolist()]
@@ -83,10 +85,16 @@ class Assembly:
             )
             tables["against_constant"] = tests
         shown = task.shown_classes(self.classes) or None
-        causes = dropped_by_cause(self.found.first.facts, self.found.spec)
         notes = [*self.notes, *remarks(e, self.options)]
-        header = Header(columns.name, shown, self.options.record(columns), causes, notes, self.engine, self.title)
+        header = Header(
+            columns.name, shown, self.options.record(columns), self.ledger(model), notes, self.engine, self.title
+        )
         return Evaluation(header, self.slices, tables)
+
+    def ledger(self, model: int) -> Ledger:
+        """What was left out on the way to the scans, by the scans, and by the task's own metrics."""
+        of_task = self.options.task.ledger(self.models[model].evidence)
+        return self._before_the_scans + ledger_of(self.found.first, self.found.spec) + of_task
 
     def comparison(self) -> Comparison:
         names = [str(model.name) for model in self.options.models]

@@ -16,7 +16,7 @@ from evalspark._kernels.spec import Array
 from evalspark._results import curves, tables
 from evalspark._results.curves import OperatingPoint
 from evalspark._results.disparity import disparity, groups_by
-from evalspark._results.metric_tables import MetricTables
+from evalspark._results.metric_tables import MetricTables, ledger_of_slice
 from evalspark._results.slices import lookup_key, why_not_found
 from evalspark._results.tables import DIFFERENCE_COLUMNS, KIND_COLUMNS, METRIC_COLUMNS, Columns
 from evalspark._tasks.catalog import candidates
@@ -267,10 +267,10 @@ class Evaluation(MetricTables, kind="evaluation"):
         for position, each in enumerate(self._slices):
             if each.values:
                 members.setdefault(tuple(each.values.values())[:columns], []).append(position)
-        header = replace(self._header, options=options)
+        causes = self.dropped_by_cause
         return {
             key: Evaluation(
-                header,
+                replace(self._header, options=options, ledger=ledger_of_slice(self._slices[positions[0]], causes)),
                 [
                     replace(self._slices[i], values=dict(list(self._slices[i].values.items())[columns:]))
                     for i in positions

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from evalspark._core.errors import InputError, suggestion
+from evalspark._core.ledger import Ledger
 from evalspark._core.notes import Note, NoteKind
 from evalspark._results import old_notes, tables
 from evalspark._results.plain_data import from_plain, to_plain
@@ -28,10 +29,15 @@ class Header:
     model: str | None
     classes: list[Any] | None
     options: dict[str, Any]
-    dropped_by_cause: dict[str, int]
+    ledger: Ledger
     notes: list[Note]
     engine: str | None = None
     title: str | None = None
+
+
+def ledger_of_slice(rows: Slice, invalid_by_cause: dict[str, int]) -> Ledger:
+    """Of rows that are known only by how many were valid."""
+    return Ledger(invalid=rows.dropped, evaluated=rows.rows, invalid_by_cause=invalid_by_cause)
 
 
 class MetricTables(Result):
@@ -65,6 +71,14 @@ class MetricTables(Result):
         return self._slices[0].rows
 
     @property
+    def ledger(self) -> pd.DataFrame:
+        """What became of the whole table's rows, as `step` and `rows`.
+
+        `read`, less `malformed`, `no_time`, `no_label` and `invalid`, is `evaluated`. Other steps stand beside them.
+        """
+        return self._header.ledger.table()
+
+    @property
     def dropped(self) -> int:
         """The number of invalid rows that were left out."""
         return self._slices[0].dropped
@@ -72,7 +86,7 @@ class MetricTables(Result):
     @property
     def dropped_by_cause(self) -> dict[str, int]:
         """Invalid rows in the whole table, by column and fault. A row with several faults counts under each."""
-        return dict(self._header.dropped_by_cause)
+        return dict(self._header.ledger.invalid_by_cause)
 
     @property
     def notes(self) -> list[str]:
@@ -87,6 +101,7 @@ class MetricTables(Result):
         contents = {
             "metrics": self._frame,
             **vars(self._header),
+            "dropped_by_cause": self.dropped_by_cause,
             "notes": self.notes,
             "slices": self._slices,
             "constants": metrics["constant"],
@@ -103,7 +118,8 @@ class MetricTables(Result):
 
     def _opening(self, kind: str) -> dict[str, Any]:
         """The keys that every document about evaluated rows starts with."""
-        return {**envelope(kind), **{name: getattr(self, name) for name in ("task", "engine", "rows", "dropped")}}
+        named = {name: getattr(self, name) for name in ("task", "engine", "rows", "dropped")}
+        return {**envelope(kind), **named, "ledger": self._header.ledger.to_dict()}
 
     @classmethod
     def _from_dict(cls, document: dict[str, Any]) -> Any:
@@ -118,16 +134,18 @@ class MetricTables(Result):
         notes = document["notes"]
         if "note_kinds" in document:
             notes = [Note(NoteKind(kind), text) for kind, text in zip(document["note_kinds"], notes, strict=True)]
-        header = replace(from_plain(Header, document | {"notes": []}), notes=notes)
+        ledger = document.get("ledger") or ledger_of_slice(slices[0], document["dropped_by_cause"]).to_dict()
+        header = replace(from_plain(Header, document | {"notes": [], "ledger": ledger}), notes=notes)
         return cls(**cls._migrated({"_header": header, "_slices": slices, "_tables": {"metrics": metrics, **others}}))
 
     @classmethod
     def _migrated(cls, attributes: dict[str, Any]) -> dict[str, Any]:
-        """Give the notes their kinds, if they were stored without."""
+        """Give the notes their kinds and the header its ledger, if they were stored without."""
         header, stored = attributes["_header"], attributes["_tables"]
         notes = [old_notes.with_kind(note) if isinstance(note, str) else note for note in header.notes]
+        ledger = vars(header).get("ledger") or ledger_of_slice(attributes["_slices"][0], header.dropped_by_cause)
         return {
-            "_header": replace(header, notes=notes),
+            "_header": replace(header, notes=notes, ledger=ledger),
             "_slices": attributes["_slices"],
             "_tables": stored | {"metrics": old_notes.with_kinds(stored["metrics"], "value")},
         }

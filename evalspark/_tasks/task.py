@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from evalspark._core.errors import InputError
+from evalspark._core.ledger import Ledger
 from evalspark._kernels.needs import Needs
 from evalspark._kernels.plan import Plan
 from evalspark._tasks.chooser import ColumnChooser
@@ -151,6 +152,10 @@ class Task:
     def positives(self, tables: Tables, slices: int) -> Array:
         """From `tables`, the rows of the positive class in each slice, or NaN if there is no such class."""
         return np.full(slices, np.nan)
+
+    def ledger(self, evidence: Evidence) -> Ledger:
+        """What the task counts beside the valid and the invalid rows, such as those that one metric leaves out."""
+        return Ledger()
 
     def remarks(self, evidence: Evidence, options: Options) -> Iterable[Note]:
         """What is allowed, but should be pointed out to a reader of one model's result."""

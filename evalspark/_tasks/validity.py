@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from evalspark._core.errors import InputError, counted
+from evalspark._core.ledger import Ledger
 from evalspark._kernels.spec import Spec
 from evalspark._kernels.state.facts import Facts, ListProfile
 from evalspark._kernels.state.totals import Totals
@@ -14,16 +15,19 @@ from evalspark._kernels.state.totals import Totals
 MAX_CLASS_ROWS = 2_000_000
 
 
-def dropped_by_cause(facts: Facts, spec: Spec) -> dict[str, int]:
-    """A row with several faults counts under each."""
-    causes = {f"{spec.names[name]} is {cause}": n for name, each in facts.invalid.items() for cause, n in each.items()}
-    return dict(sorted(causes.items()))
+def ledger_of(totals: Totals, spec: Spec) -> Ledger:
+    """The rows that the first scan saw. One with several faults counts under each cause."""
+    rows, dropped = (0 if n is None else round(n.sum() / len(spec.slicings)) for n in (totals.rows, totals.dropped))
+    invalid = totals.facts.invalid
+    causes = {f"{spec.names[name]} is {cause}": n for name, each in invalid.items() for cause, n in each.items()}
+    return Ledger(invalid=dropped, evaluated=rows, invalid_by_cause=dict(sorted(causes.items())))
 
 
 def require_valid_rows(totals: Totals, spec: Spec, *, drop_invalid: bool) -> None:
     _require_lists_of_items(totals.facts.lists, spec)
-    rows, dropped = (0 if n is None else round(n.sum() / len(spec.slicings)) for n in (totals.rows, totals.dropped))
-    causes = "; ".join(f"{cause} in {count:,}" for cause, count in dropped_by_cause(totals.facts, spec).items())
+    ledger = ledger_of(totals, spec)
+    rows, dropped = ledger.evaluated, ledger.invalid
+    causes = "; ".join(f"{cause} in {count:,}" for cause, count in ledger.invalid_by_cause.items())
     if not rows and not dropped:
         raise InputError("There are no valid rows to evaluate: the data is empty. Check its path and filters.")
     if not rows:

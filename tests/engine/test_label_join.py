@@ -47,7 +47,7 @@ def assert_as_merged(rows, predictions, outcomes, engine="auto", fill=None):
         len(expected),
         pytest.approx(roc_auc_score(expected["y"], expected["p"])),
     )
-    ledger = open_table(rows, Uses(numbers=("p",), classes=("y",), labels=("y",), only=True), engine).ledger
+    ledger = result.ledger.set_index("step")["rows"]
     strays = outcomes.merge(predictions.dropna().drop_duplicates(["id", "site"]), how="left")["p"].isna().sum()
     assert (ledger.no_label, ledger.filled) == ((unlabelled, 0) if fill is None else (0, unlabelled))
     assert ledger.unmatched_labels == strays

@@ -221,7 +221,7 @@ def test_invalid_rows_fail_or_are_dropped_and_counted(data):
         search(spoilt)
     found = search(spoilt, columns=["b", "a", "c"], on_invalid="drop")
     pd.testing.assert_frame_equal(found.table, search(data[data.b != "DE"]).table)
-    assert f"Dropped {found.dropped:,} invalid rows" in repr(found)
+    assert f"{found.dropped:,} invalid (" in repr(found)
     assert found.dropped == (data.b == "DE").sum()
 
 

@@ -11,7 +11,8 @@ WITH_AND_WITHOUT_INTERVALS = pytest.mark.parametrize("options", [{}, {"confidenc
 
 
 def notices(result):
-    return {notice.title: notice.text for notice in result._page().notices}
+    page = result._page()
+    return {notice.title: notice.text for notice in [*page.left_out, *page.notices]}
 
 
 @WITH_AND_WITHOUT_INTERVALS
@@ -146,7 +147,7 @@ def test_undefined_metrics_are_grouped_by_their_reason():
 def test_dropped_rows_are_counted_by_cause():
     rows = examples.binary_rows()
     found = notices(examples.binary(rows.assign(p=rows.p.mask(rows.index < 200)), on_invalid="drop"))
-    assert "p is NaN in 200" in found["Dropped 200 invalid rows (5.0%)."]
+    assert "p is NaN in 200" in found["Left out 200 of 4,000 rows (5.0%):"]
 
 
 @pytest.mark.parametrize(

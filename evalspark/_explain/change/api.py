@@ -85,6 +85,7 @@ def explain(before: Any, after: Any, options: Options, metric: str | None, notes
             {each.side: _counts(each) for each in (first, second)},
             [*notes, *_remarks(first, second)],
             options.title,
+            {each.side: each.ledger for each in (first, second)},
         )
         return Change._of(header, breakdowns)
 

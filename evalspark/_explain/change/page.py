@@ -10,7 +10,7 @@ import pandas as pd
 from evalspark._core.errors import counted
 from evalspark._explain.change.answer import PARTS, answer, is_clear, is_worse, leading_entry, with_interval
 from evalspark._explain.change.result import Change
-from evalspark._present import drawing, wording
+from evalspark._present import cautions, drawing, wording
 from evalspark._present.page import Axes, Block, Cell, Chapter, Chart, Notice, Page, Table, Tile
 from evalspark._present.wording import number, percent, title
 
@@ -42,6 +42,7 @@ def page(change: Change) -> Page:
         printed=[table, _slice_table(change, lead)],
         interval_name=level,
         metrics={f"{row.by}/{metric}_{name}": getattr(row, name) for row in entries for name in ("total", *PARTS)},
+        left_out=cautions.about_ledgers(change._header.ledgers()),
         frames={"summary": summary, "slices": change.slices},
     )
 
@@ -85,9 +86,6 @@ def _cautions(change: Change) -> Iterator[Notice]:
             )
             names = wording.joined(list(own["slice"]), 3) if len(own) <= 3 else f"{len(own):,} slices of {by}"
             yield Notice(f"{word}: {names}.", text, "warning" if share > 0.1 else "info")
-    for side, counts in change.inputs.items():
-        if counts["dropped"]:
-            yield Notice(f"Dropped as invalid: {counted(counts['dropped'], 'row')} of {side}.")
     yield from (Notice("Note:", note, "info") for note in change.notes)
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from evalspark._core.ledger import Ledger, ledgers_table
 from evalspark._explain.change.steps import Mixture, Waypoints, parts_of_slices, without_rounding
 from evalspark._results import tables
 from evalspark._results.plain_data import from_plain
@@ -78,6 +79,15 @@ class ChangeHeader:
     inputs: dict[str, dict[str, Any]] = field(default_factory=dict)
     notes: Sequence[str] = ()
     title: str | None = None
+    ledger: dict[str, Ledger] = field(default_factory=dict)
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update({"ledger": {}, **fields})
+
+    def ledgers(self) -> dict[str, Ledger]:
+        """Release 0.2 stored only the valid and the invalid rows."""
+        counted = {side: Ledger(invalid=own["dropped"], evaluated=own["rows"]) for side, own in self.inputs.items()}
+        return self.ledger or counted
 
 
 class Change(Result, kind="change"):
@@ -111,6 +121,11 @@ class Change(Result, kind="change"):
         Within an entry of `by`, the largest part comes first.
         """
         return self._slices.copy()
+
+    @property
+    def ledger(self) -> pd.DataFrame:
+        """What became of each side's rows, as `side`, `step` and `rows`."""
+        return ledgers_table(self._header.ledgers())
 
     def _contents(self) -> dict[str, Any]:
         return {**vars(self._header), "summary": self._summary, "slices": self._slices}

@@ -35,7 +35,8 @@ class Evaluated:
         request = replace(job.request, spec=replace(job.request.spec, factors=factors or {}), needs=needs)
         with naming(side):
             self.found, classes = replace(job, request=request).run()
-        assembly = Assembly(self.found, job.options, job.metrics, classes, engine="", notes=())
+        assembly = Assembly(self.found, job.options, job.metrics, classes, engine="", notes=(), ledger=job.table.ledger)
+        self.ledger = assembly.ledger(0)
         self._named = dict(zip(np.flatnonzero(assembly.kept).tolist(), assembly.slices, strict=True))
         [self.scored] = assembly.models
         [self.metric], [self.estimate], [self.bounds] = job.metrics, self.scored.estimates, self.scored.intervals

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from evalspark._core.errors import counted
 from evalspark._explain.drift.result import CATEGORY, ColumnDrift, Drift
-from evalspark._present import drawing
+from evalspark._present import cautions, drawing
 from evalspark._present.page import Axes, Cell, Chapter, Chart, Notice, Page, Table, Tile, Tone
 from evalspark._present.wording import joined, number, percent, shortened
 
@@ -38,6 +38,7 @@ def page(found: Drift) -> Page:
             Chapter("Distributions", [left_out * (len(charts) > _MOST_CHARTS), *charts[:_MOST_CHARTS]]),
         ],
         printed=[table],
+        left_out=cautions.about_ledgers(found._ledgers),
         metrics={f"{name}/{column}": value for name, values in figures.items() for column, value in values.items()},
         frames={"drift": found.table},
         extra_charts=charts[_MOST_CHARTS:],

@@ -1,12 +1,13 @@
 """What `drift` returns."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
+from evalspark._core.ledger import Ledger, ledgers_table
 from evalspark._core.names import find_name
 from evalspark._results.plain_data import from_plain
 from evalspark._results.result import Result
@@ -66,7 +67,9 @@ class Drift(Result, kind="drift"):
         engine: str,
         notes: Sequence[str] = (),
         title: str | None = None,
+        ledger: Mapping[str, Ledger] | None = None,
     ) -> None:
+        self._ledgers = ledger or {"current": Ledger(evaluated=rows), "reference": Ledger(evaluated=reference_rows)}
         self.rows, self.reference_rows, self.engine = rows, reference_rows, engine
         self.notes, self.title = list(notes), title
         self._shifts = sorted(shifts, key=lambda shift: math.inf if math.isnan(shift.psi) else -shift.psi)
@@ -80,6 +83,11 @@ class Drift(Result, kind="drift"):
         types = {"column": object, "kind": object, **dict.fromkeys(_FIGURES, "float64"), "note": object}
         return frame_of_records([vars(shift) for shift in self._shifts], types)
 
+    @property
+    def ledger(self) -> pd.DataFrame:
+        """What became of the current rows and of the reference's, as `side`, `step` and `rows`."""
+        return ledgers_table(self._ledgers)
+
     def distribution(self, column: str) -> pd.DataFrame:
         """The bins behind a column's PSI: bin, and the share of the reference's and of the current rows in it."""
         shift = self._shifts[find_name([shift.column for shift in self._shifts], column, "drift")]
@@ -88,12 +96,17 @@ class Drift(Result, kind="drift"):
 
     def _contents(self) -> dict[str, Any]:
         named = {name: getattr(self, name) for name in ("engine", "rows", "reference_rows", "title", "notes")}
-        return {**named, "columns": self._shifts}
+        return {**named, "columns": self._shifts, "ledger": self._ledgers}
 
     @classmethod
     def _from_dict(cls, document: dict[str, Any]) -> "Drift":
         named = {name: document[name] for name in ("engine", "rows", "reference_rows", "title", "notes")}
-        return cls(shifts=from_plain(list[ColumnDrift], document["columns"]), **named)
+        ledger = from_plain(dict[str, Ledger], document.get("ledger", {}))
+        return cls(shifts=from_plain(list[ColumnDrift], document["columns"]), ledger=ledger, **named)
+
+    @classmethod
+    def _migrated(cls, attributes: dict[str, Any]) -> dict[str, Any]:
+        return vars(cls(**{name.lstrip("_"): value for name, value in attributes.items()}))
 
     def _page(self) -> "Page":
         from evalspark._explain.drift.page import page

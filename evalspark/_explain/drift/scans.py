@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from evalspark._core.errors import InputError
+from evalspark._core.ledger import Ledger
 from evalspark._engine import job
 from evalspark._engine.layout import lay_out
 from evalspark._engine.table import FirstStage, Table, scan_together
@@ -100,7 +101,10 @@ class DriftJob:
             gaps |= self._sort(pairs, profiles)
         shifts = [_shift(pair, kinds[pair.alias], profiles, gaps.get(pair.alias, [])) for pair in self.pairs]
         engine = self._tables[CURRENT].engine
-        return Drift(profiles[CURRENT].rows, profiles[REFERENCE].rows, shifts, engine, self._notes, title)
+        ledger = {
+            name: self._tables[side].ledger + Ledger(evaluated=profiles[side].rows) for side, name in _SIDES.items()
+        }
+        return Drift(profiles[CURRENT].rows, profiles[REFERENCE].rows, shifts, engine, self._notes, title, ledger)
 
     def _profile(self, side: int) -> Profile:
         columns = [pair.watched(side) for pair in self.pairs]

@@ -33,10 +33,8 @@ def page(result: "WeakSlices") -> Page:
         f"{outcome} by {title(scope.metric)}, of {scope.candidates:,} tried in {scope.rows:,} {scope.unit}",
         facts,
         answers=list(_findings(scope, slices)) or [_nothing_found(scope)],
-        notices=[
-            *(Notice("Note:", note) for note in result.notes),
-            *cautions.about_dropped(scope.dropped, scope.valid_rows, scope.dropped_by_cause),
-        ],
+        notices=[Notice("Note:", note) for note in result.notes],
+        left_out=list(cautions.about_ledger(scope.ledger)),
         chapters=[
             Chapter("Weak slices", [table, _chart(scope, slices)] if slices else [], notebook=True),
             Chapter("How they were looked for", list(_method(scope))),

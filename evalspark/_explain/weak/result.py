@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from evalspark._core.ledger import Ledger
 from evalspark._results import tables
 from evalspark._results.plain_data import from_plain
 from evalspark._results.result import Result
@@ -45,9 +46,7 @@ class SearchScope:
     rows: int
     unit: str
     """What `rows` counts, in the plural."""
-    valid_rows: int
-    dropped: int
-    dropped_by_cause: dict[str, int]
+    ledger: Ledger
     columns: list[str]
     edges: dict[str, list[float]]
     depth: int
@@ -59,6 +58,19 @@ class SearchScope:
     cluster: list[str]
     engine: str
     title: str | None
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        vars(self).update(vars(from_plain(SearchScope, _with_ledger(stored))))
+
+
+def _with_ledger(stored: dict[str, Any]) -> dict[str, Any]:
+    """Release 0.2 stored only the valid and the invalid rows."""
+    counts = {
+        "evaluated": stored["valid_rows"],
+        "invalid": stored["dropped"],
+        "invalid_by_cause": stored["dropped_by_cause"],
+    }
+    return {"ledger": counts, **stored}
 
 
 class WeakSlices(Result, kind="slice search"):
@@ -97,7 +109,12 @@ class WeakSlices(Result, kind="slice search"):
     @property
     def dropped(self) -> int:
         """How many invalid rows were left out."""
-        return self._scope.dropped
+        return self._scope.ledger.invalid
+
+    @property
+    def ledger(self) -> pd.DataFrame:
+        """What became of the rows, as in an `Evaluation`."""
+        return self._scope.ledger.table()
 
     @property
     def engine(self) -> str:
@@ -109,14 +126,20 @@ class WeakSlices(Result, kind="slice search"):
         return self._scope.title
 
     def _contents(self) -> dict[str, Any]:
-        return {"slices": self.table, **vars(self._scope), "notes": self.notes}
+        ledger = self._scope.ledger
+        counts = {
+            "valid_rows": ledger.evaluated,
+            "dropped": ledger.invalid,
+            "dropped_by_cause": ledger.invalid_by_cause,
+        }
+        return {"slices": self.table, **vars(self._scope), **counts, "notes": self.notes}
 
     @classmethod
     def _from_dict(cls, document: dict[str, Any]) -> "WeakSlices":
         slices = [
             from_plain(WeakSlice, row | {"values": json.loads(row["slice_values"])}) for row in document["slices"]
         ]
-        return cls(from_plain(SearchScope, document), slices, document["notes"])
+        return cls(from_plain(SearchScope, _with_ledger(document)), slices, document["notes"])
 
     def _page(self) -> "Page":
         from evalspark._explain.weak.page import page

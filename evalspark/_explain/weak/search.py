@@ -44,7 +44,9 @@ class SliceSearch:
         self._metric, self._limits = metric, limits
         self._found, classes = self._job.run()
         options = replace(job.options, confidence=None)
-        self._assembly = Assembly(self._found, options, job.metrics, classes, engine=job.table.engine, notes=notes)
+        self._assembly = Assembly(
+            self._found, options, job.metrics, classes, engine=job.table.engine, notes=notes, ledger=job.table.ledger
+        )
         self._evaluation = self._assembly.evaluation(0)
         self._candidates = Candidates.of(self._found, limits.depth, limits.min_rows)
         self._plan = self._planned()
@@ -136,9 +138,7 @@ class SliceSearch:
             overall=evaluation[self._metric.name],
             rows=int(screening.whole.rows),
             unit=self._plan.request.reducer.unit,
-            valid_rows=evaluation.rows,
-            dropped=evaluation.dropped,
-            dropped_by_cause=evaluation.dropped_by_cause,
+            ledger=self._assembly.ledger(0),
             columns=self._columns(),
             edges={name: edges[name_key(name)] for name in self._columns() if name_key(name) in edges},
             depth=min(self._limits.depth, len(self._columns())),

@@ -41,7 +41,7 @@ def page(comparison: Comparison) -> Page:
         [heading, *found.own[champion].facts(with_columns=False)],
         [found.answer(name) for name in shown if found.headlines],
         list(found.tiles()),
-        [*found.losses(shown), *_cautions(found), *cautions.about_rows(comparison[champion], comparison.notes)],
+        [*found.losses(shown), *_cautions(found), *cautions.about_notes(comparison.notes)],
         [
             Chapter("Differences", [found.forest(shown), found.headline_table()], notebook=True),
             Chapter("Curves", [*curves, missing]),
@@ -54,6 +54,7 @@ def page(comparison: Comparison) -> Page:
         frames={"metrics": comparison.metrics, "differences": comparison.differences},
         extra_charts=[ranking.chart() for ranking in found.rankings.values()],
         missing_charts=missing,
+        left_out=cautions.about_rows(comparison[champion]),
     )
 
 

@@ -35,7 +35,7 @@ def page(result: Evaluation) -> Page:
         own.facts(),
         [own.answer(name) for name in own.headlines[:1]],
         [own.tile(name) for name in own.headlines],
-        [*cautions.about_model(own), *cautions.about_rows(result, result.notes), *pointers],
+        [*cautions.about_model(own), *cautions.about_notes(result.notes), *pointers],
         [
             Chapter(opening, [*shown, missing], notebook=True),
             by_class,
@@ -50,6 +50,7 @@ def page(result: Evaluation) -> Page:
         frames={"metrics": result.metrics, **own.report.frames(result)},
         extra_charts=[ranking.chart()] if ranking else [],
         missing_charts=missing,
+        left_out=cautions.about_rows(result),
     )
 
 

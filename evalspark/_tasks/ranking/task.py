@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from evalspark._core.errors import InputError
+from evalspark._core.ledger import Ledger
 from evalspark._core.notes import Note, NoteKind
 from evalspark._kernels.needs import Needs
 from evalspark._kernels.reducer import Reducer
@@ -72,6 +73,9 @@ class RankedCandidates(Task):
         slices, cuts = np.nonzero(~np.isnan(by_name[NDCG.name]))
         values = {name: np.minimum(each[slices, cuts], 1) for name, each in by_name.items()}
         return {"at_k": {"slice": slices, "k": np.array(CHART_CUTS)[cuts], **values}}
+
+    def ledger(self, evidence: Evidence) -> Ledger:
+        return Ledger(empty_queries=evidence.found.first.facts.tallies["nothing relevant"])
 
     def remarks(self, evidence: Evidence, options: Options) -> Iterator[Note]:
         tallies = evidence.found.first.facts.tallies
