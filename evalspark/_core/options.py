@@ -194,7 +194,6 @@ OPTIONS = (
         Literal["auto", "local", "spark"],
         "auto",
         Flag("auto|local|spark", "Work in this process or on Spark. Default: by the input."),
-        only=("evaluate", "compare"),
     ),
     Option("title", str | None, None, Flag("TEXT", "The report's heading."), only=("evaluate", "compare")),
 )

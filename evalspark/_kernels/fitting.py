@@ -1,4 +1,4 @@
-"""Fit scikit-learn-style estimators and predict with them, inside Spark tasks."""
+"""Fit scikit-learn-style estimators and predict with them, in a worker process or a Spark task."""
 
 import io
 import pickle
@@ -13,10 +13,11 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-# A row's role in a fold is one byte: how many copies of it train, or this.
-TESTED = -1
+from evalspark._kernels.arrow import encode, is_array, joined
 
 Dump = Callable[[Any, Any], None]
+Outcome = tuple[int, dict[str, Any]]
+"""A request's number, and the fields of its `Fit` that are now known."""
 
 
 class Target(NamedTuple):
@@ -40,12 +41,14 @@ class Features(NamedTuple):
     categories: Mapping[str, Categories]
 
 
-class Order(NamedTuple):
-    """One fit to make."""
+class FitRequest(NamedTuple):
+    """One fit to make. `train` and `test` are packed positions."""
 
+    number: int
     estimator: bytes
-    roles: bytes
     weight_parameter: str | None
+    train: bytes
+    test: bytes
     predict: bool
     return_model: bool
 
@@ -57,18 +60,17 @@ def to_bytes(table: pa.Table) -> bytes:
     return bytes(sink.getvalue())
 
 
-def from_bytes(blob: bytes) -> pa.Table:
-    return pa.ipc.open_stream(blob).read_all()
+def from_bytes(blob: bytes | NDArray[np.uint8]) -> pa.Table:
+    return pa.ipc.open_stream(pa.py_buffer(blob)).read_all()
 
 
-def _blob_row(blob: bytes) -> pa.RecordBatch:
-    return pa.record_batch([pa.array([blob], pa.binary())], names=["blob"])
+def pack_positions(positions: NDArray[np.integer[Any]]) -> bytes:
+    """The steps from one position to the next are mostly 1, so they compress well."""
+    return zlib.compress(np.diff(positions, prepend=0).astype(np.int32).tobytes(), 1)
 
 
-def pack(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Each batch as one value, which any Spark version can collect with its Arrow types intact."""
-    for batch in batches:
-        yield _blob_row(to_bytes(pa.Table.from_batches([batch])))
+def unpack_positions(packed: bytes) -> NDArray[np.int32]:
+    return np.cumsum(np.frombuffer(zlib.decompress(packed), np.int32), dtype=np.int32)
 
 
 def feature_frame(table: pa.Table, features: Features) -> pd.DataFrame:
@@ -77,7 +79,7 @@ def feature_frame(table: pa.Table, features: Features) -> pd.DataFrame:
     for name, values in zip(features.names, table.columns, strict=False):
         if name in features.categories:
             parts.append(pd.Series(_categorical(values, features.categories[name]), name=name))
-        elif pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
+        elif is_array(values.type):
             widths = np.unique(values.combine_chunks().value_lengths().fill_null(0).to_numpy())
             if len(widths) != 1:
                 raise ValueError(f"the arrays in {name!r} are null or differ in length ({widths[0]} to {widths[-1]})")
@@ -90,27 +92,30 @@ def feature_frame(table: pa.Table, features: Features) -> pd.DataFrame:
 
 def _categorical(values: pa.ChunkedArray, categories: Categories) -> pd.Categorical:
     """The column as the user had it. A value that only the holdout has becomes a further category."""
-    column = values.to_pandas(integer_object_nulls=True)
-    # Spark holds intervals and periods as text.
-    known = [str(value) for value in categories.values] if pa.types.is_string(values.type) else categories.values
-    # Beside a null, pandas 1 would look whole numbers up as floats, which merges long ones.
-    present = column.dropna()
-    new = list(present[~present.isin(known)].unique())
-    codes = np.full(len(column), -1)
-    codes[present.index] = pd.Index([*known, *new]).get_indexer(present)
-    return pd.Categorical.from_codes(codes, [*categories.values, *new], categories.ordered)
+    codes, distinct = encode(joined(values))
+    # Arrow holds intervals and periods as text.
+    is_text = distinct.type in (pa.string(), pa.large_string())
+    positions = {str(value) if is_text else value: index for index, value in enumerate(categories.values)}
+    known = len(positions)
+    found = [-1 if value is None else positions.setdefault(value, len(positions)) for value in distinct.to_pylist()]
+    values = [*categories.values, *list(positions)[known:]]
+    return pd.Categorical.from_codes(np.array(found)[codes], values, categories.ordered)
 
 
 def answers(model: Any, features: pd.DataFrame, target: Target) -> tuple[str, dict[str, pa.Array]]:
     """The kind of score that the model gives, and its `estimate` (a number, or a class's index) and `score`."""
-    predicted = np.asarray(model.predict(features)).reshape(len(features))
     if not target.classes:
-        return "none", {"estimate": pa.array(_finite(predicted, "prediction"))}
-    columns = {"estimate": pa.array(_positions(predicted, target).astype(np.float64))}
-    if hasattr(model, "predict_proba"):
+        return "none", {"estimate": pa.array(_finite(model.predict(features), "prediction").reshape(len(features)))}
+    chances = _finite(model.predict_proba(features), "probability") if hasattr(model, "predict_proba") else None
+    if chances is not None and _predicts_likeliest_class(model):
+        predicted = _positions(model.classes_, target)[chances.argmax(axis=1)]
+    else:
+        predicted = _positions(np.asarray(model.predict(features)).reshape(len(features)), target)
+    columns = {"estimate": pa.array(predicted.astype(np.float64))}
+    if chances is not None:
         # A model knows only the classes that it trained on. The others get probability 0.
         aligned = np.zeros((len(features), len(target.classes)))
-        aligned[:, _positions(model.classes_, target)] = _finite(model.predict_proba(features), "probability")
+        aligned[:, _positions(model.classes_, target)] = chances
         if target.positive is not None:
             return "probability", columns | {"score": pa.array(aligned[:, target.positive])}
         offsets = np.arange(0, aligned.size + 1, aligned.shape[1], dtype=np.int32)
@@ -122,6 +127,13 @@ def answers(model: Any, features: pd.DataFrame, target: Target) -> tuple[str, di
     return "none", columns
 
 
+def _predicts_likeliest_class(model: Any) -> bool:
+    """These ensembles are slow to predict, and their `predict` would only work out the probabilities again."""
+    kind = type(model.steps[-1][1] if hasattr(model, "named_steps") else model)
+    ensembles = ("RandomForestClassifier", "ExtraTreesClassifier", "HistGradientBoostingClassifier")
+    return kind.__module__.startswith("sklearn.") and kind.__name__ in ensembles
+
+
 def _finite(values: Any, what: str) -> NDArray[np.float64]:
     numbers = np.asarray(values, dtype=np.float64)
     if bad := int((~np.isfinite(numbers)).reshape(len(numbers), -1).any(axis=1).sum()):
@@ -130,7 +142,7 @@ def _finite(values: Any, what: str) -> NDArray[np.float64]:
 
 
 def _positions(values: Any, target: Target) -> NDArray[np.intp]:
-    distinct, inverse = np.unique(values, return_inverse=True)
+    inverse, distinct = pd.factorize(np.asarray(values), use_na_sentinel=False)
     classes: Any = target.classes
     if distinct.dtype == np.float32:
         # Some libraries keep their classes in single precision, where 0.1 is another number.
@@ -139,7 +151,7 @@ def _positions(values: Any, target: Target) -> NDArray[np.intp]:
     for value in distinct.tolist():
         if value not in position:
             raise ValueError(f"the model predicts {value!r}, which is not a class of the label. Is it a classifier?")
-    return np.array([position[value] for value in distinct.tolist()], dtype=np.intp)[inverse]
+    return np.array([position[value] for value in distinct.tolist()], np.intp)[np.asarray(inverse, np.intp)]
 
 
 class _Counter:
@@ -151,51 +163,51 @@ class _Counter:
         self.size += memoryview(data).nbytes
 
 
-def fit_orders(
-    batches: Iterable[pa.RecordBatch],
-    orders: Sequence[Order],
-    rows: bytes,
-    features: Features,
-    target: Target,
-    dump: Dump,
+def carry_out(
+    rows: bytes | NDArray[np.uint8], features: Features, target: Target, dump: Dump, request: FitRequest
+) -> Outcome:
+    """Make a fit. `rows` has the features, then `label` and perhaps `weight`."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        try:
+            outcome = _fit(request, from_bytes(rows), features, target, dump)
+        except Exception as error:
+            outcome = {"error": f"{type(error).__name__}: {error}"}
+    said = {f"{w.category.__name__}: {w.message}" for w in caught if issubclass(w.category, UserWarning)}
+    return request.number, outcome | {"warnings": sorted(said)}
+
+
+def fit_batches(
+    batches: Iterable[pa.RecordBatch], requests: Sequence[FitRequest], work: Callable[[FitRequest], Outcome]
 ) -> Iterator[pa.RecordBatch]:
-    """Carry out the orders whose numbers arrive. `rows` holds the features, then `label` and perhaps `weight`."""
-    table = from_bytes(rows)
+    """Carry out the requests whose positions arrive."""
     for batch in batches:
-        for number in batch.column(0).to_pylist():
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", UserWarning)
-                try:
-                    outcome = _fit(orders[number], table, features, target, dump)
-                except Exception as error:
-                    outcome = {"error": f"{type(error).__name__}: {error}"}
-            said = {f"{w.category.__name__}: {w.message}" for w in caught if issubclass(w.category, UserWarning)}
-            yield _blob_row(pickle.dumps((number, outcome | {"warnings": sorted(said)})))
+        for position in batch.column(0).to_pylist():
+            yield pa.record_batch([pa.array([pickle.dumps(work(requests[position]))], pa.binary())], names=["blob"])
 
 
-def _fit(order: Order, table: pa.Table, features: Features, target: Target, dump: Dump) -> dict[str, Any]:
-    roles = np.frombuffer(zlib.decompress(order.roles), dtype=np.int8)
-    train = np.repeat(np.arange(len(roles), dtype=np.int32), np.maximum(roles, 0))
+def _fit(request: FitRequest, table: pa.Table, features: Features, target: Target, dump: Dump) -> dict[str, Any]:
+    train, test = unpack_positions(request.train), unpack_positions(request.test)
     if not len(train):
         raise ValueError("no rows are left to train on")
     # Converting before taking rows gives a column the same type in every fold, whichever holds its nulls.
     frame = feature_frame(table, features)
     label = table["label"].to_numpy()[train]
-    extra = {order.weight_parameter: table["weight"].to_numpy()[train]} if order.weight_parameter else {}
-    model = pickle.loads(order.estimator)
+    extra = {request.weight_parameter: table["weight"].to_numpy()[train]} if request.weight_parameter else {}
+    model = pickle.loads(request.estimator)
     started = time.perf_counter()
     model.fit(_take(frame, train), np.array(target.classes)[label] if target.classes else label, **extra)
-    outcome: dict[str, Any] = {"fit_seconds": time.perf_counter() - started, "parts": {}, "predict_seconds": {}}
+    outcome: dict[str, Any] = {"fit_seconds": time.perf_counter() - started, "predictions": {}, "predict_seconds": {}}
 
-    for part, chosen in enumerate((train, np.flatnonzero(roles == TESTED).astype(np.int32))):
-        if order.predict and len(chosen):
+    for part, chosen in enumerate((train, test)):
+        if request.predict and len(chosen):
             started = time.perf_counter()
             outcome["score_kind"], columns = answers(model, _take(frame, chosen), target)
             outcome["predict_seconds"][part] = time.perf_counter() - started
-            outcome["parts"][part] = to_bytes(pa.table({"row": chosen, **columns}))
-    if not outcome["parts"]:
+            outcome["predictions"][part] = to_bytes(pa.table({"row": chosen, **columns}))
+    if not outcome["predictions"]:
         outcome["score_kind"], _ = answers(model, _take(frame, train[:1]), target)
-    if order.return_model:
+    if request.return_model:
         stream = io.BytesIO()
         dump(model, stream)
         return outcome | {"model": stream.getvalue(), "model_bytes": stream.tell()}
@@ -205,28 +217,33 @@ def _fit(order: Order, table: pa.Table, features: Features, target: Target, dump
 
 
 def _take(features: pd.DataFrame, rows: NDArray[np.int32]) -> pd.DataFrame:
-    return features.iloc[rows].reset_index(drop=True)
+    taken = features.take(rows)
+    taken.index = pd.RangeIndex(len(rows))  # reset_index would copy the rows again.
+    return taken
 
 
-def unpack_predictions(
-    batches: Iterable[pa.RecordBatch], carried: bytes, class_texts: Sequence[str], names: Sequence[str]
-) -> Iterator[pa.RecordBatch]:
-    """Rows of (group, packed predictions) become a row for each prediction, after the columns that score it.
+def beside_carried(
+    packed: Iterable[tuple[int, bytes]], carried: pa.Table, class_texts: Sequence[str], names: Sequence[str]
+) -> pa.Table:
+    """Pairs of a group and its packed predictions become a row for each prediction, after the columns that score it.
 
     The first of those is the label. A class's position becomes the class, in the label's type.
     """
-    table = from_bytes(carried)
-    classes = pa.array(class_texts, pa.string()).cast(table.column(0).type)
-    for batch in batches:
-        pieces = []
-        for group, blob in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-            rows, estimate, *score = from_bytes(blob).columns
-            if class_texts:
-                estimate = classes.take(estimate.cast(pa.int32()))
-            groups = pa.array(np.full(len(rows), group, dtype=np.int32))
-            pieces.append(pa.table([*table.take(rows).columns, estimate, *score, groups], names=names))
-        if pieces:
-            yield from pa.concat_tables(pieces).combine_chunks().to_batches(max_chunksize=65_536)
+    tables = [(group, from_bytes(blob)) for group, blob in packed]
+    groups = np.repeat([group for group, _ in tables], [len(table) for _, table in tables]).astype(np.int32)
+    rows, estimate, *score = pa.concat_tables([table for _, table in tables]).combine_chunks().columns
+    if class_texts:
+        estimate = pa.array(class_texts, pa.string()).cast(carried.column(0).type).take(estimate.cast(pa.int32()))
+    return pa.table([*carried.take(rows).columns, estimate, *score, groups], names=names)
+
+
+def unpack_batches(
+    batches: Iterable[pa.RecordBatch], carried: bytes, class_texts: Sequence[str], names: Sequence[str]
+) -> Iterator[pa.RecordBatch]:
+    """`beside_carried` for batches of such pairs."""
+    for batch in filter(len, batches):
+        packed = zip(*(column.to_pylist() for column in batch.columns), strict=True)
+        yield from beside_carried(packed, from_bytes(carried), class_texts, names).to_batches(max_chunksize=65_536)
 
 
 def predict_batches(

@@ -7,56 +7,56 @@ from numbers import Real
 from typing import Any
 
 import pandas as pd
-from pyspark.sql import DataFrame
 
 from evalspark._core.errors import InputError, counted
 from evalspark._results.evaluation import Evaluation
 from evalspark._selection import summaries
-from evalspark._selection.candidates import Candidate, candidates_of, single
-from evalspark._selection.dataset import shared_keys, survey, survey_holdout
+from evalspark._selection.candidates.candidate import candidates_of, single
 from evalspark._selection.experiment import Experiment
 from evalspark._selection.failures import reason_or_raise
-from evalspark._selection.fits import Fit, Trainer
-from evalspark._selection.folds import FoldRoles
-from evalspark._selection.problem import Problem
-from evalspark._selection.progress import Listener, Progress
+from evalspark._selection.fits import Fit, Listener, Progress, Trainer
+from evalspark._selection.preparation import as_splitter, holdout_rows, open_problem
+from evalspark._selection.problem import options_of
 from evalspark._selection.results import CrossValidation, LearningCurve, Search
 from evalspark._selection.scoring import Scorer, objective_of
-from evalspark._selection.spark import limits
-from evalspark._spark.frames import as_spark
-from evalspark.splits._splitter import Splitter, require_seed, require_whole
+from evalspark.splits._splitter import require_seed, require_whole
 
 
 def cross_validate(
     estimator: Any,
-    data: DataFrame | pd.DataFrame,
+    data: Any,
     *,
-    splitter: Splitter,
+    splitter: Any,
     task: str,
     label: str,
     features: str | Sequence[str] | None = None,
     metric: str | None = None,
     fit_weight: str | None = None,
+    groups: str | None = None,
+    engine: str = "auto",
     parallelism: int = 2,
     progress: bool | Listener = True,
     **options: Any,
 ) -> CrossValidation:
     """Fit an MLlib or scikit-learn-style estimator on each fold, and score it on the train and test rows.
 
-    `metric` leads the report and the diagnosis. `fit_weight` names a column of training weights; `weight` only
-    scores. `parallelism` is how many MLlib fits run at once. `progress` may be a function of (fits done, fits in all).
+    `splitter` is one of `evalspark.splits`, or in process one of scikit-learn's, with any `groups` in a column.
+    `metric` leads the report and the diagnosis. `fit_weight` names a column of training weights; `weight` only scores.
+    `engine="auto"` works in this process, unless the data, an MLlib estimator or custom SQL needs Spark.
+    `parallelism` is how many MLlib fits run at once. `progress` may be a function of (fits done, fits in all).
     `options` are those of `evaluate`. With `MovingWindow`, `slices` may name "horizon".
 
     >>> from sklearn.linear_model import Ridge
-    >>> data = spark.range(20).selectExpr("id", "2 * id AS y")
+    >>> data = pd.DataFrame({"id": range(20), "y": range(0, 40, 2)})
     >>> setup = dict(task="regression", label="y", features="id", splitter=es.splits.KFold(2), metric="rmse")
     >>> round(es.cross_validate(Ridge(0), data, **setup)["r2"], 6)
     1.0
     """
-    candidates = [single(estimator)]
-    problem = Problem.from_arguments(data, splitter, task, label, features, fit_weight, options)
-    problem = _checked(problem, candidates, splitter, parallelism)
-    experiment = Experiment(problem, Scorer(problem, metric, every_metric=True), FoldRoles(problem.data, splitter))
+    require_whole(parallelism, "parallelism", 1, None)
+    candidates, splitter = [single(estimator)], as_splitter(splitter, groups)
+    checked = options_of(task, label, engine=engine, **options)
+    problem, rows, _ = open_problem(data, None, candidates, splitter, checked, features, fit_weight)
+    experiment = Experiment.of(problem, rows, Scorer(problem, metric, every_metric=True), splitter)
     meter = Progress(progress, refits=experiment.folds.resamples)
     with experiment.run(candidates, parallelism, meter):
         [trial] = experiment.trials
@@ -68,19 +68,21 @@ def cross_validate(
 
 def tune(
     estimator: Any,
-    data: DataFrame | pd.DataFrame,
+    data: Any,
     *,
     metric: str,
-    splitter: Splitter,
+    splitter: Any,
     task: str,
     label: str,
     features: str | Sequence[str] | None = None,
     grid: Mapping[Any, Any] | Sequence[Mapping[Any, Any]] | None = None,
     trials: int | None = None,
-    holdout: DataFrame | pd.DataFrame | None = None,
+    holdout: Any = None,
     refit: bool = True,
     better: str | None = None,
     fit_weight: str | None = None,
+    groups: str | None = None,
+    engine: str = "auto",
     parallelism: int = 2,
     progress: bool | Listener = True,
     **options: Any,
@@ -92,28 +94,26 @@ def tune(
     a custom metric its direction. The other arguments are those of `cross_validate`.
 
     >>> from sklearn.linear_model import Ridge
-    >>> data = spark.range(20).selectExpr("id", "2 * id AS y")
+    >>> data = pd.DataFrame({"id": range(20), "y": range(0, 40, 2)})
     >>> setup = dict(task="regression", label="y", features="id", splitter=es.splits.KFold(2), metric="rmse")
     >>> es.tune(Ridge(), data, grid={"alpha": [1, 100]}, **setup).best_params
     {'alpha': 1}
     """
+    require_whole(parallelism, "parallelism", 1, None)
     if trials is not None:
         require_whole(trials, "trials", 1, None)
     if holdout is not None and not refit:
         raise InputError("The holdout is scored by the refitted model. Leave out holdout, or refit=False.")
     objective = objective_of(metric, better, task, options.get("custom"))
     require_seed(seed := options.get("seed") or 0)
-    candidates = candidates_of(estimator, grid, trials, int(seed))
-    problem = Problem.from_arguments(data, splitter, task, label, features, fit_weight, options)
-    problem = _checked(problem, candidates, splitter, parallelism)
-    experiment = Experiment(
-        problem, Scorer(problem, objective.metric), FoldRoles(problem.data, splitter, True), objective
-    )
+    candidates, splitter = candidates_of(estimator, grid, trials, int(seed)), as_splitter(splitter, groups)
+    checked = options_of(task, label, engine=engine, **options)
+    problem, rows, holdout = open_problem(data, holdout, candidates, splitter, checked, features, fit_weight)
+    experiment = Experiment.of(problem, rows, Scorer(problem, objective.metric), splitter, objective, validate=True)
     notes: list[str] = []
     unseen = experiment.folds.untouched if refit else None
     if holdout is not None:
-        unseen, notes = survey_holdout(problem, as_spark(holdout, "holdout"))
-        notes += shared_keys(problem.data, unseen, splitter)
+        unseen, notes = holdout_rows(experiment, holdout, splitter)
     elif unseen is not None:
         notes.append("The splitter's test part is the holdout, so the refitted model has not seen it.")
 
@@ -153,9 +153,9 @@ def tune(
 
 def learning_curve(
     estimator: Any,
-    data: DataFrame | pd.DataFrame,
+    data: Any,
     *,
-    splitter: Splitter,
+    splitter: Any,
     task: str,
     label: str,
     features: str | Sequence[str] | None = None,
@@ -163,6 +163,8 @@ def learning_curve(
     metric: str | None = None,
     better: str | None = None,
     fit_weight: str | None = None,
+    groups: str | None = None,
+    engine: str = "auto",
     parallelism: int = 2,
     progress: bool | Listener = True,
     **options: Any,
@@ -172,7 +174,7 @@ def learning_curve(
     The other arguments are those of `tune`.
 
     >>> from sklearn.linear_model import Ridge
-    >>> data = spark.range(20).selectExpr("id", "2 * id AS y")
+    >>> data = pd.DataFrame({"id": range(20), "y": range(0, 40, 2)})
     >>> setup = dict(task="regression", label="y", features="id", splitter=es.splits.KFold(2), metric="rmse")
     >>> es.learning_curve(Ridge(), data, fractions=[0.5, 1], **setup).points["train_rows"].iloc[-1].item()
     10.0
@@ -180,38 +182,23 @@ def learning_curve(
     shares = list(fractions) if hasattr(fractions, "__iter__") else []
     if not shares or not all(isinstance(share, Real) and 0 < float(share) <= 1 for share in shares):
         raise InputError(f"fractions must be numbers above 0 and up to 1, as in [0.1, 0.3, 1.0], not {fractions!r}.")
-    whole = single(estimator)
+    require_whole(parallelism, "parallelism", 1, None)
+    whole, splitter = single(estimator), as_splitter(splitter, groups)
     candidates = [replace(whole, fraction=share) for share in sorted(set(map(float, shares)))]
-    problem = Problem.from_arguments(data, splitter, task, label, features, fit_weight, options)
-    problem = _checked(problem, candidates, splitter, parallelism)
+    checked = options_of(task, label, engine=engine, **options)
+    problem, rows, _ = open_problem(data, None, candidates, splitter, checked, features, fit_weight)
     lead = metric or Scorer(problem, None).lead("probability" if whole.gives_scores else "none").name
     objective = objective_of(lead, better, task, options.get("custom"))
-    experiment = Experiment(problem, Scorer(problem, objective.metric), FoldRoles(problem.data, splitter), objective)
+    experiment = Experiment.of(problem, rows, Scorer(problem, objective.metric), splitter, objective)
     with experiment.run(candidates, parallelism, Progress(progress)):
         return summaries.learning_curve(experiment, objective)
 
 
-def _checked(problem: Problem, candidates: Sequence[Candidate], splitter: object, parallelism: int) -> Problem:
-    """Check the rest of the call, and last the rows, which takes a scan."""
-    require_whole(parallelism, "parallelism", 1, None)
-    if not isinstance(splitter, Splitter):
-        example = "splits.KFold(5, key='id')"
-        raise InputError(f"splitter must be one of evalspark.splits, such as {example}, not {splitter!r}.")
-    for candidate in {id(candidate.estimator): candidate for candidate in candidates}.values():
-        problem.check_suits(candidate)
-    if not all(candidate.distributed for candidate in candidates):
-        limits.require_fits_a_worker(problem)
-    return survey(problem, candidates).with_edges()
-
-
-def _on_holdout(
-    experiment: Experiment, trainer: Trainer, fit: Fit, rows: DataFrame, notes: list[str]
-) -> Evaluation | None:
+def _on_holdout(experiment: Experiment, trainer: Trainer, fit: Fit, rows: Any, notes: list[str]) -> Evaluation | None:
     """A model that cannot predict the holdout is reported, and the search that found it is not thrown away."""
     problem = experiment.problem
     try:
-        predicted = trainer.apply(fit, rows.select("*", *problem.hidden()), problem.hidden_names)
-        final = experiment.scorer.in_full(problem.for_engine(predicted), fit.score_kind, None, interval=True)
+        final = experiment.scorer.in_full(trainer.predict(fit, rows, problem), fit.score_kind, None, interval=True)
     except Exception as error:
         notes.append(_warn(f"The holdout could not be scored: {reason_or_raise(error)}"))
         return None

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 
-from evalspark._selection.candidates import Candidate
-from evalspark._selection.fits import EVERYTHING, TEST, TRAIN, Fit, Trainer
+from evalspark._core.errors import InputError, counted
+from evalspark._selection.candidates.candidate import Candidate
+from evalspark._selection.data import LabelledData
+from evalspark._selection.fits import EVERYTHING, TEST, TRAIN, Fit, Progress, Trainer
 from evalspark._selection.folds import FoldRoles
-from evalspark._selection.mllib.trainer import MllibTrainer
 from evalspark._selection.problem import Problem
-from evalspark._selection.progress import Progress
 from evalspark._selection.scoring import Objective, Score, Scorer
-from evalspark._selection.sklearn_trainer import SklearnTrainer
-from evalspark._selection.spark import limits
 from evalspark._selection.trials import Trial, needs_pooling, ranked
+
+MOST_FITS = 100_000
 
 
 @dataclass
@@ -21,6 +21,7 @@ class Experiment:
     """Memory holds one batch of fits and the leaders so far, however many candidates there are."""
 
     problem: Problem
+    data: LabelledData
     scorer: Scorer
     folds: FoldRoles
     objective: Objective | None = None
@@ -28,22 +29,38 @@ class Experiment:
     trials: list[Trial] = field(default_factory=list)
     _leaders: list[Trial] = field(default_factory=list)
 
+    @classmethod
+    def of(
+        cls,
+        problem: Problem,
+        data: LabelledData,
+        scorer: Scorer,
+        splitter: object,
+        objective: Objective | None = None,
+        validate: bool = False,
+    ) -> "Experiment":
+        """The options are checked first, as a mistake in them should not wait for the split and the first fits."""
+        scorer.check_options(data.with_blank_predictions(problem))
+        return cls(problem, data, scorer, data.split(problem, splitter, validate), objective)
+
     @contextmanager
     def run(self, candidates: Sequence[Candidate], parallelism: int, progress: Progress) -> Iterator[None]:
         """Fill `trials`. Until the block ends, the trainers keep their rows and the leaders their predictions."""
         problem, folds, count = self.problem, self.folds, len(self.folds.names)
-        limits.require_few_enough_fits(problem, folds, candidates)
+        if count * len(candidates) > MOST_FITS:
+            raise InputError(
+                f"{counted(len(candidates), 'candidate')} on {count:,} folds make {count * len(candidates):,} fits, "
+                f"and the limit is {MOST_FITS:,}. Use fewer folds, or a random search with trials=."
+            )
         if folds.cluster and folds.cluster not in problem.carried:
             problem = replace(problem, carried=[*problem.carried, folds.cluster])
         progress.expect(len(candidates) * count)
         with ExitStack() as cleanup:
             trainers: dict[bool, Trainer] = {}
-            if distributed := [candidate for candidate in candidates if candidate.distributed]:
-                trainers[True] = cleanup.enter_context(closing(MllibTrainer(problem, folds, distributed, parallelism)))
-            if len(distributed) < len(candidates):
-                trainers[False] = cleanup.enter_context(
-                    closing(SklearnTrainer(problem, folds, len(candidates) * count))
-                )
+            for distributed in (True, False):
+                if alike := [candidate for candidate in candidates if candidate.distributed is distributed]:
+                    trainer = self.data.trainer(problem, folds, alike, parallelism)
+                    trainers[distributed] = cleanup.enter_context(closing(trainer))
             for number, candidate in enumerate(candidates):
                 fits = [Fit(candidate, fold) for fold in range(count)]
                 self.trials.append(Trial(number, candidate, trainers[candidate.distributed], folds, fits))

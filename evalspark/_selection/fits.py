@@ -1,27 +1,36 @@
-"""One candidate fitted on one fold, and what a trainer of either kind must do with it."""
+"""One candidate fitted on one fold, the count of such fits, and what a trainer of any kind must do with them."""
 
 import math
-from collections.abc import Mapping, Sequence
+import sys
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from datetime import timedelta
+from time import monotonic
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from numpy.typing import NDArray
 
-from evalspark._kernels import fitting
-from evalspark._selection.candidates import Candidate
-from evalspark._selection.progress import Progress
-from evalspark._spark.shipping import ship_kernels
+from evalspark._selection.candidates.candidate import Candidate
+from evalspark._selection.problem import Problem
 
 TRAIN, TEST = 0, 1
 PARTS = ("train", "test")
 # In place of a fold's number: train on all the rows, and test on none.
 EVERYTHING = -1
 
+QUIET_SECONDS = 10.0
+
+Positions = NDArray[np.integer[Any]]
+Listener = Callable[[int, int], object]
+
 
 @dataclass(eq=False)
 class Fit:
-    """An order for a trainer, which fills in the rest."""
+    """A request to a trainer, which fills in the rest."""
 
     candidate: Candidate
     fold: int
@@ -52,42 +61,72 @@ def group_of(number: int, part: int) -> int:
     return number * len(PARTS) + part
 
 
-class Trainer(Protocol):
-    """Frames that a trainer returns are ready for the engine, and scanning them never fits a model."""
+class Progress:
+    """Counts finished fits. Plain lines read the same in a terminal, a notebook and a job's log."""
+
+    def __init__(self, show: bool | Listener, refits: int = 0) -> None:
+        self._total, self._done = refits, 0
+        self._listener = show if callable(show) else self._print if show else None
+        self._started = self._printed = monotonic()
+        self._lock = threading.Lock()
+
+    def expect(self, fits: int) -> None:
+        self._total += fits
+
+    def advance(self, fits: int) -> None:
+        with self._lock:
+            self._done += fits
+            if self._listener and fits:
+                self._listener(self._done, self._total)
+
+    def _print(self, done: int, total: int) -> None:
+        now = monotonic()
+        if now - self._printed >= QUIET_SECONDS:
+            self._printed, spent = now, now - self._started
+            left = f", about {timedelta(seconds=round(spent * (total - done) / done))} left" if done < total else ""
+            print(f"evalspark: {done:,} of {total:,} fits in {timedelta(seconds=round(spent))}{left}", file=sys.stderr)
+
+
+class Trainer(ABC):
+    """The rows that a trainer returns are an Arrow table or a Spark DataFrame, and scanning them never fits a model.
+
+    They hold the problem's carried columns, and a model's prediction and any score under the problem's output names.
+    """
 
     capacity: int
     """How many fits to hold and score together."""
 
+    @abstractmethod
     def fit(self, fits: Sequence[Fit], progress: Progress) -> None: ...
 
-    def predictions(self, numbers: Mapping[Fit, int], parts: Sequence[int]) -> DataFrame | pa.Table:
-        """The fits' predictions beside the carried columns, and a GROUP for each of their `numbers` and `parts`.
+    @abstractmethod
+    def predictions(self, numbers: Mapping[Fit, int], parts: Sequence[int]) -> Any:
+        """The fits' rows, with a GROUP for each of their `numbers` and `parts`."""
 
-        A table is scored in this process, which saves several Spark jobs. A custom metric is SQL, so needs a DataFrame.
-        """
+    @abstractmethod
+    def out_of_fold(self, fits: Sequence[Fit]) -> Any:
+        """The fits' test rows, with any horizon and the fold's number as GROUP. It still works after `close`."""
 
-    def out_of_fold(self, fits: Sequence[Fit]) -> DataFrame:
-        """The fits' test rows with all their columns, the fold's number as GROUP, and ESTIMATE and any SCORE.
+    @abstractmethod
+    def predict(self, fit: Fit, rows: Any, problem: Problem) -> Any:
+        """A kept model's predictions for a holdout. Unlike the trainer's own, `problem` carries no splitter's key."""
 
-        ESTIMATE is as in `apply`. This needs no cache, and still works once the trainer is closed.
-        """
+    @abstractmethod
+    def estimates(self, fit: Fit, features: pa.Table) -> NDArray[np.float64]:
+        """A kept model's amount, or the position of its class, for each of a few rows."""
 
-    def apply(self, fit: Fit, rows: DataFrame, keep: Sequence[str]) -> DataFrame:
-        """A kept model's ESTIMATE and SCORE for new rows, beside the `keep` columns."""
+    def reads_features_alone(self, fit: Fit) -> bool:
+        """Whether `estimates` can serve the fit. An MLlib Pipeline may read any column."""
+        return True
 
+    @abstractmethod
     def final_model(self, fit: Fit) -> Any:
         """A kept model in the form for users, which takes their own columns."""
 
+    @abstractmethod
     def release(self, fit: Fit, parts: Sequence[int]) -> None:
         """The predictions for these parts are needed no more."""
 
+    @abstractmethod
     def close(self) -> None:
         """Free the training rows."""
-
-
-def collected(frame: DataFrame) -> pa.Table:
-    """The rows on the driver, with their Arrow types. Spark 3.5 has no `toArrow`, and trips over a dot in a name."""
-    ship_kernels()
-    plain = frame.toDF(*(f"c{index}" for index in range(len(frame.columns))))
-    blobs = plain.mapInArrow(fitting.pack, "blob binary").collect()
-    return pa.concat_tables(fitting.from_bytes(row.blob) for row in blobs).rename_columns(frame.columns)

@@ -1,10 +1,10 @@
 """What cross-validation, tuning and learning curves return."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -15,11 +15,6 @@ from evalspark._results.evaluation import Evaluation
 from evalspark._results.plain_data import stored_fields, to_plain
 from evalspark._results.result import Result
 from evalspark._selection.diagnosis import Diagnosis
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
-
-    from evalspark._selection.out_of_fold import OutOfFold
 
 
 def describe(params: Mapping[str, Any]) -> str:
@@ -56,7 +51,7 @@ class Boundary:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Validated(Result):
+class _SelectionResult(Result):
     task: str
     metric: str
     """The metric that leads the report and, in a search, chooses the best."""
@@ -79,11 +74,11 @@ class _Validated(Result):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CrossValidation(_Validated, kind="cross-validation"):
+class CrossValidation(_SelectionResult, kind="cross-validation"):
     """One model's scores on every fold. `cv["rmse"]` is its test score.
 
     >>> from sklearn.linear_model import Ridge
-    >>> data = spark.range(20).selectExpr("id", "2 * id AS y")
+    >>> data = pd.DataFrame({"id": range(20), "y": range(0, 40, 2)})
     >>> setup = dict(task="regression", label="y", features="id", splitter=es.splits.KFold(2), metric="rmse")
     >>> es.cross_validate(Ridge(), data, metrics="rmse", **setup).overview().columns.tolist()
     ['metric', 'train', 'test', 'std', 'pooled', 'baseline']
@@ -98,17 +93,17 @@ class CrossValidation(_Validated, kind="cross-validation"):
     """For the bootstrap, a row for each metric: apparent, out_of_bag and estimate_632."""
     diagnosis: Diagnosis
     boundary: Boundary | None = None
-    _out_of_fold: "OutOfFold | None" = None
+    _out_of_fold: Callable[[], Any] | None = None
 
     @property
-    def predictions(self) -> "DataFrame":
-        """Each fold's test rows, with `fold`, any `horizon`, `prediction` and any `score`. Lazy, and fits nothing."""
+    def predictions(self) -> Any:
+        """The data's test rows, in its kind of frame, with `fold`, any `horizon`, `prediction` and any `score`."""
         if self._out_of_fold is None:
             raise InputError(
-                "This result holds no predictions: they read the data through Spark, so a pickle or a copy leaves them "
-                "out, as does JSON. Cross-validate again, and keep them with cv.predictions.write.parquet(path)."
+                "This result holds no predictions: they include the data's rows, so a pickle or a copy leaves them "
+                "out, as does JSON. Cross-validate again, and save cv.predictions as a table of its own."
             )
-        return self._out_of_fold.for_users()
+        return self._out_of_fold()
 
     def __getitem__(self, metric: str) -> float:
         """The mean over test folds, or the pooled value where single folds cannot give the metric."""
@@ -131,11 +126,11 @@ class CrossValidation(_Validated, kind="cross-validation"):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Search(_Validated, kind="search"):
+class Search(_SelectionResult, kind="search"):
     """The candidates of a search, and the best of them.
 
     >>> from sklearn.linear_model import Ridge
-    >>> data = spark.range(20).selectExpr("id", "2 * id AS y")
+    >>> data = pd.DataFrame({"id": range(20), "y": range(0, 40, 2)})
     >>> setup = dict(task="regression", label="y", features="id", splitter=es.splits.KFold(2), metric="rmse")
     >>> es.tune(Ridge(), data, grid={"alpha": [-1, 1]}, refit=False, **setup).trials["status"].tolist()
     ['ok', 'failed']
@@ -229,11 +224,11 @@ class Search(_Validated, kind="search"):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LearningCurve(_Validated, kind="learning curve"):
+class LearningCurve(_SelectionResult, kind="learning curve"):
     """One model's scores as it trains on more of each fold's rows.
 
     >>> from sklearn.linear_model import Ridge
-    >>> data = spark.range(20).selectExpr("id", "2 * id AS y")
+    >>> data = pd.DataFrame({"id": range(20), "y": range(0, 40, 2)})
     >>> setup = dict(task="regression", label="y", features="id", splitter=es.splits.KFold(2), metric="rmse")
     >>> es.learning_curve(Ridge(), data, fractions=[1], **setup).advice
     'One size cannot show whether more data would help. Give at least two fractions.'

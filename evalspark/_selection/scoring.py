@@ -7,9 +7,6 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from evalspark._api import check_options, evaluate, evaluate_groups
 from evalspark._core.bins import spelt_slices
@@ -18,8 +15,7 @@ from evalspark._core.errors import InputError
 from evalspark._inference.quantiles import normal_quantile
 from evalspark._results.evaluation import Evaluation
 from evalspark._selection.fits import Fit, Trainer, group_of
-from evalspark._selection.names import ESTIMATE, GROUP, SCORE
-from evalspark._selection.problem import Problem
+from evalspark._selection.problem import GROUP, Problem
 from evalspark._tasks.catalog import choose_metrics, lookup
 from evalspark._tasks.metric import Metric
 
@@ -103,11 +99,10 @@ class Scorer:
         for metric in filter(None, [self._lead, *self._asked]):
             if metric.requires == "ordered classes" and not self._classes_are_ordered():
                 raise InputError(f"{metric.name} measures distance between classes. List them in order in classes=.")
-        # A mistake in the options should not wait for the first fits to end.
-        score = F.array(F.lit(0.0)) if problem.task.scores_each_class else F.lit(0.0)
-        imagined = problem.data.select(*problem.hidden(), F.lit(0.0).alias(ESTIMATE), score.alias(SCORE))
-        kind = "probability" if problem.task.has_classes else "none"
-        check_options(problem.for_engine(imagined), **self._options_in_full(kind))
+
+    def check_options(self, blank_predictions: Any) -> None:
+        kind = "probability" if self._problem.class_texts else "none"
+        check_options(blank_predictions, **self._options_in_full(kind))
 
     def _metric(self, name: str) -> Metric:
         return lookup(name, self._problem.task.name, self._options.custom)
@@ -120,10 +115,10 @@ class Scorer:
         return not isinstance(classes[0], str) and len(set(np.diff(classes))) == 1
 
     def _default(self, kind: str) -> Metric:
-        task = self._problem.task
-        if task.has_positive_class and kind != "none":
+        target = self._problem.target
+        if target.positive is not None and kind != "none":
             return self._metric("roc_auc")
-        return self._metric("accuracy" if task.has_classes else "rmse")
+        return self._metric("accuracy" if target.classes else "rmse")
 
     def lead(self, kind: str) -> Metric:
         return self._lead or self._default(kind)
@@ -147,7 +142,7 @@ class Scorer:
     def metrics(self, kind: str, every_metric: bool) -> list[Metric]:
         metrics = self._asked
         if every_metric and not metrics:
-            unordered = self._problem.task.scores_each_class and not self._classes_are_ordered()
+            unordered = self._problem.scores_each_class and not self._classes_are_ordered()
             metrics = choose_metrics(replace(self._options, classes=None), text_labels=unordered)
         wanted = [self.lead(kind), *metrics, self.diagnostic(kind)]
         return list({metric.name: metric for metric in wanted if metric.requires not in _LACKS[kind]}.values())
@@ -164,7 +159,7 @@ class Scorer:
             shared["prediction"] = problem.output_name("prediction")
         if problem.target.positive is not None:
             shared["positive"] = problem.target.classes[problem.target.positive]
-        elif problem.task.has_classes:
+        elif problem.target.classes:
             shared["classes"] = problem.target.classes
         return shared
 
@@ -173,7 +168,7 @@ class Scorer:
         own["slices"] = spelt_slices(self._problem.plain_slices, self._options.bins)
         return self._shared_options(kind) | own | {"metrics": [metric.name for metric in self.metrics(kind, True)]}
 
-    def in_full(self, predicted: DataFrame | pa.Table, kind: str, cluster: str | None, interval: bool) -> Evaluation:
+    def in_full(self, predicted: Any, kind: str, cluster: str | None, interval: bool) -> Evaluation:
         """With all the caller's options. `cluster` stands in where they name none."""
         options = self._options_in_full(kind)
         if self._problem.horizon in predicted.schema.names:

@@ -1,8 +1,10 @@
 """Read a finished experiment: one candidate's cross-validation, the leaderboard, or a learning curve."""
 
 import math
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +12,12 @@ import pandas as pd
 
 from evalspark._core.errors import InputError, counted
 from evalspark._selection.boundary import boundary_of
+from evalspark._selection.data import LabelledData
 from evalspark._selection.diagnosis import Diagnosis, FoldScores, diagnose
 from evalspark._selection.experiment import Experiment
 from evalspark._selection.failures import reason_or_raise
 from evalspark._selection.fits import PARTS, TEST, TRAIN
-from evalspark._selection.out_of_fold import OutOfFold
+from evalspark._selection.problem import GROUP, Problem, unused
 from evalspark._selection.results import CrossValidation, LearningCurve
 from evalspark._selection.scoring import Objective, Score, scores_of
 from evalspark._selection.trials import Trial, needs_pooling, ranked
@@ -54,11 +57,15 @@ def cross_validation(experiment: Experiment, trial: Trial, apparent: Mapping[str
     lead = scorer.lead(kind).name
     pooling = {metric: needs_pooling([trial], metric) for metric in trial.scores[0, TEST]}
     needs_interval = len(trial.fits) == 1 or pooling[lead] or pooling[scorer.diagnostic(kind).name]
-    out_of_fold = OutOfFold(experiment.problem, trial)
-    evaluation = scorer.in_full(out_of_fold.for_scoring(), kind, folds.cluster, needs_interval)
+    if experiment.problem.plain_slices == experiment.problem.options.slices:
+        # These are quicker to score than the out-of-fold rows, but have no horizon.
+        tested = trial.trainer.predictions(dict.fromkeys(trial.fits, 0), (TEST,))
+    else:
+        tested = trial.trainer.out_of_fold(trial.fits)
+    evaluation = scorer.in_full(tested, kind, folds.cluster, needs_interval)
     pooled = scores_of(evaluation)
     summary = pd.DataFrame(
-        {"metric": metric, "part": PARTS[part], **trial.tally(metric, part, pooled, pooling[metric])._asdict()}
+        {"metric": metric, "part": PARTS[part], **trial.summary(metric, part, pooled, pooling[metric])._asdict()}
         for metric in pooling
         for part in (TRAIN, TEST)
     )
@@ -83,8 +90,24 @@ def cross_validation(experiment: Experiment, trial: Trial, apparent: Mapping[str
         bootstrap=_bootstrap_table(summary, apparent) if folds.resamples else None,
         diagnosis=_diagnosis(experiment, trial, pooled),
         boundary=boundary,
-        _out_of_fold=out_of_fold,
+        _out_of_fold=partial(_out_of_fold, experiment.problem, experiment.data, trial),
     )
+
+
+def _out_of_fold(problem: Problem, data: LabelledData, trial: Trial) -> Any:
+    names = {}
+    added = {
+        "fold": GROUP,
+        "horizon": problem.horizon,
+        "prediction": None if problem.has_threshold else problem.output_name("prediction"),
+        "score": None if trial.score_kind == "none" else problem.output_name("score"),
+    }
+    for name, held_as in added.items():
+        if held_as:
+            names[held_as] = free = unused(name, problem.columns)
+            if free != name:
+                warnings.warn(f"The data has its own {name!r}, so the cross-validation's is {free!r}.", stacklevel=3)
+    return data.with_predictions(trial.trainer.out_of_fold(trial.fits), trial.folds.names, names)
 
 
 def _bootstrap_table(summary: pd.DataFrame, apparent: Mapping[str, Score]) -> pd.DataFrame:
@@ -99,7 +122,7 @@ def _diagnosis(experiment: Experiment, trial: Trial, pooled: Mapping[str, Score]
     metric = experiment.scorer.diagnostic(trial.score_kind)
     name = metric.name
     pooling = name in pooled and needs_pooling([trial], name)
-    test = trial.tally(name, TEST, pooled, pooling)
+    test = trial.summary(name, TEST, pooled, pooling)
     scores = FoldScores(
         metric=name,
         perfect=metric.high if metric.better == "higher" else metric.low,
@@ -122,9 +145,9 @@ def _warnings(trials: Sequence[Trial]) -> list[str]:
     return [f"In {count:,} of {counted(len(fits), 'fit')}: {warning}" for warning, count in said.most_common(3)]
 
 
-def _standing(trial: Trial, metric: str, pooling: bool) -> dict[str, Any]:
+def _trial_row(trial: Trial, metric: str, pooling: bool) -> dict[str, Any]:
     """A trial's row in a leaderboard or a learning curve."""
-    test = trial.tally(metric, TEST, trial.pooled, pooling)
+    test = trial.summary(metric, TEST, trial.pooled, pooling)
     return {
         "score": test.score,
         "std": math.nan if pooling else test.std,
@@ -140,7 +163,7 @@ def leaderboard(experiment: Experiment, order: Sequence[Trial], objective: Objec
     rows = []
     for trial in order:
         row = {"trial": trial.number, "name": trial.candidate.name, "params": trial.candidate.params}
-        row |= _standing(trial, objective.metric, pooling)
+        row |= _trial_row(trial, objective.metric, pooling)
         row["status"] = "failed" if trial.error is not None else "undefined" if row["reason"] else "ok"
         kinds = _diagnosis(experiment, trial, trial.pooled).kinds if row["status"] == "ok" else []
         rows.append(row | {"diagnosis": ", ".join(kinds)})
@@ -156,7 +179,7 @@ def learning_curve(experiment: Experiment, objective: Objective) -> LearningCurv
     metric, rows, by_fold = objective.metric, [], []
     for trial in experiment.trials:
         fraction = {"fraction": trial.candidate.fraction}
-        rows.append(fraction | {"train_rows": trial.mean(metric, TRAIN, "rows")} | _standing(trial, metric, pooling))
+        rows.append(fraction | {"train_rows": trial.mean(metric, TRAIN, "rows")} | _trial_row(trial, metric, pooling))
         by_fold += [fraction | row for row in trial.fold_rows()]
     points = pd.DataFrame(rows)
     scored = points[points["score"].notna()]

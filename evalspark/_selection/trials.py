@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evalspark._selection.candidates import Candidate
+from evalspark._selection.candidates.candidate import Candidate
 from evalspark._selection.fits import PARTS, TEST, TRAIN, Fit, Trainer
 from evalspark._selection.folds import FoldRoles
 from evalspark._selection.results import describe
 from evalspark._selection.scoring import Objective, Score
 
 
-class Tally(NamedTuple):
+class MetricSummary(NamedTuple):
     """One metric on one part, over all folds. It is a row of `CrossValidation.summary`."""
 
     score: float = math.nan
@@ -65,12 +65,12 @@ class Trial:
             return self.pooled[metric].value if self.pooled else math.nan
         return self.mean(metric, TEST)
 
-    def tally(self, metric: str, part: int, pooled: Mapping[str, Score], pooling: bool) -> Tally:
+    def summary(self, metric: str, part: int, pooled: Mapping[str, Score], pooling: bool) -> MetricSummary:
         """`pooled` holds any scores on all test rows. With `pooling`, they take the place of the folds' mean."""
         if self.error is not None:
-            return Tally()
+            return MetricSummary()
         values, together = self.by_fold(metric, part), pooled.get(metric) if part == TEST else None
-        tally = Tally(
+        summary = MetricSummary(
             score=self.mean(metric, part),
             mean=self.mean(metric, part),
             std=spread(values),
@@ -82,11 +82,11 @@ class Trial:
             pooled=together.value if together else math.nan,
         )
         if together and pooling:
-            tally = tally._replace(score=together.value, baseline=together.baseline)
+            summary = summary._replace(score=together.value, baseline=together.baseline)
         if together and (pooling or len(values) == 1):
             # The folds give no spread, so the interval on all test rows measures the noise.
-            tally = tally._replace(standard_error=together.standard_error)
-        return tally
+            summary = summary._replace(standard_error=together.standard_error)
+        return summary
 
     def why_unscored(self, metric: str, pooling: bool) -> str | None:
         if self.error is not None or not math.isnan(self.score(metric, pooling)):
@@ -138,7 +138,7 @@ def needs_pooling(trials: Sequence[Trial], metric: str) -> bool:
 def ranked(trials: Sequence[Trial], objective: Objective, pooling: bool) -> list[Trial]:
     """Best first. Of equals, the one listed first leads, and a candidate that failed comes last."""
 
-    def standing(trial: Trial) -> tuple[float, bool, int]:
+    def sort_key(trial: Trial) -> tuple[float, bool, int]:
         return objective.loss(trial.score(objective.metric, pooling)), trial.error is not None, trial.number
 
-    return sorted(trials, key=standing)
+    return sorted(trials, key=sort_key)

@@ -69,8 +69,10 @@ def to_arrow(frame: DataFrame) -> pa.Table:
                 writer.write_batch(batch)
             yield pa.RecordBatch.from_pydict({"body": [sink.getvalue().to_pybytes()]})
 
-    bodies = frame.mapInArrow(as_bytes, "body binary").collect()
-    tables = [pa.ipc.open_stream(bytes(row.body)).read_all() for row in bodies]
+    # Spark 3.5 would trip over a dot in a column's name.
+    plain = frame.toDF(*(f"c{index}" for index in range(len(frame.columns))))
+    bodies = plain.mapInArrow(as_bytes, "body binary").collect()
+    tables = [pa.ipc.open_stream(bytes(row.body)).read_all().rename_columns(frame.columns) for row in bodies]
     return pa.concat_tables(tables) if tables else to_arrow_schema(frame.schema).empty_table()
 
 

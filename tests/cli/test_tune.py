@@ -9,13 +9,15 @@ import yaml
 from pyspark.ml import PipelineModel
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from evalspark import splits
 from evalspark._cli import main as cli
 from evalspark._cli.commands.tune import TuneConfig
 from evalspark._config.loading import load_config
-from evalspark._selection import import_paths
-from evalspark._selection.candidates import candidates_of
+from evalspark._selection.candidates import import_paths
+from evalspark._selection.candidates.candidate import candidates_of
 
 FLAGS = ["--task", "regression", "--label", "y", "--features", "a,b", "--metric", "r2", "--method", "kfold"]
 
@@ -29,12 +31,12 @@ def table(tmp_path, monkeypatch):
     return rows
 
 
-def test_flags_describe_a_search_whose_result_and_model_are_written(spark, table, capsys):
+def test_flags_describe_a_search_whose_result_and_model_are_written(table, capsys):
     model = ["--estimator", "sklearn.linear_model.Ridge", "--param", "fit_intercept=false", "--grid", "alpha=1e-3,50"]
     outputs = ["--json", "--output", "trials.csv", "--save-model", "best.pkl"]
     assert cli.run(["tune", "rows.parquet", *FLAGS, "--k", "2", "--key", "id", "--seed", "4", *model, *outputs]) == 0
 
-    folds = splits.KFold(2, key="id", seed=4).assign(table).toPandas().sort_values("id")["fold"]
+    folds = splits.KFold(2, key="id", seed=4).assign(table)["fold"]
     expected = GridSearchCV(Ridge(fit_intercept=False), {"alpha": [1e-3, 50]}, cv=PredefinedSplit(folds))
     expected.fit(table[["a", "b"]], table["y"])
     printed = json.loads(capsys.readouterr().out)
@@ -43,6 +45,33 @@ def test_flags_describe_a_search_whose_result_and_model_are_written(spark, table
     assert {"r2", "rmse"} <= {row["metric"] for row in printed["metrics"]}
     assert pd.read_csv("trials.csv")["score"][0] == pytest.approx(expected.best_score_, abs=1e-9)
     assert pickle.loads(Path("best.pkl").read_bytes()).coef_ == pytest.approx(expected.best_estimator_.coef_)
+
+
+def test_a_config_tunes_a_pipeline_on_text_files_and_scores_a_holdout(table, capsys):
+    model = {"before": "sklearn.preprocessing.StandardScaler", "estimator": "sklearn.linear_model.Ridge"}
+    config = {
+        "input": "rows.csv",
+        "evaluate": {"task": "regression", "label": "y", "metrics": "rmse", "confidence": "off", "baseline": False},
+        "split": {"method": "holdout", "key": "id", "test_fraction": 0.4},
+        "tune": {"metric": "rmse", "features": ["a", "b"], "models": {"[red]local": model | {"grid": {"alpha": 9}}}},
+    }
+    Path("tune.yaml").write_text(yaml.safe_dump(config))
+    table[:40].to_csv("rows.csv", index=False)
+    table[40:].to_csv("later.csv", index=False)
+    assert cli.run(["tune", "--config", "tune.yaml", "--holdout", "later.csv", "--output", "search.json"]) == 0
+    printed = capsys.readouterr().out
+    assert "Best: [red]local" in printed
+    assert "model__alpha=9" in printed
+    fitted = make_pipeline(StandardScaler(), Ridge(9)).fit(table[["a", "b"]][:40], table["y"][:40])
+    errors = fitted.predict(table[["a", "b"]][40:]) - table["y"][40:]
+    [rmse] = json.loads(Path("search.json").read_text())["metrics"]
+    assert rmse["value"] == pytest.approx(np.sqrt(np.mean(errors**2)))
+
+
+def test_the_local_engine_refuses_mllib(table, capsys):
+    model = ["--estimator", "pyspark.ml.regression.LinearRegression"]
+    assert cli.run(["tune", "rows.parquet", *FLAGS, *model, "--engine", "local"]) == 2
+    assert "Only Spark can run MLlib. Set --engine auto" in capsys.readouterr().err
 
 
 def test_a_config_compares_mllib_with_scikit_learn(spark, table, tmp_path, capsys):

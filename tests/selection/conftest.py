@@ -1,5 +1,4 @@
-from functools import cache, reduce
-
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -49,14 +48,16 @@ def data(stored, table):
 
 @pytest.fixture(scope="session")
 def indices():
-    """A splitter's folds as scikit-learn's `cv`, read through its public frames. Ids are row numbers."""
+    """A splitter's folds of a pandas table as scikit-learn's `cv`. Ids are row numbers."""
 
-    @cache
     def read(splitter, frame, parts=("train", "test")):
-        frames = [getattr(fold, part) for fold in splitter.split(frame) for part in parts]
-        numbered = (each.selectExpr(str(number), "id") for number, each in enumerate(frames))
-        numbers, ids = np.array(sorted(reduce(lambda one, other: one.union(other), numbered).collect())).T
-        found = [ids[numbers == number] for number in range(len(frames))]
-        return [tuple(found[start : start + len(parts)]) for start in range(0, len(found), len(parts))]
+        return [tuple(np.sort(getattr(fold, part)["id"]) for part in parts) for fold in splitter.split(frame)]
 
     return read
+
+
+@pytest.fixture(autouse=True)
+def _no_pool():
+    """Starting workers takes longer than these fits do. The tests of the pool ask for one."""
+    with joblib.parallel_config(n_jobs=1):
+        yield

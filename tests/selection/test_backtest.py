@@ -5,7 +5,6 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from pyspark.ml.classification import LogisticRegression
 from pyspark.ml.regression import LinearRegression
 from pyspark.sql import functions as F
 from sklearn import linear_model, metrics
@@ -30,13 +29,20 @@ def by_hand(table):
 
 
 def rows_of(frame, *order):
-    return pd.DataFrame(frame.collect(), columns=frame.columns).sort_values(list(order), ignore_index=True)
+    rows = frame if isinstance(frame, pd.DataFrame) else pd.DataFrame(frame.collect(), columns=frame.columns)
+    return rows.sort_values(list(order), ignore_index=True)
+
+
+def test_a_backtest_matches_a_loop_over_the_folds(table, by_hand):
+    check_backtest(linear_model.LinearRegression(), table, by_hand)
 
 
 @pytest.mark.ansi
-@pytest.mark.parametrize("library", ["sklearn", "mllib"])
-def test_a_backtest_matches_a_loop_over_the_folds(library, request, data, by_hand):
-    estimator = linear_model.LinearRegression() if library == "sklearn" else LinearRegression()
+def test_a_backtest_with_mllib_matches_it_too(data, by_hand):
+    check_backtest(LinearRegression(), data, by_hand)
+
+
+def check_backtest(estimator, data, by_hand):
     cv = es.cross_validate(estimator, data, slices=["horizon"], **SETUP)
 
     sliced = cv.pooled.metrics.query("metric == 'mae' and slice != 'overall'").set_index("slice")["value"]
@@ -51,9 +57,12 @@ def test_a_backtest_matches_a_loop_over_the_folds(library, request, data, by_han
     predictions = cv.predictions
     del cv
     gc.collect()
-    assert predictions.columns == list(by_hand.columns)
+    assert list(predictions.columns) == list(by_hand.columns)
     pd.testing.assert_frame_equal(
-        rows_of(predictions.drop("day"), "fold", "id"), by_hand.drop(columns="day"), check_dtype=False, atol=1e-9
+        rows_of(predictions, "fold", "id").drop(columns="day"),
+        by_hand.drop(columns="day"),
+        check_dtype=False,
+        atol=1e-9,
     )
 
 
@@ -82,8 +91,7 @@ def test_equal_rows_and_the_data_s_own_columns_survive_until_the_data_changes(sp
         predictions.select("Score").collect()
 
 
-@pytest.mark.ansi
-def test_a_search_gives_the_scores_of_its_best_on_the_validation_part(data):
+def test_a_search_gives_the_scores_of_its_best_on_the_validation_part(table):
     splitter = splits.Holdout(0.2, validation_fraction=0.3, key="id")
     setup = {
         "task": "binary",
@@ -93,8 +101,8 @@ def test_a_search_gives_the_scores_of_its_best_on_the_validation_part(data):
         "threshold": 0.3,
         "refit": False,
     }
-    search = es.tune(LogisticRegression(maxIter=1), data, metric="roc_auc", splitter=splitter, **setup)
-    found = rows_of(search.best.predictions.drop("day"), "id")
+    search = es.tune(linear_model.LogisticRegression(), table, metric="roc_auc", splitter=splitter, **setup)
+    found = rows_of(search.best.predictions, "id")
     assert found.columns[-2:].tolist() == ["fold", "score"]
     assert len(found) == search.pooled.rows
     assert metrics.roc_auc_score(found["outcome"] == "churn", found["score"]) == pytest.approx(search.best_score)
@@ -118,8 +126,10 @@ def test_a_horizon_counts_steps_in_the_unit_of_test(stored, window, expected):
     times = stored(pd.DataFrame({"at": list(expected)}))
     folds = splits.MovingWindow("at", **window).split(times)
     assert dict(times.select("at", folds._horizon(F.lit(0))).collect()) == expected
+    in_process = splits.MovingWindow("at", **window).split({"at": list(expected)})
+    assert in_process._horizon(0).tolist() == list(expected.values())
 
 
-def test_other_splitters_have_no_horizon(data):
+def test_other_splitters_have_no_horizon(table):
     with pytest.raises(es.InputError, match="only MovingWindow adds one"):
-        es.cross_validate(linear_model.Ridge(), data, slices="horizon", **SETUP | {"splitter": splits.KFold(2)})
+        es.cross_validate(linear_model.Ridge(), table, slices="horizon", **SETUP | {"splitter": splits.KFold(2)})

@@ -1,11 +1,11 @@
 import pickle
-import zlib
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
 
@@ -16,26 +16,34 @@ PAIRS = [[0.0, 1.0], [0.5, 2.0], [3.0, 0.0], [4.0, 1.0], [2.0, 2.0]]
 ROWS = pa.table({"x0": PAIRS, "label": pa.array([0, 0, 2, 2, 1], pa.int32())})
 
 
-def outcome_of(roles, rows=ROWS):
-    packed = zlib.compress(np.array(roles, dtype=np.int8).tobytes())
-    order = fitting.Order(pickle.dumps(GaussianNB()), packed, None, predict=True, return_model=False)
-    numbers = [pa.record_batch([pa.array([0])], names=["id"])]
-    [batch] = fitting.fit_orders(
-        numbers, [order], fitting.to_bytes(rows), fitting.Features(["v"], {}), TARGET, pickle.dump
-    )
-    return pickle.loads(batch.column(0)[0].as_py())[1]
+def outcome_of(train, test, rows=ROWS):
+    train, test = (fitting.pack_positions(np.array(part)) for part in (train, test))
+    order = fitting.FitRequest(0, pickle.dumps(GaussianNB()), None, train, test, predict=True, return_model=False)
+    return fitting.carry_out(fitting.to_bytes(rows), fitting.Features(["v"], {}), TARGET, pickle.dump, order)[1]
 
 
 def test_a_task_repeats_drawn_rows_and_gives_an_unseen_class_no_probability():
-    outcome = outcome_of([2, 1, 1, 1, fitting.TESTED])
-    packed = pa.RecordBatch.from_pylist([{"group": 7, "blob": outcome["parts"][1]}])
+    outcome = outcome_of([0, 0, 1, 2, 3], [4])
+    packed = pa.RecordBatch.from_pylist([{"group": 7, "blob": outcome["predictions"][1]}])
     names = ["label", "estimate", "score", "group"]
-    [batch] = fitting.unpack_predictions([packed], fitting.to_bytes(ROWS.select([1])), ["0", "1", "2"], names)
+    [batch] = fitting.unpack_batches([packed], fitting.to_bytes(ROWS.select([1])), ["0", "1", "2"], names)
 
     model = GaussianNB().fit([PAIRS[0], *PAIRS[:4]], ["ant", "ant", "ant", "cat", "cat"])
     [[ant, cat]] = model.predict_proba(PAIRS[4:])
     score = pytest.approx([ant, 0, cat])
     assert batch.to_pylist() == [{"label": 1, "estimate": 2 * (cat > ant), "score": score, "group": 7}]
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    "model", [RandomForestClassifier(2), ExtraTreesClassifier(2), HistGradientBoostingClassifier(max_iter=2)], ids=str
+)
+@pytest.mark.parametrize("rows", [6, 120])
+def test_an_ensemble_s_classes_are_its_own_even_where_probabilities_tie(model, classes, rows):
+    features = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)))
+    model.fit(features[:rows], np.arange(rows) % classes)
+    _, columns = fitting.answers(model, features, fitting.Target((2, 1, 0), None))
+    assert columns["estimate"].to_pylist() == list(2 - model.predict(features))
 
 
 def test_a_regressor_is_not_taken_for_a_classifier():
@@ -46,7 +54,7 @@ def test_a_regressor_is_not_taken_for_a_classifier():
 
 def test_arrays_of_different_lengths_are_a_reason_rather_than_a_crash():
     ragged = ROWS.set_column(0, "x0", pa.array([[1.0], *PAIRS[1:]]))
-    assert "'v' are null or differ in length (1 to 2)" in outcome_of([1, 1, 1, 1, fitting.TESTED], ragged)["error"]
+    assert "'v' are null or differ in length (1 to 2)" in outcome_of([0, 1, 2, 3], [4], ragged)["error"]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from scipy import stats
 from sklearn.model_selection import ParameterGrid
 
 from evalspark import InputError
-from evalspark._selection.grids import settings_of
+from evalspark._selection.candidates.grids import settings_of
 
 
 def test_lists_give_every_combination_as_scikit_learn_does():

@@ -72,7 +72,7 @@ def test_both_kinds_meet_on_the_same_bootstrap_rows_which_give_632_and_are_clust
     by_family = search.folds.pivot(index=["fold", "part"], columns="trial", values="value")
     assert list(by_family[0]) == pytest.approx(list(by_family[1]), abs=1e-9)
 
-    x, y, folds = table[FEATURES], table["amount"], indices(splitter, data)
+    x, y, folds = table[FEATURES], table["amount"], indices(splitter, table)
     out_of_bag = -cross_val_score(LeastSquares(), x, y, cv=folds, scoring="neg_mean_squared_error").mean()
     apparent = metrics.mean_squared_error(y, LeastSquares().fit(x, y).predict(x))
     found = search.best.bootstrap.set_index("metric").loc["mse"]
@@ -108,7 +108,7 @@ def test_probabilities_follow_the_classes_when_training_lacks_one(stored, table,
     search = es.tune(families, data, metric="accuracy", splitter=TWO_FOLDS, **options)
 
     expected = []
-    for train, test in indices(TWO_FOLDS, data):
+    for train, test in indices(TWO_FOLDS, table):
         reference = GaussianNB().fit(rare.loc[train, FEATURES], rare["size"][train])
         chances = pd.DataFrame(reference.predict_proba(rare.loc[test, FEATURES]), columns=reference.classes_)
         of_truth = [row.get(size, 0) for size, (_, row) in zip(rare["size"][test], chances.iterrows(), strict=True)]
@@ -185,7 +185,7 @@ def test_a_pipeline_learns_the_label_itself_and_from_the_users_columns_alone(dat
     x, y = table[["a"]], table["amount"]
     expected = [
         LeastSquares().fit(x.loc[train], y[train], table["weight"][train]).score(x.loc[test], y[test])
-        for train, test in indices(TWO_FOLDS, data)
+        for train, test in indices(TWO_FOLDS, table)
     ]
     assert search.best_score == pytest.approx(np.mean(expected), abs=1e-9)
     assert "learns its own column 'label'" in search.trials["reason"][1]
@@ -205,7 +205,7 @@ def test_features_may_have_the_names_that_mllib_and_evalspark_write_to(stored, t
     options = REGRESSION | {"features": features, "metrics": "r2"}
     search = es.tune(families, data, metric="r2", splitter=splitter, **options)
     x, y = table[FEATURES], table["amount"]
-    [expected] = cross_val_score(LeastSquares(), x, y, cv=indices(splitter, data))
+    [expected] = cross_val_score(LeastSquares(), x, y, cv=indices(HOLDOUT, table))
     assert list(search.trials["score"]) == pytest.approx([expected] * 3, abs=1e-9)
     assert search.best_name == "bare"
     output = search.best_model.transform(data).select("prediction", "prediction_").collect()
@@ -240,7 +240,7 @@ def test_an_indexers_order_is_followed_where_the_rows_confirm_it_and_float_class
         families, data.withMetadata("rank", stale), metric="log_loss", metrics="log_loss", splitter=HOLDOUT, **options
     )
     [expected] = cross_val_score(
-        GaussianNB(), table[FEATURES], table["size"], cv=indices(HOLDOUT, data), scoring="neg_log_loss"
+        GaussianNB(), table[FEATURES], table["size"], cv=indices(HOLDOUT, table), scoring="neg_log_loss"
     )
     assert list(search.trials["score"]) == pytest.approx([-expected] * 2, abs=1e-7)
     assert search.classes == [0.1, 0.2, 0.3]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from evalspark._selection import progress
+from evalspark._selection import fits
 from evalspark._selection.scoring import Objective
 from evalspark._selection.trials import folds_cannot_score, standard_error
 
@@ -31,8 +31,8 @@ def test_repeats_do_not_shrink_the_standard_error():
 
 def test_only_a_long_search_prints_its_progress(monkeypatch, capsys):
     clock = iter([0, 1, 30, 31])
-    monkeypatch.setattr(progress, "monotonic", lambda: next(clock))
-    meter = progress.Progress(True)
+    monkeypatch.setattr(fits, "monotonic", lambda: next(clock))
+    meter = fits.Progress(True)
     meter.expect(8)
     for _ in range(3):
         meter.advance(1)

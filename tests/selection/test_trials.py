@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from evalspark import InputError
-from evalspark._selection.candidates import Candidate
+from evalspark._selection.candidates.candidate import Candidate
 from evalspark._selection.fits import TEST, TRAIN, Fit
 from evalspark._selection.scoring import Objective, Score
 from evalspark._selection.summaries import rank_trials
@@ -28,18 +28,18 @@ def trial(number, tested, pooled=None, error=None):
     return made
 
 
-def test_a_tally_is_the_mean_over_folds_unless_it_is_pooled():
+def test_a_summary_is_the_mean_over_folds_unless_it_is_pooled():
     scores = [0.6, 0.7, 0.95]
     made = trial(0, scores, pooled=0.8)
-    mean, pooled = (made.tally("roc_auc", TEST, made.pooled, pooling) for pooling in (False, True))
+    mean, pooled = (made.summary("roc_auc", TEST, made.pooled, pooling) for pooling in (False, True))
     assert (mean.score, mean.standard_error, mean.baseline) == pytest.approx((0.75, stats.sem(scores), 0.5))
     assert (pooled.score, pooled.standard_error, pooled.baseline) == (0.8, 0.03, 0.45)
-    assert made.tally("roc_auc", TRAIN, made.pooled, True).score == 1
+    assert made.summary("roc_auc", TRAIN, made.pooled, True).score == 1
 
 
 def test_a_single_fold_takes_its_standard_error_from_the_interval():
     made = trial(0, [0.8], pooled=0.8)
-    assert made.tally("roc_auc", TEST, made.pooled, False).standard_error == 0.03
+    assert made.summary("roc_auc", TEST, made.pooled, False).standard_error == 0.03
 
 
 def test_one_candidates_undefined_fold_sets_it_aside_but_everyones_leads_to_pooling():

@@ -1,5 +1,4 @@
 import json
-import os
 
 import numpy as np
 import pytest
@@ -36,13 +35,13 @@ REGRESSION = {"task": "regression", "label": "amount", "features": FEATURES, "sp
     ],
     ids=["regression", "binary", "multiclass"],
 )
-def test_scores_match_grid_search_however_the_rows_are_partitioned(
-    data, table, indices, estimator, grid, task, label, metric, scoring
+def test_scores_match_grid_search_however_the_rows_are_ordered(
+    table, indices, estimator, grid, task, label, metric, scoring
 ):
-    shuffled = data.repartition(2, "country")
+    shuffled = table.sample(frac=1, random_state=0)
     options = REGRESSION | {"task": task, "label": label, "metrics": metric}
     search = es.tune(estimator, shuffled, grid=grid, metric=metric, **options)
-    expected = GridSearchCV(estimator, grid, scoring=scoring, cv=indices(KFOLD, data), return_train_score=True)
+    expected = GridSearchCV(estimator, grid, scoring=scoring, cv=indices(KFOLD, table), return_train_score=True)
     expected.fit(table[FEATURES], table[label])
     trials = search.trials.sort_values("trial")
     assert list(trials["score"]) == pytest.approx(abs(expected.cv_results_["mean_test_score"]), abs=1e-9)
@@ -53,7 +52,7 @@ def test_scores_match_grid_search_however_the_rows_are_partitioned(
     assert list(search.best_model.predict(table[FEATURES])) == pytest.approx(list(expected.predict(table[FEATURES])))
 
 
-def test_families_share_folds_failures_never_win_and_each_fit_happens_once(data, table, tmp_path, monkeypatch):
+def test_families_share_folds_failures_never_win_and_each_fit_happens_once(table, tmp_path, monkeypatch):
     class Odd(Ridge):
         def fit(self, x, y):
             with open(tmp_path / "fits", "a") as log:
@@ -69,9 +68,9 @@ def test_families_share_folds_failures_never_win_and_each_fit_happens_once(data,
     seen = []
     search = es.tune(
         families,
-        data.where("id < 180"),
+        table.query("id < 180"),
         metric="mae",
-        holdout=data.where("id >= 180"),
+        holdout=table.query("id >= 180"),
         progress=lambda done, total: seen.append((done, total)),
         **REGRESSION,
     )
@@ -84,7 +83,7 @@ def test_families_share_folds_failures_never_win_and_each_fit_happens_once(data,
     assert search.best_name == "odd"
     assert search.pooled.rows == 180
     assert (tmp_path / "fits").stat().st_size == 5 * 3 + 1
-    assert seen == [(9, 19), (18, 19), (19, 19)]
+    assert seen == [(done, 19) for done in range(1, 20)]
 
     refitted = Ridge(**search.best_params).fit(table[FEATURES][:180], table["amount"][:180])
     unseen = mean_absolute_error(table["amount"][180:], refitted.predict(table[FEATURES][180:]))
@@ -96,24 +95,12 @@ def test_families_share_folds_failures_never_win_and_each_fit_happens_once(data,
     assert "On the holdout" in repr(search)
 
 
-def test_a_candidate_that_kills_its_worker_does_not_take_the_others_with_it(data):
-    class Fatal(Ridge):
-        def fit(self, x, y):
-            os._exit(1)
-
-    options = REGRESSION | {"splitter": splits.Holdout(key="id"), "metrics": "rmse"}
-    search = es.tune({"fatal": Fatal(), "ridge": Ridge()}, data, metric="rmse", refit=False, **options)
-    assert list(search.trials["status"]) == ["ok", "failed"]
-    with pytest.raises(es.InputError, match="refit=True"):
-        _ = search.best_model
-
-
-def test_a_threshold_sets_the_classes_and_a_candidate_with_an_undefined_metric_is_set_aside(data, table, indices):
+def test_a_threshold_sets_the_classes_and_a_candidate_with_an_undefined_metric_is_set_aside(table, indices):
     never = DummyClassifier(strategy="constant", constant=0)
     options = REGRESSION | {"task": "binary", "label": "late", "threshold": 0.7, "costs": {"fp": 1, "fn": 5}}
     families = {"never": never, "near": KNeighborsClassifier(), "hard": OutputCodeClassifier(GaussianNB(), code_size=9)}
-    search = es.tune(families, data, metric="precision", metrics="cost", refit=False, **options)
-    x, y, folds = table[FEATURES], table["late"], indices(KFOLD, data)
+    search = es.tune(families, table, metric="precision", metrics="cost", refit=False, **options)
+    x, y, folds = table[FEATURES], table["late"], indices(KFOLD, table)
     flagged = cross_val_predict(KNeighborsClassifier(), x, y, cv=folds, method="predict_proba")[:, 1] >= 0.7
     assert search.best_score == pytest.approx(np.mean([precision_score(y[test], flagged[test]) for _, test in folds]))
     assert search.pooled["cost"] == pytest.approx(np.mean((flagged > y) + 5 * (flagged < y)))
@@ -123,15 +110,15 @@ def test_a_threshold_sets_the_classes_and_a_candidate_with_an_undefined_metric_i
     assert "precision is undefined in fold_0" in search.trials["reason"][1]
 
 
-def test_it_is_an_error_if_all_fail(data):
+def test_it_is_an_error_if_all_fail(table):
     with pytest.raises(es.InputError, match=r"(?s)All 2 candidates failed.*alpha=-1.*alpha=-2"):
-        es.tune(Ridge(), data, grid={"alpha": [-1, -2]}, metric="rmse", **REGRESSION)
+        es.tune(Ridge(), table, grid={"alpha": [-1, -2]}, metric="rmse", **REGRESSION)
 
 
-def test_leave_one_out_chooses_by_the_pooled_score_and_warns_of_biased_auc(data, table):
+def test_leave_one_out_chooses_by_the_pooled_score_and_warns_of_biased_auc(table):
     options = REGRESSION | {"splitter": splits.LeaveOneOut("id"), "task": "binary", "label": "late", "refit": False}
     grid = {"var_smoothing": [1e4, 1e-9]}
-    search = es.tune(GaussianNB(), data.where("id < 25"), grid=grid, metric="roc_auc", **options)
+    search = es.tune(GaussianNB(), table.query("id < 25"), grid=grid, metric="roc_auc", **options)
     x, y = table[FEATURES][:25], table["late"][:25]
     chances = cross_val_predict(GaussianNB(), x, y, cv=LeaveOneOut(), method="predict_proba")
     assert (search.basis, search.best_params) == ("pooled", {"var_smoothing": 1e-9})
@@ -140,12 +127,12 @@ def test_leave_one_out_chooses_by_the_pooled_score_and_warns_of_biased_auc(data,
     assert any("leave-one-out AUC is biased" in note for note in search.notes)
 
 
-def test_a_validation_part_chooses_and_the_test_part_is_the_holdout(data, table, indices):
+def test_a_validation_part_chooses_and_the_test_part_is_the_holdout(table, indices):
     splitter = splits.Holdout(0.2, 0.2, key="id")
-    custom = {"miss": "abs(amount - {prediction})"}
+    custom = {"miss": lambda amount, prediction: abs(amount - prediction)}
     options = REGRESSION | {"splitter": splitter, "custom": custom, "better": "lower", "metrics": "miss"}
-    search = es.tune(Ridge(), data, grid={"alpha": [1_000, 1]}, metric="miss", **options)
-    [(train, validation, test)] = indices(splitter, data, ("train", "validation", "test"))
+    search = es.tune(Ridge(), table, grid={"alpha": [1_000, 1]}, metric="miss", **options)
+    [(train, validation, test)] = indices(splitter, table, ("train", "validation", "test"))
 
     def miss(fitted, scored):
         model = Ridge(1).fit(table.loc[fitted, FEATURES], table["amount"][fitted])
@@ -156,9 +143,9 @@ def test_a_validation_part_chooses_and_the_test_part_is_the_holdout(data, table,
     assert search.trials["standard_error"].gt(0).all()
 
 
-def test_a_learning_curve_trains_on_more_rows_and_tests_on_the_same(data, table, indices):
-    curve = es.learning_curve(Ridge(20), data, fractions=[1, 0.0001, 0.1], metric="r2", **REGRESSION)
-    whole = GridSearchCV(Ridge(20), {}, cv=indices(KFOLD, data)).fit(table[FEATURES], table["amount"])
+def test_a_learning_curve_trains_on_more_rows_and_tests_on_the_same(table, indices):
+    curve = es.learning_curve(Ridge(20), table, fractions=[1, 0.0001, 0.1], metric="r2", **REGRESSION)
+    whole = GridSearchCV(Ridge(20), {}, cv=indices(KFOLD, table)).fit(table[FEATURES], table["amount"])
     empty, tenth, everything = curve.points.itertuples()
     assert "no rows" in empty.reason
     assert tenth.train_rows == pytest.approx(16, abs=8)
@@ -175,23 +162,46 @@ def test_a_learning_curve_trains_on_more_rows_and_tests_on_the_same(data, table,
         ({"estimator": {"a": Ridge()}, "grid": {}}, "each has its own grid"),
         ({"estimator": {}}, "nothing to tune"),
         ({"metric": "roc_auc"}, "roc_auc"),
-        ({"metric": "mine", "custom": {"mine": "{prediction}"}}, "better="),
+        ({"metric": "mine", "custom": {"mine": lambda prediction: prediction}}, "better="),
         ({"better": "higher"}, "rmse is better when lower"),
         ({"trials": 0}, "from 1 up"),
         ({"trials": 1, "seed": 0.5}, "seed must be a whole number"),
     ],
 )
-def test_a_bad_search_is_refused_before_any_fit(data, changes, message):
+def test_a_bad_search_is_refused_before_any_fit(table, changes, message):
     with pytest.raises(es.InputError, match=message):
-        es.tune(**{"estimator": Ridge(), "data": data, "metric": "rmse", **REGRESSION, **changes})
+        es.tune(**{"estimator": Ridge(), "data": table, "metric": "rmse", **REGRESSION, **changes})
 
 
-def test_a_holdout_is_checked_before_any_fit(data):
+def test_a_holdout_is_checked_before_any_fit(table):
     with pytest.raises(es.InputError, match="holdout's column 'c'"):
-        es.tune(Ridge(), data, metric="rmse", holdout=data.drop("c"), **REGRESSION)
+        es.tune(Ridge(), table, metric="rmse", holdout=table.drop(columns="c"), **REGRESSION)
 
 
-def test_a_label_with_no_values_is_named(spark):
-    data = spark.range(9).selectExpr("id", "id AS a", "null AS y")
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"a": "text"}, "'a' is double in the data but (large_)?string in the holdout"),
+        ({"size": "huge"}, "'huge', which the data lacks"),
+        ({"size": None}, "holdout has 240 invalid rows"),
+    ],
+)
+def test_a_holdout_must_be_like_the_data(table, change, message):
+    options = REGRESSION | {"task": "multiclass", "label": "size"}
+    with pytest.raises(es.InputError, match=message):
+        es.tune(GaussianNB(), table, metric="accuracy", holdout=table.assign(**change), **options)
+
+
+def test_a_holdout_may_spell_its_columns_otherwise_and_is_noted_if_it_shares_keys(table):
+    holdout = table[190:].astype({"late": float}).rename(columns={"a": "A"})
+    options = REGRESSION | {"task": "binary", "label": "late", "splitter": splits.KFold(2, key="id", repeats=2)}
+    search = es.tune(GaussianNB(), table[:200], metric="accuracy", holdout=holdout, **options)
+    model = GaussianNB().fit(table[FEATURES][:200], table["late"][:200])
+    assert search.holdout["accuracy"] == pytest.approx(model.score(table[FEATURES][190:], table["late"][190:]))
+    assert any("not untouched" in note and "10 rows" in note for note in search.notes)
+
+
+def test_a_label_with_no_values_is_named():
+    table = {"id": range(9), "a": range(9), "y": [None] * 9}
     with pytest.raises(es.InputError, match="'y' has no values"):
-        es.cross_validate(GaussianNB(), data, task="binary", label="y", features=["a"], splitter=KFOLD)
+        es.cross_validate(GaussianNB(), table, task="binary", label="y", features=["a"], splitter=KFOLD)

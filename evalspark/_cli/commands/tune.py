@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
+from evalspark._cli.evaluation_job import remedies_as_flags
 from evalspark._cli.flags import ConfigFlag, FlagGroup, InputFlags, JsonFlag, Overrides, flag, option_flags
 from evalspark._cli.outputs import ResultOutput, about_input
 from evalspark._cli.split_config import SplitterConfig
@@ -17,7 +18,7 @@ from evalspark._core.options import Flag, Spelling
 from evalspark._core.section import OneOrMore, Section
 from evalspark._core.signals import uninterrupted
 from evalspark._io.paths import with_scheme
-from evalspark._io.source import InputConfig, Uses
+from evalspark._io.source import InputConfig
 from evalspark._present import terminal
 from evalspark._spark.session import spark_session
 
@@ -41,7 +42,7 @@ class FamilySection(StepSection):
 
     def steps(self) -> list[tuple[type, dict[str, Any]]]:
         """Each step's class and parameters. Needs no SparkSession, so a wrong name is reported at once."""
-        from evalspark._selection.import_paths import estimator_class
+        from evalspark._selection.candidates.import_paths import estimator_class
 
         return [(estimator_class(step.estimator, predicts=step is self), step.params) for step in (*self.before, self)]
 
@@ -140,48 +141,49 @@ def command(
 
 
 def _run(job: TuneConfig, config: str | None) -> tuple["Search", dict[str, Any]]:
+    from evalspark._engine.opening import TableRequest, open_tables
     from evalspark._io.access import require_shared_with_spark
     from evalspark._io.files import common_name, exists
-    from evalspark._io.readers import read_input
-    from evalspark._selection import import_paths
     from evalspark._selection.api import tune
+    from evalspark._selection.candidates import import_paths
+    from evalspark._selection.preparation import columns_used, needs_spark
+    from evalspark._selection.problem import options_of
 
     if (saved := job.output.model) and exists(saved):
         raise InputError(f"{saved} exists, and a saved model is never replaced. Remove it, or choose another name.")
     guard = job.output.guard(job, config)
     splitter = job.split.build()
     steps = {name: model.steps() for name, model in job.tune.models.items()}
-    options = job.tune
-    uses = job.evaluate.uses() | job.split.uses()
-    uses |= Uses(
-        numbers=(options.fit_weight,) if options.fit_weight else (),
-        others=tuple(options.features or ()),
-        only=bool(options.features),
-    )
-    with terminal.progress("Starting Spark") as now:
-        spark = spark_session()
-        if saved and not all(_is_pickled(family[-1][0]) for family in steps.values()):
+    keywords: dict[str, Any] = {"charts": bool(job.output.report)} | job.evaluate.keywords()
+    search, options = job.tune, options_of(**keywords)
+    uses = columns_used(options, splitter, search.features or (), search.fit_weight)
+    requests = [TableRequest(job.input, uses)]
+    if job.holdout:
+        requests.append(TableRequest(job.holdout, uses, "the holdout"))
+    has_mllib = not all(_is_pickled(family[-1][0]) for family in steps.values())
+
+    with terminal.progress("Reading") as now, remedies_as_flags():
+        on_spark = needs_spark(options, has_mllib)
+        # MLlib's estimators cannot be built until there is a session.
+        if has_mllib and (spark := spark_session()) and saved:
             require_shared_with_spark(spark, posixpath.dirname(common_name(saved)))
-        families = {name: import_paths.family(steps[name], model.grid) for name, model in options.models.items()}
-        now("Reading")
-        read = read_input(spark, job.input, uses)
-        unseen = read_input(spark, job.holdout, uses) if job.holdout else None
-        guard.protect(read, unseen)
-        notes = [*read.notes, *(unseen.notes if unseen else ())]
+        families = {name: import_paths.family(steps[name], model.grid) for name, model in search.models.items()}
+        tables = open_tables(requests, options.engine, has_sql=on_spark, session=spark_session)
+        guard.protect(*(table.origin for table in tables))
+        notes = [note for table in tables for note in table.notes]
         for note in notes:
             terminal.note(note)
         now("Fitting")
-        keywords: dict[str, Any] = {"charts": bool(job.output.report)} | job.evaluate.keywords()
         result = tune(
             families,
-            read.data,
+            tables[0].with_notes(),
             splitter=splitter,
-            holdout=unseen.data if unseen else None,
-            refit=bool(unseen or job.output.model or job.split.validation_fraction),
-            **options.model_dump(exclude={"models"}),
+            holdout=tables[1].with_notes() if job.holdout else None,
+            refit=bool(job.holdout or saved or job.split.validation_fraction),
+            **search.model_dump(exclude={"models"}),
             **keywords,
         )
-    return result, about_input(read) | {"notes": notes}
+    return result, about_input(tables[0].origin) | {"notes": notes}
 
 
 def _is_pickled(estimator: object) -> bool:

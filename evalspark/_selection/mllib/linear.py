@@ -9,7 +9,7 @@ from pyspark.ml.regression import LinearRegression, LinearRegressionModel
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from evalspark._selection.names import ESTIMATE, SCORE
+from evalspark._selection.problem import ESTIMATE, SCORE
 
 ESTIMATORS = (LogisticRegression, LinearRegression)
 # A longer sum nests too deeply for Spark's code generator.

@@ -9,8 +9,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from evalspark._selection.mllib import stages
-from evalspark._selection.names import ESTIMATE, SCORE
-from evalspark._selection.problem import Problem
+from evalspark._selection.problem import ESTIMATE, SCORE, Problem
 from evalspark._spark.columns import column
 
 

@@ -9,7 +9,7 @@ from pyspark.ml.feature import SQLTransformer
 from pyspark.ml.param import Param
 
 from evalspark._core.errors import InputError, listing, suggestion
-from evalspark._selection.names import unused
+from evalspark._selection.problem import Problem, unused
 
 # Row order changes these fits by rounding alone.
 _ORDER_FREE = (
@@ -70,6 +70,11 @@ def vector_input(estimator: Any, columns: list[str]) -> str | None:
                     return name
         written.update(written_by(stage))
     return None
+
+
+def assembled_input(problem: Problem, estimator: Any) -> str | None:
+    """The column in which to hand the estimator the problem's features, if it takes them as a vector."""
+    return vector_input(estimator, problem.columns) if problem.features else None
 
 
 def sparing_features(estimator: Any, features: list[str], columns: list[str]) -> Any:

@@ -8,25 +8,26 @@ from contextlib import suppress
 from functools import reduce
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyspark
+from numpy.typing import NDArray
 from pyspark.ml import PipelineModel
 from pyspark.ml.feature import IndexToString
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from evalspark._kernels.fitting import TESTED
-from evalspark._selection.candidates import Candidate
+from evalspark._selection.candidates.candidate import Candidate
 from evalspark._selection.failures import is_cancel, reason_or_raise
-from evalspark._selection.fits import EVERYTHING, TEST, TRAIN, Fit, collected, group_of
-from evalspark._selection.folds import FoldRoles
+from evalspark._selection.fits import EVERYTHING, TEST, TRAIN, Fit, Progress, Trainer, group_of
 from evalspark._selection.mllib import linear, stages
-from evalspark._selection.mllib.assembler import FEATURES, Assembler
+from evalspark._selection.mllib.inputs import FEATURES, Assembler
 from evalspark._selection.mllib.model import MllibModel, class_indices
-from evalspark._selection.names import ESTIMATE, FOLD, GROUP, PREFIX, SCORE, unused
-from evalspark._selection.problem import Problem
-from evalspark._selection.progress import Progress
-from evalspark._spark.columns import column, is_ml_vector
+from evalspark._selection.problem import ESTIMATE, GROUP, PREFIX, SCORE, Problem, unused
+from evalspark._selection.spark.columns import encoded_label, for_scoring, hidden, hidden_names
+from evalspark._selection.spark.folds import FOLD, TESTED, SparkFoldRoles
+from evalspark._spark.columns import column
+from evalspark._spark.frames import from_arrow, to_arrow
 
 ROW = f"{PREFIX}_row"
 LABEL, WEIGHT, SHARE, ROLE, PART = (f"{PREFIX}_{name}" for name in ("label", "weight", "share", "role", "part"))
@@ -39,17 +40,18 @@ FEW_TASKS = 8
 MOST_ROWS_SCORED_IN_PROCESS = 100_000
 
 
-class MllibTrainer:
-    def __init__(self, problem: Problem, folds: FoldRoles, candidates: Sequence[Candidate], parallelism: int) -> None:
+class MllibTrainer(Trainer):
+    def __init__(
+        self, problem: Problem, folds: SparkFoldRoles, candidates: Sequence[Candidate], parallelism: int
+    ) -> None:
         self._problem, self._folds, self._parallelism = problem, folds, parallelism
         self._spark = folds.frame.sparkSession
         self._cached: list[DataFrame] = []
         self.capacity = max(FITS_SCORED_TOGETHER, parallelism)
-        assembled = problem.features and any(problem.vector_input(c.estimator) for c in candidates)
-        self._assembler = Assembler(problem.features, problem.columns) if assembled else None
+        self._assembler = Assembler(problem.features, problem.columns) if problem.needs_complete_features else None
         # Copies of the features for linear models' formulas, if there is any such model and no feature is a Vector.
         simple = len(problem.features) <= linear.MOST_FEATURES
-        simple = simple and not any(is_ml_vector(problem.schema[name].dataType) for name in problem.features)
+        simple = simple and not any(problem.schema[name].holds_arrays for name in problem.features)
         wanted = simple and any(type(candidate.estimator) in linear.ESTIMATORS for candidate in candidates)
         self._plain = [f"{PREFIX}_plain_{index}" for index in range(len(problem.features) if wanted else 0)]
         self._read = self._columns_read(candidates)
@@ -65,11 +67,11 @@ class MllibTrainer:
             ties = folds.row_order(read)[-1:] if problem.features and read else []
             count = min(math.ceil(problem.rows / ROWS_PER_PARTITION), MOST_PARTITIONS)
             rows = rows.repartition(count, order[-1]).sortWithinPartitions(*order, *ties)
-        added = [problem.encoded_label().cast("double").alias(LABEL), *problem.hidden(), F.col(FOLD)]
+        added = [encoded_label(problem).cast("double").alias(LABEL), *hidden(problem), F.col(FOLD)]
         if problem.fit_weight:
             added.append(column(problem.fit_weight).cast("double").alias(WEIGHT))
         if any(candidate.fraction < 1 for candidate in candidates):
-            added.append(folds.share(problem.options.seed).alias(SHARE))
+            added.append(folds.share().alias(SHARE))
         added += [
             column(name).cast("double").alias(copy) for name, copy in zip(problem.features, self._plain, strict=False)
         ]
@@ -141,7 +143,7 @@ class MllibTrainer:
         fit.score_kind, answers = formulas or fit.model.answers(output.columns, problem.target.positive)
         if fit.predict:
             part = F.when(F.col(ROLE) == TESTED, TEST).otherwise(TRAIN).alias(PART)
-            predictions = output.select(*problem.hidden_names, *answers, part)
+            predictions = output.select(*hidden_names(problem), *answers, part)
             fit.predictions = predictions if formulas else self._cache(predictions)
             predicted = self._predict(fit)
             if stages.may_drop_rows(estimator) and predicted != rows.count():
@@ -161,7 +163,7 @@ class MllibTrainer:
 
     def _as_expected(self, estimator: Any, rows: DataFrame) -> DataFrame:
         """Put the features where the estimator looks, and clear the way for its answers."""
-        if self._assembler and (vector := self._problem.vector_input(estimator)):
+        if self._assembler and (vector := stages.assembled_input(self._problem, estimator)):
             rows = rows.withColumn(vector, F.col(FEATURES))
         return rows.drop(*stages.written_by(stages.predictor_of(estimator)))
 
@@ -169,7 +171,7 @@ class MllibTrainer:
         """Run the model once by itself, to time it and so that its errors are its own. Returns the number of rows."""
         total = F.col(ESTIMATE)
         if fit.score_kind != "none":
-            is_array = self._problem.task.scores_each_class
+            is_array = self._problem.scores_each_class
             total += F.aggregate(SCORE, F.lit(0.0), lambda a, b: a + b) if is_array else F.col(SCORE)
         # Spark sorts NaN above infinity.
         finite = F.count(F.when(F.abs(total) < math.inf, 1))
@@ -191,8 +193,10 @@ class MllibTrainer:
         # The union has every fit's partitions, and starting a Python task costs as much as scoring many rows.
         rows = self._problem.rows * len(numbers)
         tasks = max(math.ceil(rows / ROWS_PER_SCORING_TASK), min(math.ceil(rows / ROWS_PER_PARTITION), FEW_TASKS))
-        frame = self._problem.for_engine(together.where(F.col(PART).isin(list(parts))).coalesce(tasks))
-        return frame if rows > MOST_ROWS_SCORED_IN_PROCESS or self._problem.options.custom else collected(frame)
+        frame = for_scoring(self._problem, together.where(F.col(PART).isin(list(parts))).coalesce(tasks))
+        # Scoring a table in this process saves several Spark jobs, but only Spark can run a custom metric's SQL.
+        needs_spark = rows > MOST_ROWS_SCORED_IN_PROCESS or self._problem.options.has_sql
+        return frame if needs_spark else to_arrow(frame)
 
     def out_of_fold(self, fits: Sequence[Fit]) -> DataFrame:
         # Inside a struct, the user's columns are safe from a model that writes one of the same name.
@@ -200,18 +204,31 @@ class MllibTrainer:
         parts = []
         for fit in fits:
             tested = self._folds.frame.where(self._folds.role(fit.fold) == TESTED).select(*inputs)
-            parts.append(self.apply(fit, tested, [ROW]).withColumn(GROUP, F.lit(fit.fold)))
-        return reduce(lambda one, other: one.union(other), parts).select(f"{ROW}.*", "*").drop(ROW)
+            parts.append(self._apply(fit, tested, [ROW]).withColumn(GROUP, F.lit(fit.fold)))
+        together = reduce(lambda one, other: one.union(other), parts)
+        return self._folds.as_out_of_fold(together.select(f"{ROW}.*", "*").drop(ROW))
 
-    def apply(self, fit: Fit, rows: DataFrame, keep: Sequence[str]) -> DataFrame:
+    def predict(self, fit: Fit, rows: DataFrame, problem: Problem) -> DataFrame:
+        return for_scoring(problem, self._apply(fit, rows.select("*", *hidden(problem)), hidden_names(problem)))
+
+    def estimates(self, fit: Fit, features: pa.Table) -> NDArray[np.float64]:
+        rows = from_arrow(features.append_column(ROW, pa.array(range(len(features)))), self._spark).coalesce(1)
+        return np.array(sorted(self._apply(fit, rows, [ROW]).select(ROW, ESTIMATE).collect()), float)[:, 1]
+
+    def _apply(self, fit: Fit, rows: DataFrame, keep: Sequence[str]) -> DataFrame:
+        """A kept model's ESTIMATE and any SCORE, beside the `keep` columns."""
         model: MllibModel = fit.model
         assembled = self._assembler.assemble(rows) if self._assembler else rows
         output: DataFrame = model.fitted.transform(self._as_expected(model.estimator, assembled))
         return output.select(*keep, *model.answers(output.columns, self._problem.target.positive)[1])
 
+    def reads_features_alone(self, fit: Fit) -> bool:
+        estimator = fit.candidate.estimator
+        return bool(stages.assembled_input(self._problem, estimator)) and not stages.makes_own_label(estimator)
+
     def final_model(self, fit: Fit) -> Any:
         problem, (estimator, fitted, indices) = self._problem, fit.model
-        vector = problem.vector_input(estimator)
+        vector = stages.assembled_input(problem, estimator)
         before = self._assembler.stages(vector) if self._assembler and vector else []
         after = []
         predicts_labels = problem.labels_are_indices and fit.model.keeps_class_order

@@ -1,15 +1,13 @@
-"""The models that a call compares: each family's estimator under each setting of its grid."""
+"""Each family's estimator under each setting of its grid."""
 
 import inspect
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from pyspark.ml import Estimator, Transformer
-
 from evalspark._core.errors import InputError, suggestion
-from evalspark._selection.grids import require_few_candidates, settings_of
-from evalspark._selection.mllib import stages
+from evalspark._selection.candidates.grids import require_few_candidates, settings_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +24,12 @@ class Candidate:
     @property
     def distributed(self) -> bool:
         """Whether the estimator is MLlib's, and so trains on the whole cluster."""
-        return isinstance(self.estimator, Estimator)
+        return is_mllib(type(self.estimator))
 
     @property
     def gives_scores(self) -> bool:
         if self.distributed:
-            return bool(stages.predictor_of(self.estimator).hasParam("rawPredictionCol"))
+            return bool(_predictor(self.estimator).hasParam("rawPredictionCol"))
         return hasattr(self.estimator, "predict_proba") or hasattr(self.estimator, "decision_function")
 
     def build(self) -> Any:
@@ -44,6 +42,20 @@ class Candidate:
         return clone(self.estimator).set_params(**clone(self.setting, safe=False))
 
 
+def is_mllib(kind: type, base: str = "Estimator") -> bool:
+    """It imports nothing: a class of MLlib's can exist only if the user has imported that."""
+    return "pyspark.ml" in sys.modules and issubclass(kind, getattr(sys.modules["pyspark.ml"], base))
+
+
+def _predictor(estimator: Any) -> Any:
+    """The step of a pipeline that predicts, or else the estimator itself."""
+    if not is_mllib(type(estimator)):
+        return estimator.steps[-1][1] if hasattr(estimator, "named_steps") else estimator
+    from evalspark._selection.mllib.stages import predictor_of
+
+    return predictor_of(estimator)
+
+
 def is_sklearn_style(estimator: object, answers: str = "predict") -> bool:
     """True for such a class as well as for its instances."""
     return all(callable(getattr(estimator, method, None)) for method in ("fit", answers, "get_params", "set_params"))
@@ -52,9 +64,7 @@ def is_sklearn_style(estimator: object, answers: str = "predict") -> bool:
 def single(estimator: Any) -> Candidate:
     """The estimator as it is, named after its last step."""
     _check_estimator(estimator)
-    if isinstance(estimator, Estimator):
-        return Candidate(type(stages.predictor_of(estimator)).__name__, estimator)
-    return Candidate(type(estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator).__name__, estimator)
+    return Candidate(type(_predictor(estimator)).__name__, estimator)
 
 
 def candidates_of(estimators: object, grid: object, trials: int | None, seed: int) -> list[Candidate]:
@@ -86,10 +96,10 @@ def _pair(name: object, family: object) -> tuple[object, object]:
 def _check_estimator(estimator: object) -> None:
     if inspect.isclass(estimator):
         raise InputError(f"{estimator.__name__} is a class. Pass an instance of it: {estimator.__name__}().")
-    if isinstance(estimator, Transformer):
+    if is_mllib(type(estimator), "Transformer"):
         raise InputError(f"{type(estimator).__name__} is already fitted, or never is. Pass an MLlib Estimator.")
-    if isinstance(estimator, Estimator):
-        stages.predictor_of(estimator)
+    if is_mllib(type(estimator)):
+        _predictor(estimator)
     elif not is_sklearn_style(estimator):
         raise InputError(
             f"{type(estimator).__name__} is not an estimator. Pass an MLlib Estimator or Pipeline, or an object with "
@@ -98,8 +108,10 @@ def _check_estimator(estimator: object) -> None:
 
 
 def _candidate(name: str, estimator: Any, setting: dict[Any, Any]) -> Candidate:
-    if isinstance(estimator, Estimator):
-        found = [(stages.find_param(estimator, key), value) for key, value in setting.items()]
+    if is_mllib(type(estimator)):
+        from evalspark._selection.mllib.stages import find_param
+
+        found = [(find_param(estimator, key), value) for key, value in setting.items()]
         params = {title: value for (title, _), value in found}
         return Candidate(name, estimator, params, {param: value for (_, param), value in found})
     known = estimator.get_params()

@@ -5,10 +5,8 @@ from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
-from pyspark.ml import Estimator, Pipeline
-
 from evalspark._core.errors import InputError, suggestion
-from evalspark._selection.candidates import is_sklearn_style
+from evalspark._selection.candidates.candidate import is_mllib, is_sklearn_style
 
 _EXAMPLES = "sklearn.linear_model.Ridge or pyspark.ml.classification.LogisticRegression"
 
@@ -23,14 +21,15 @@ def estimator_class(path: str, *, predicts: bool = True) -> type:
     try:
         module = import_module(home)
     except ImportError as error:
-        remedy = "Install evalspark's [sklearn] extra." if error.name == "sklearn" else "Check the path, or install it."
+        extra = {"sklearn": "sklearn", "pyspark": "spark"}.get(str(error.name))
+        remedy = f"Install evalspark's [{extra}] extra." if extra else "Check the path, or install it."
         raise InputError(f"Cannot import {home} for the estimator {path}: {error}. {remedy}") from None
     found = getattr(module, name, None)
     if found is None:
         classes = [own for own, value in vars(module).items() if inspect.isclass(value)]
         raise InputError(f"{home} has no class {name!r}. {suggestion(name, classes)}")
     method = "predict" if predicts else "transform"
-    if not inspect.isclass(found) or not (issubclass(found, Estimator) or is_sklearn_style(found, method)):
+    if not inspect.isclass(found) or not (is_mllib(found) or is_sklearn_style(found, method)):
         raise InputError(
             f"{path} is neither an MLlib Estimator class nor a class with scikit-learn's fit, {method}, get_params and "
             f"set_params, so it was not run. Name one such as {_EXAMPLES}."
@@ -57,10 +56,12 @@ def family(
     built = [_instance(kind, params) for kind, params in steps]
     if len(built) == 1:
         return built[0], [dict(grid) for grid in grids]
-    distributed = {isinstance(step, Estimator) for step in built}
+    distributed = {is_mllib(type(step)) for step in built}
     if len(distributed) > 1:
         raise InputError("A model's steps mix MLlib and scikit-learn. Take them all from one.")
     if distributed == {True}:
+        from pyspark.ml import Pipeline
+
         own = {param.name: param for param in built[-1].params}
         return Pipeline(stages=built), [{own.get(key, key): values for key, values in grid.items()} for grid in grids]
 

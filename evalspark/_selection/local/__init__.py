@@ -1,0 +1,1 @@
+"""Selection in this process, on rows in memory."""

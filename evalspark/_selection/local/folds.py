@@ -1,0 +1,87 @@
+"""Folds as the positions of their rows."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from evalspark._kernels.arrow import encode, floats, joined
+from evalspark._selection.fits import EVERYTHING, Positions
+from evalspark._selection.folds import FoldRoles
+from evalspark._selection.problem import Problem, class_value
+from evalspark.splits._keys import SPAN, draw
+from evalspark.splits._local.fingerprints import fingerprints, plain
+
+
+class LocalFoldRoles(FoldRoles):
+    def __init__(self, problem: Problem, rows: pa.Table, splitter: Any, folds: Any, validate: bool = False) -> None:
+        super().__init__(problem, splitter, folds, validate)
+        self.rows, self._folds, self.horizon = rows, folds, getattr(folds, "_horizon", None)
+        self._kept_back = np.arange(0)
+        if self._validates and len(folds) == 1:
+            self._kept_back = folds[0].test_positions
+            self.untouched = rows.take(self._kept_back)
+        if self.cluster and self.cluster not in problem.schema:
+            self.rows = rows.append_column(self.cluster, [self._keys()])
+
+    def _keys(self) -> NDArray[np.int64]:
+        return fingerprints(self.rows, self._key.names)
+
+    def positions(self, fold: int) -> tuple[Positions, Positions]:
+        """The rows that a fold trains on, in the order that it does, and those that it tests."""
+        if fold == EVERYTHING:
+            train, test = np.delete(np.arange(len(self.rows)), self._kept_back), np.arange(0)
+        else:
+            parts = self._folds[fold]
+            train, test = parts.train_positions, parts.validation_positions if self._validates else parts.test_positions
+        return self._in_order(train), self._in_order(test)
+
+    def _in_order(self, positions: Positions) -> Positions:
+        return np.repeat(self._order, np.bincount(positions, minlength=len(self.rows))[self._order])
+
+    @cached_property
+    def _order(self) -> Positions:
+        """As `SparkFoldRoles.row_order` has it, so that a seeded model scores the same on both engines."""
+        columns = [plain(joined(self.rows[name])) for name in self._leading_columns]
+        # Hashing every feature is slow, and decides nothing if the key is unique.
+        if not any(len(values.unique()) == len(values) for values in columns):
+            columns.append(fingerprints(self.rows, sorted(set(self._problem.learnt))))
+        table = pa.table(columns, names=[str(index) for index in range(len(columns))])
+        return np.asarray(pc.sort_indices(table, [(name, "ascending") for name in table.column_names]), np.intp)
+
+    @cached_property
+    def shares(self) -> NDArray[np.float64]:
+        """Uniform on [0, 1) and the same for all rows of a key, so smaller samples nest inside larger ones."""
+        return draw(self._keys(), self._sample_salt) / SPAN
+
+    def encoded_label(self) -> NDArray[Any]:
+        """The label as a model learns it: a number, or its class's position."""
+        problem, values = self._problem, joined(self.rows[self._problem.label])
+        if not problem.class_texts:
+            return floats(values)
+        codes, distinct = encode(values)
+        classes = [class_value(value, problem.schema[problem.label]) for value in distinct.to_pylist()]
+        return np.array([problem.target.classes.index(value) for value in classes], np.int32)[codes]
+
+    def sample(self, count: int) -> NDArray[np.float64]:
+        features = self._problem.features
+        chosen = np.argsort(fingerprints(self.rows, sorted([*features, self._problem.label])))[:count]
+        values = [floats(joined(self.rows[name].take(chosen))) for name in features]
+        return np.column_stack([*values, self.encoded_label()[chosen]])
+
+
+class SklearnFoldRoles(LocalFoldRoles):
+    """The folds of one of scikit-learn's splitters. Rows train in the order that it gives, as they do there."""
+
+    def _overlap(self, folds: Any) -> tuple[float, bool]:
+        tests, distinct = int(folds.times_tested.sum()), int(np.count_nonzero(folds.times_tested))
+        return len(folds) * distinct / tests, distinct < tests
+
+    def _keys(self) -> NDArray[np.int64]:
+        return super()._keys() if self._key.named else np.arange(len(self.rows))
+
+    def _in_order(self, positions: Positions) -> Positions:
+        return positions

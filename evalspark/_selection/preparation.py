@@ -1,0 +1,144 @@
+"""From a call's arguments to an experiment that is ready to run: open the rows on one engine, and check everything."""
+
+import os
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+from evalspark._core.errors import InputError, counted
+from evalspark._core.frames import collected, frame_kind
+from evalspark._core.names import find_name
+from evalspark._dataset import Dataset
+from evalspark._engine.opening import TableRequest, open_tables, uses_of
+from evalspark._engine.table import Table
+from evalspark._io.source import Uses
+from evalspark._selection.candidates.candidate import Candidate
+from evalspark._selection.data import LabelledData, categories_of, check_data, check_holdout
+from evalspark._selection.experiment import Experiment
+from evalspark._selection.local.sklearn_splitter import SklearnSplitter
+from evalspark._selection.problem import Problem, feature_names, require_distinct_names
+from evalspark._tasks.options import Options
+from evalspark.splits import MovingWindow, Splitter
+from evalspark.splits._keys import Key, key_names
+
+
+def open_problem(
+    data: Any,
+    holdout: Any,
+    candidates: Sequence[Candidate],
+    splitter: Splitter | SklearnSplitter,
+    options: Options,
+    features: object,
+    fit_weight: str | None,
+) -> tuple[Problem, LabelledData, LabelledData | None]:
+    """The problem, its valid rows, and the holdout on the same engine. The rows are checked last, in one scan."""
+    features, data = feature_names(features), _as_it_is_now(data)
+    in_memory = frame_kind(data) not in (None, "spark")
+    on_spark = needs_spark(options, any(candidate.distributed for candidate in candidates))
+    if isinstance(splitter, SklearnSplitter):
+        _require_positions(data, on_spark or frame_kind(holdout) == "spark")
+        options = replace(options, engine="local")
+    # Where a frame stays in process it supplies the other columns itself, so they need not even be readable.
+    stays = in_memory and not on_spark and (holdout is None or frame_kind(holdout) not in (None, "spark"))
+    uses = columns_used(options, splitter, features, fit_weight)
+    uses = replace(uses, only=uses.only and stays)
+    requests = [TableRequest(data, uses), *([] if holdout is None else [TableRequest(holdout, uses, "the holdout")])]
+    tables = open_tables(requests, options.engine, has_sql=on_spark)
+    rows = _on_engine(tables[0], data if in_memory and options.engine != "spark" else None)
+
+    problem = Problem.of(rows.columns, options, features, fit_weight, isinstance(splitter, MovingWindow))
+    categories = categories_of(data._rows if isinstance(data, Dataset) else data, problem.features)
+    problem = replace(problem, categories=categories, notes=[note for table in tables for note in table.notes])
+    problem, rows = check_data(rows.check_candidates(problem, candidates), rows)
+    return problem, rows, None if holdout is None else _on_engine(tables[1], None)
+
+
+def as_splitter(splitter: object, groups: str | None) -> Splitter | SklearnSplitter:
+    if isinstance(splitter, Splitter):
+        if groups is not None:
+            raise InputError(f"groups is for scikit-learn's splitters. Give this one key={groups!r} instead.")
+        return splitter
+    if isinstance(splitter, type) or not all(hasattr(splitter, method) for method in ("split", "get_n_splits")):
+        raise InputError(
+            "splitter must be one of evalspark.splits, such as splits.KFold(5, key='id'), or one of scikit-learn's, "
+            f"not {splitter!r}."
+        )
+    if not isinstance(groups, str | None):
+        raise InputError("groups must be a column name. Add the groups to the data and pass their name.")
+    return SklearnSplitter(splitter, groups)
+
+
+def columns_used(
+    options: Options, splitter: Splitter | SklearnSplitter, features: Sequence[str], fit_weight: str | None
+) -> Uses:
+    """Text files have no types, so this settles how their columns are read."""
+    stratify, time = (key_names(getattr(splitter, role, None)) for role in ("stratify", "time"))
+    is_binned = bool(getattr(splitter, "stratify_bins", None))
+    split = Uses(numbers=stratify * is_binned, times=time, keys=key_names(splitter.key) + stratify * (not is_binned))
+    # With no key, a splitter's rows are told apart by all their columns.
+    split = replace(split, only=splitter.key is not None or isinstance(splitter, SklearnSplitter))
+    for role, name in [
+        *(("feature", name) for name in features),
+        ("fit_weight", "" if fit_weight is None else fit_weight),
+    ]:
+        if not isinstance(name, str):
+            find_name([], name, role)  # Raises, with the remedy.
+    learnt = Uses(numbers=(fit_weight,) if fit_weight else (), others=tuple(features), only=bool(features))
+    return uses_of(replace(options, models=())) | split | learnt
+
+
+def _as_it_is_now(data: Any) -> Any:
+    """A result gives its predictions beside the rows that it learnt from, however the user's frame changes later."""
+    if isinstance(data, Dataset) and frame_kind(data._rows) == "pandas":
+        return data.to_pandas()
+    if isinstance(data, Mapping):
+        return {name: copy(values) for name, values in data.items()}
+    return copy(collected(data)) if frame_kind(data) in ("pandas", "polars") else data
+
+
+def needs_spark(options: Options, has_mllib: bool) -> bool:
+    if options.engine == "local" and (has_mllib or options.has_sql):
+        raise InputError(f"Only Spark can run {'MLlib' if has_mllib else 'custom SQL'}. Set engine='auto'.")
+    return has_mllib or options.has_sql or options.engine == "spark"
+
+
+def _require_positions(data: Any, on_spark: bool) -> None:
+    is_one_file = isinstance(data, str | os.PathLike) and os.path.isfile(data)
+    if on_spark or frame_kind(data) == "spark":
+        cause, remedy = "this call runs on Spark, where rows have none", ""
+    elif frame_kind(data) is None and not is_one_file:
+        cause, remedy = "only a frame in memory or a single file has them", ", or read the rows into a frame first"
+    else:
+        return
+    raise InputError(
+        f"scikit-learn's splitters choose rows by their positions, but {cause}. Use one of evalspark.splits, such as "
+        f"splits.KFold(5, key='id'){remedy}."
+    )
+
+
+def _on_engine(table: Table, frame: Any) -> LabelledData:
+    """Each engine is imported only if it is used. `frame` is what predictions go back into, if anything."""
+    require_distinct_names(table.columns)
+    if table.engine == "local":
+        from evalspark._selection.local.data import LocalData
+
+        return LocalData(table.to_arrow(), frame)
+    from evalspark._selection.spark.data import SparkData
+
+    return SparkData(table.to_spark(), frame)
+
+
+def holdout_rows(
+    experiment: Experiment, holdout: LabelledData, splitter: Splitter | SklearnSplitter
+) -> tuple[Any, list[str]]:
+    """The holdout's valid rows, and notes, which say if it is not the untouched sample that it should be."""
+    rows, notes = check_holdout(experiment.problem, holdout)
+    key = Key.find(experiment.problem.columns, splitter.key)
+    comparable = (key.named or isinstance(splitter, Splitter)) and set(key.names) <= set(rows.schema.names)
+    if comparable and (shared := experiment.data.rows_with_a_key_of(rows, key.names)):
+        notes.append(
+            f"The holdout is not untouched: it shares its key ({key}) with the data in {counted(shared, 'row')}, so "
+            "its scores may be too good."
+        )
+    return rows, notes
