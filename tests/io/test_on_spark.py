@@ -363,8 +363,11 @@ def test_a_table_with_a_row_filter_is_read_unpinned_with_a_note(spark, read, pla
 
 def test_an_iceberg_table_is_pinned_where_settings_cannot_be_read(spark, read, plain_table, monkeypatch):
     """A stand-in for Databricks serverless, which refuses to show most settings."""
+    real_get = type(spark.conf).get
 
-    def get(self, key, default=None):
+    def get(self, key, *default):
+        if key.startswith("spark.sql."):
+            return real_get(self, key, *default)
         raise AnalysisException(f"[CONFIG_NOT_AVAILABLE] Configuration {key} is not available.")
 
     refs, snapshot = spark.sql("SELECT 'main' AS name, 42L AS snapshot_id"), spark.table(plain_table)
