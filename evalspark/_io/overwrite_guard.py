@@ -5,16 +5,17 @@ import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 from urllib.parse import unquote
 
 from evalspark._core.errors import InputError
 from evalspark._io.paths import URI, without_settings
 from evalspark._spark.errors import is_from_spark
+from evalspark._spark.session import running_session
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -26,6 +27,16 @@ _LOCATION_IN_PLAN = re.compile(r"^Location: \w+ ?\[(.+?)(?:, \.\.\. \d+ entries)
 
 
 @dataclass(frozen=True)
+class CatalogTable:
+    """A table that a job names and may not read. Its folder is looked up only if Spark is running already."""
+
+    name: str
+
+
+Protected: TypeAlias = "str | os.PathLike[str] | CatalogTable | Opened | None"
+
+
+@dataclass(frozen=True)
 class OverwriteGuard:
     """Holds what a command is going to write. None stands for an output that was not asked for."""
 
@@ -34,7 +45,7 @@ class OverwriteGuard:
     folders: Sequence[str | None] = ()
     """Folders in which it may replace or delete anything."""
 
-    def check(self, paths: Iterable[str | None]) -> "OverwriteGuard":
+    def check(self, paths: Iterable[Protected]) -> "OverwriteGuard":
         """Protect the paths that the user named, and then try that each file can be written."""
         from evalspark._io.access import require_writable
 
@@ -42,7 +53,7 @@ class OverwriteGuard:
         require_writable(filter(None, self.files))
         return self
 
-    def protect(self, *inputs: "str | os.PathLike[str] | Opened | None") -> None:
+    def protect(self, *inputs: Protected) -> None:
         """Refuse an output that is an input, lies in one, holds one or matches its pattern. This writes nothing.
 
         Call it with the opened inputs too, before any work. Only those know the files behind a table or a query.
@@ -123,17 +134,23 @@ def _identity(path: PurePath) -> object:
     return path
 
 
-def _names_of(inputs: Iterable["str | os.PathLike[str] | Opened | None"]) -> Iterator[str]:
+def _names_of(inputs: Iterable[Protected]) -> Iterator[str]:
     for one in filter(None, inputs):
         if isinstance(one, str | os.PathLike):
             for pattern in _without_braces(os.fspath(one)):
                 yield pattern
                 for local in filter(PurePath.is_absolute, set(_spellings(pattern))):
                     yield from _links_in(glob.glob(str(local)) or [str(local)])
+        elif isinstance(one, CatalogTable):
+            if spark := running_session():
+                with _unless_spark_refuses():
+                    yield from _folders_in_plan(spark.table(one.name))
         elif one.sources:
             yield from one.sources
         elif hasattr(one, "data"):
-            yield from _read_by_spark(one.data)
+            with _unless_spark_refuses():
+                yield from _folders_in_plan(one.data)
+                yield from one.data.inputFiles()
 
 
 def _links_in(paths: Iterable[str]) -> Iterator[str]:
@@ -152,14 +169,18 @@ def _without_braces(pattern: str) -> Iterator[str]:
             yield from _without_braces(pattern[: braces.start()] + choice + pattern[braces.end() :])
 
 
-def _read_by_spark(data: "DataFrame") -> Iterator[str]:
-    """The files of a table or query. Its plan adds the folders of its tables, and what only a subquery reads."""
+def _folders_in_plan(data: "DataFrame") -> list[str]:
+    """The folders of the tables that a query reads, even in a subquery."""
+    with redirect_stdout(io.StringIO()) as plan:
+        data.explain("formatted")
+    return _LOCATION_IN_PLAN.findall(plan.getvalue())
+
+
+@contextmanager
+def _unless_spark_refuses() -> Iterator[None]:
+    """A platform may hide where its tables are stored. It then gives no access to them by path either."""
     try:
-        with redirect_stdout(io.StringIO()) as plan:
-            data.explain("formatted")
-        yield from _LOCATION_IN_PLAN.findall(plan.getvalue())
-        yield from data.inputFiles()
+        yield
     except Exception as error:
-        # A platform may hide where its tables are stored. It then gives no access to them by path either.
         if not is_from_spark(error):
             raise

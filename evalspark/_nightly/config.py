@@ -128,7 +128,7 @@ class NightlyConfig(Section):
 
     def stored_paths(self) -> list[str | None]:
         """The history, and a pattern for the reports and verdicts. No other command may write over these."""
-        return [self.output.history.path, ReportFolder(self.name, self.output.reports).path("[0-9]*-*-*[0-9]", "*")]
+        return [self.output.history.path, ReportFolder(self.name, self.output.reports).pattern()]
 
     @property
     def skips_unlabelled(self) -> bool:

@@ -154,13 +154,13 @@ def test_history_keeps_the_jobs_predictions_and_reports_and_may_write_beside_the
     job["evaluate"] = {"task": "binary", "label": "y", "score": "p"}
     Path("job.json").write_text(json.dumps(job))
     assert run(["nightly", "--config=job.json", "--date=2026-03-01"]) == 0
-    Path("job.json").write_text(json.dumps(job | {"output": {"history": "h", "reports": "r"}}))
+    Path("job.json").write_text(json.dumps(job | {"output": {"history": "h", "reports": "r[1]"}}))
     before = contents()
-    for output in ("--output=p.parquet", "--report=r/churn/2026-03-01.html"):
+    for output in ("--output=p.parquet", "--report=r[1]/churn/2026-03-01.html"):
         assert run(["history", "--config=job.json", output]) == 2
         assert "would change the input" in capsys.readouterr().err
     assert contents() == before
-    assert run(["history", "--config=job.json", "--output=r/churn/history.csv"]) == 0
+    assert run(["history", "--config=job.json", "--output=r[1]/churn/history.csv"]) == 0
 
 
 def test_a_file_behind_a_link_in_the_input_folder_is_kept(capsys):
@@ -172,8 +172,11 @@ def test_a_file_behind_a_link_in_the_input_folder_is_kept(capsys):
 
 def test_the_files_of_a_query_and_the_folder_of_a_table_are_kept(spark, tmp_path, capsys):
     spark.sql(f"CREATE TABLE kept_apart (y BIGINT, p DOUBLE) USING parquet LOCATION '{tmp_path}/data'").collect()
+    Path("job.json").write_text(json.dumps(NIGHTLY | {"input": {"table": "kept_apart"}}))
     before = contents()
     try:
+        assert run(["history", "--config=job.json", "--output=data/a.parquet"]) == 2
+        assert "would change the input" in capsys.readouterr().err
         for source, output in [
             (f"--sql=select * from parquet.`{tmp_path}/data/a.parquet`", "data/a.parquet"),
             ("--sql=select 1 as y, (select max(p) from kept_apart) as p", "alias/a.parquet"),

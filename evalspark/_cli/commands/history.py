@@ -9,7 +9,7 @@ from evalspark._cli.flags import JsonFlag, ReportFlag, flag, names
 from evalspark._config.loading import load_config
 from evalspark._config.named_paths import named_paths
 from evalspark._core.errors import InputError, suggestion
-from evalspark._io.overwrite_guard import OverwriteGuard
+from evalspark._io.overwrite_guard import OverwriteGuard, Protected
 from evalspark._present import terminal
 from evalspark._spark.session import spark_session
 
@@ -40,7 +40,7 @@ def command(
     from evalspark._nightly.history import read_history
     from evalspark._nightly.timeline import HistoryView
 
-    named = [path]
+    named: list[Protected] = [path]
     if config:
         from evalspark._nightly.config import NightlyConfig
 
