@@ -1,9 +1,13 @@
-"""Holdout against randomSplit, and stratified against plain k-fold. Every time includes the splitter's own checks."""
+"""Splitters against randomSplit, scikit-learn and each other. Every time includes the splitter's own checks."""
 
 from functools import partial
+from typing import Any
 
+import numpy as np
+import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+from sklearn.model_selection import StratifiedKFold
 
 from benchmarks.harness import ROWS, report_ratio, start_spark, stored, timed
 from evalspark import splits
@@ -32,7 +36,22 @@ def time_holdout(data: DataFrame, order: str) -> None:
         report_ratio(f"holdout by {key or 'whole row'}, faster than randomSplit", peer / ours, at_least=1.8)
 
 
+def time_in_process(rows: int = 5_000_000) -> None:
+    """Both give the positions of every fold's train and test rows."""
+    frame = pd.DataFrame({"id": np.arange(rows), "y": (np.random.default_rng(0).random(rows) < 0.1).astype(int)})
+
+    def positions() -> object:
+        folds: Any = splits.KFold(5, key="id", stratify="y").split(frame)
+        return [(fold.train_positions, fold.test_positions) for fold in folds]
+
+    shuffled = StratifiedKFold(5, shuffle=True, random_state=0)
+    peer, _ = timed(f"StratifiedKFold, {rows:,} rows", lambda: list(shuffled.split(frame, frame["y"])))
+    ours, _ = timed(f"KFold, stratified, {rows:,} rows in process", positions)
+    report_ratio("stratified in process, slower than scikit-learn", ours / peer, at_most=2)
+
+
 def main() -> None:
+    time_in_process()
     spark = start_spark()
     # randomSplit sorts each partition, so its time depends on the order that the rows are in.
     for order in ("sorted", "shuffled"):

@@ -9,6 +9,7 @@ import numpy as np
 from evalspark._config.loading import load_config
 from evalspark._core.credentials import redact
 from evalspark._core.errors import InputError, listing
+from evalspark._core.frames import as_pandas
 from evalspark._engine.opening import Source, open_table
 from evalspark._io.source import InputConfig, LabelMatching, Uses
 
@@ -27,7 +28,7 @@ class Dataset(Source):
         import pandas as pd
 
         if self._labels or not isinstance(self._rows, pd.DataFrame):
-            return open_table(self, Uses(copies=True)).to_arrow().to_pandas()
+            return as_pandas(open_table(self, Uses(copies=True)).to_arrow())
         numbered = Source(self._rows.assign(**{_POSITION: np.arange(len(self._rows))}), self._where)
         kept = open_table(numbered, Uses(numbers=(_POSITION,), only=True)).to_arrow()
         return self._rows.iloc[kept[_POSITION].to_numpy()]

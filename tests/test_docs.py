@@ -16,8 +16,8 @@ from scripts import api_reference
 ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
 PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
-# Splits and model selection work on Spark even when they are given a pandas frame.
-USES_SPARK = re.compile(r"\bspark\b|SparkSession|to_spark|\.split\(|(check_split|cross_validate|tune|learning_curve)\(")
+# Model selection works on Spark even when it is given a pandas frame.
+USES_SPARK = re.compile(r"\bspark\b|SparkSession|to_spark|(cross_validate|tune|learning_curve)\(")
 
 
 def examples(page):

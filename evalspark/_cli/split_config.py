@@ -51,7 +51,6 @@ class SplitterConfig(Section):
     timezone: Annotated[str | None, Flag("ZONE", "For days and for local times. Default: UTC.")] = None
 
     def build(self) -> "Splitter":
-        """Needs PySpark, but no SparkSession."""
         from evalspark import splits
 
         accepted = {method: fields(getattr(splits, name)) for method, name in _CLASSES.items()}
@@ -70,10 +69,4 @@ class SplitterConfig(Section):
         return splitter
 
     def uses(self) -> Uses:
-        stratify = (self.stratify,) if self.stratify else ()
-        return Uses(
-            numbers=stratify if self.stratify_bins else (),
-            times=(self.time,) if self.time else (),
-            keys=(*(self.key or ()), *(() if self.stratify_bins else stratify)),
-            only=bool(self.key or self.time),
-        )
+        return self.build()._uses()

@@ -48,6 +48,15 @@ def collected(frame: Any) -> Any:
     return frame.lazy().collect() if frame_kind(frame) == "polars" else frame
 
 
+def as_pandas(table: pa.Table) -> pd.DataFrame:
+    """pandas makes floats of whole numbers with a gap. Those that floats would round, such as ids, stay whole."""
+    frame = table.to_pandas()
+    for position, values in enumerate(table.columns):
+        if values.type == pa.int64() and values.null_count and (frame.iloc[:, position].abs() >= 2**53).any():
+            frame.isetitem(position, pd.Int64Dtype().__from_arrow__(values))
+    return frame
+
+
 def column_names(frame: Any) -> list[str]:
     return [str(name) for name in (frame.schema.names if frame_kind(frame) == "arrow" else _labels(frame))]
 

@@ -32,6 +32,8 @@ Session = Callable[[], "SparkSession"]
 
 ENGINES = ("auto", "local", "spark")
 MOST_LOCAL_BYTES = 2 * 10**9
+# Compressed files may take ten times their size once they are held in memory.
+MOST_HELD_BYTES = 2 * 10**8
 MOST_LOCAL_ROWS = 100_000_000
 
 # spark-submit, Spark Connect and Databricks each set one of these.
@@ -106,26 +108,38 @@ def open_for(data: Any, options: Options) -> Table:
 
 
 def open_table(
-    data: Any, uses: Uses, engine: str = "auto", *, has_sql: bool = False, session: Session = callers_session
+    data: Any,
+    uses: Uses,
+    engine: str = "auto",
+    *,
+    has_sql: bool = False,
+    whole: bool = False,
+    session: Session = callers_session,
 ) -> Table:
-    return open_tables([TableRequest(data, uses)], engine, has_sql=has_sql, session=session)[0]
+    return open_tables([TableRequest(data, uses)], engine, has_sql=has_sql, whole=whole, session=session)[0]
 
 
 def open_tables(
-    requests: Sequence[TableRequest], engine: str = "auto", *, has_sql: bool = False, session: Session = callers_session
+    requests: Sequence[TableRequest],
+    engine: str = "auto",
+    *,
+    has_sql: bool = False,
+    whole: bool = False,
+    session: Session = callers_session,
 ) -> list[Table]:
     """If one of the inputs needs Spark, all are opened there.
 
-    `has_sql` says that SQL will be run on the rows. `session` is called only if Spark is needed.
+    `has_sql` says that SQL will be run on the rows. `whole` says that they will be used all at once, in this
+    process's memory or as a DataFrame. `session` is called only if Spark is needed.
     """
     if not isinstance(engine, str) or engine not in ENGINES:
         raise InputError(f"engine cannot be {engine!r}. {suggestion(engine, ENGINES)}")
     tables: list[Table] = []
     for request in requests:
-        table = _open_named(request, _Opener(engine, has_sql, session))
+        table = _open_named(request, _Opener(engine, has_sql, whole, session))
         if table.engine == "spark" and engine != "spark":
             engine = "spark"
-            tables = open_tables(requests[: len(tables)], engine, has_sql=has_sql, session=session)
+            tables = open_tables(requests[: len(tables)], engine, has_sql=has_sql, whole=whole, session=session)
         tables.append(table)
     return tables
 
@@ -169,7 +183,7 @@ def _labelled(source: Source, uses: Uses, opener: "_Opener") -> Table:
     # A job that names no label may need any of the labels' columns.
     of_labels = labels_request(source._labels, matching, uses if uses.labels else replace(uses, only=False))
     requests = [TableRequest(Source(source._rows), uses | Uses(join_keys=tuple(matching.key), only=True)), of_labels]
-    predictions, labels = open_tables(requests, opener.engine, has_sql=opener.has_sql, session=opener.session)
+    predictions, labels = open_tables(requests, **vars(opener))
 
     own = {name_key(column.name) for column in predictions.columns} - set(map(name_key, uses.labels))
     before = {name: wanted for name, wanted in source._where.items() if name_key(name) in own}
@@ -211,6 +225,7 @@ def _count_timeless(table: Table, time: str) -> int:
 class _Opener:
     engine: str
     has_sql: bool
+    whole: bool
     session: Session
 
     def open(self, source: Source, uses: Uses) -> Table:
@@ -254,13 +269,16 @@ class _Opener:
             return _frame_table(read_input(self._spark(), source, uses))
         if self.engine == "auto" and is_local(source.path) and not _is_on_a_platform():
             try:
-                return ArrowTable(_open_small(source, uses))
+                is_held = self.whole and find_spec("pyspark")
+                return ArrowTable(_open_small(source, uses, MOST_HELD_BYTES if is_held else MOST_LOCAL_BYTES))
             except NeedsSpark as reason:
                 if not find_spec("pyspark"):
                     raise InputError(
                         f"{reason} PySpark is not installed: install evalspark's [spark] extra. If the input is only "
                         "large, and this machine has the memory, you can instead set engine='local'."
                     ) from None
+        if self.whole:
+            return _frame_table(read_input(self._spark(), source, uses))
         return _open_for_spark(self._spark(), source, uses)
 
     def _spark(self) -> "SparkSession":
@@ -272,8 +290,8 @@ def _is_on_a_platform() -> bool:
     return any(name in os.environ for name in _SIGNS_OF_A_PLATFORM)
 
 
-def _open_small(source: InputConfig, uses: Uses) -> LocalInput:
-    opened = open_locally(source, uses, most_bytes=MOST_LOCAL_BYTES)
+def _open_small(source: InputConfig, uses: Uses, most_bytes: int) -> LocalInput:
+    opened = open_locally(source, uses, most_bytes=most_bytes)
     if opened.rows > MOST_LOCAL_ROWS:
         raise NeedsSpark(f"{source.path} has more than {MOST_LOCAL_ROWS:,} rows, so it is evaluated on Spark.")
     return opened

@@ -2,34 +2,23 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from pyarrow import fs
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
 from evalspark._core.errors import InputError, listing
-from evalspark._io.files import write_file
+from evalspark._io.arrow_writer import write_rows
+from evalspark._io.files import failure_explained, write_file
 from evalspark._io.overwrite_guard import OverwriteGuard
-from evalspark._io.paths import with_scheme
+from evalspark._io.paths import is_local
 from evalspark._io.staging import StagedFolder
-from evalspark._spark.columns import column
-from evalspark._spark.session import stopped_on_interrupt
+from evalspark._tasks.columns import DataColumn
 
 MANIFEST = "manifest.json"
 _FOLD_NAME = re.compile(r"holdout|(repeat_\d+_)?fold_\d+|(repeat|round|window)_\d+")
-
-# Spark's defaults cut times to milliseconds, trim text, and escape quotes in a way that other CSV readers do not know.
-_TEXT_TIMES = {
-    "timeZone": "UTC",
-    "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX",
-    "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
-}
-_CSV = {"header": "true", "escape": '"', "ignoreLeadingWhiteSpace": "false", "ignoreTrailingWhiteSpace": "false"}
-_OPTIONS = {"csv": _TEXT_TIMES | _CSV, "json": _TEXT_TIMES | {"ignoreNullFields": "false"}}
-_FORMULA = r"^(?!-\d+$)(?=\s*[=+\-@])"
 
 
 class SplitFolder(StagedFolder):
@@ -51,18 +40,29 @@ class SplitFolder(StagedFolder):
         folds = [f"{self.path}/{entry.base_name}" for entry in self._old_folds()]
         return OverwriteGuard([f"{self.path}/{MANIFEST}", report], folds)
 
-    def require_writable(self, data: DataFrame) -> None:
-        flat = T.AtomicType | T.NullType
-        if self._format == "csv" and (nested := [f.name for f in data.schema if not isinstance(f.dataType, flat)]):
+    def require_writable(self, columns: Sequence[DataColumn]) -> None:
+        nested = [each.name for each in columns if pa.types.is_nested(each.type) and "interval" not in each.type_name]
+        if self._format == "csv" and nested:
             raise InputError(f"CSV cannot hold the nested values in {listing(nested)}. Write Parquet.")
 
-    def stage_part(self, rows: DataFrame, place: str) -> None:
-        if self._format == "csv":
-            rows = _without_formulas(rows)
-        writer = rows.write.format(self._format).options(**_OPTIONS.get(self._format, {}))
-        # Its tasks would otherwise go on writing to the staging folder after that is removed.
-        with stopped_on_interrupt():
-            writer.save(with_scheme(f"{self.path}/{self.staging}/{place}"))
+    def needs_spark(self, columns: Sequence[DataColumn] = ()) -> str | None:
+        """Why this process cannot write the folds itself, if it cannot."""
+        if not is_local(self.path):
+            return f"Only Spark writes folds to {self.path}."
+        if self._format == "orc" and any("timestamp" in each.type_name or each.is_empty for each in columns):
+            return "Only Spark writes times and empty columns to ORC as Spark reads them."
+        return None
+
+    def stage_part(self, rows: Any, place: str) -> None:
+        """`rows` is an Arrow table or a Spark DataFrame."""
+        folder = f"{self.path}/{self.staging}/{place}"
+        if isinstance(rows, pa.Table):
+            with failure_explained("write to", self.path):
+                write_rows(rows, Path(self._inside, self.staging, place), self._format)
+        else:
+            from evalspark._io.spark_writer import write_frame
+
+            write_frame(rows, folder, self._format)
 
     def publish(self, manifest: Mapping[str, Any]) -> None:
         """The old manifest goes first and the new one comes last, so neither describes folds that are not there."""
@@ -78,17 +78,3 @@ class SplitFolder(StagedFolder):
                 self.delete(entry)
             for name in [*folds, MANIFEST]:
                 self.move_in(name)
-
-
-def _without_formulas(rows: DataFrame) -> DataFrame:
-    """Put an apostrophe before text that a spreadsheet would run."""
-    return rows.select(
-        *(
-            (
-                F.regexp_replace(column(field.name), _FORMULA, "'")
-                if isinstance(field.dataType, T.StringType)
-                else column(field.name)
-            ).alias(re.sub(_FORMULA, "'", field.name))
-            for field in rows.schema
-        )
-    )

@@ -90,6 +90,8 @@ class RangeGap:
     widest: float
     """The largest gap here between the two sides' cumulative shares."""
     deciles: list[Decile]
+    distinct: int
+    """How many different values the reference has here."""
 
 
 def profile_rows(columns: Sequence[Watched], sizes: Sizes, batches: Batches, task: int) -> Profile:
@@ -138,7 +140,9 @@ def compare_ranges(arrived: Iterable[Parcel]) -> Mail:
         _, own = by_range.popitem()
         for segment in segments(own, squares=False, traced=False):
             widest = float(KS.measure(Steps(segment)).numbers["merit"])
-            yield TOTALS, RangeGap(own[0].source, [int(side.own) for side in segment.sides], widest, _deciles(segment))
+            rows, keys = [int(side.own) for side in segment.sides], segment.sides[REFERENCE].key
+            distinct = int(np.count_nonzero(keys[1:] != keys[:-1])) + bool(len(keys))
+            yield TOTALS, RangeGap(own[0].source, rows, widest, _deciles(segment), distinct)
 
 
 def _deciles(segment: Segment) -> list[Decile]:

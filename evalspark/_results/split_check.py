@@ -45,7 +45,7 @@ class Shift:
 class SplitCheck(Result, kind="split check"):
     """Whether a split can be trusted, and if not, why. `checked` names the checks that ran.
 
-    >>> train, test = spark.range(0, 100), spark.range(90, 120)
+    >>> train, test = {"id": range(100)}, {"id": range(90, 120)}
     >>> check = es.check_split(train, test, key="id")
     >>> check.ok, check.train_rows, check.test_rows
     (False, 100, 30)

@@ -1,36 +1,45 @@
-"""`check_split`: at most four scans of train and three of test, however many columns they have."""
+"""`check_split`: at most four scans of each side, however many columns they have."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
 
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
+import numpy as np
 
 from evalspark._core.calendar import TICK, epoch_micros, parse_zone
-from evalspark._core.errors import InputError, counted, listing
-from evalspark._results.split_check import SplitCheck
-from evalspark._spark.columns import column, find_field
-from evalspark._spark.frames import as_spark
-from evalspark._spark.times import TimeColumn
+from evalspark._core.errors import InputError, listing
+from evalspark._core.names import name_key
+from evalspark._engine.opening import TableRequest, open_tables
+from evalspark._engine.table import Table
+from evalspark._explain.drift.result import CATEGORY
+from evalspark._explain.drift.scans import ColumnComparison, DriftJob
+from evalspark._io.readers.spark_types import spark_type
+from evalspark._io.source import Uses
+from evalspark._results.split_check import Finding, SplitCheck
 from evalspark._tasks import task_named
+from evalspark._tasks.columns import DataColumn, find_column
 from evalspark.splits import _findings
-from evalspark.splits._histograms import Axis, cut_points, histograms, is_comparable, is_timelike
+from evalspark.splits._distributions import class_sizes, judge_shifts, shift_finding
 from evalspark.splits._keys import KeyNames, key_names
-from evalspark.splits._overlap import overlaps
-from evalspark.splits._spark.keys import SparkKey
-from evalspark.splits._spark.lookup import spare_names
+from evalspark.splits._opening import keyed_rows
+from evalspark.splits._questions import KeyedRows, Overlap, Unit
+from evalspark.splits._windows import TimeWindow, WindowPlan
 
 _MOST_GUESSED_CLASSES = 20
 _MOST_CLASSES = 20_000
-[_IS_TEST] = spare_names(1)
+_MANY_NUMBERS = 5_000
+_WHOLE = re.compile(r"-?\d+")
+_NESTED = "To compare parts of them, make those columns."
+_TOO_MANY = "There are too many different values, as in ids and free text."
 
 
 def check_split(
-    train: DataFrame,
-    test: DataFrame,
+    train: Any,
+    test: Any,
     key: KeyNames = None,
     time: str | None = None,
     label: str | None = None,
@@ -38,72 +47,66 @@ def check_split(
     *,
     task: str | None = None,
     timezone: str = "UTC",
+    engine: str = "auto",
 ) -> SplitCheck:
     """Look for the usual causes of misleading validation: too little data, leaks, and sides that differ.
 
     `key` names the unit that should be on one side only, and `time` the column by which train should come first.
     `columns` are the features to compare: by default every other number, text and boolean column. `task` says whether
-    the label holds classes; without it, text, booleans and up to 20 whole numbers do.
+    the label holds classes; without it, text, booleans and up to 20 whole numbers do. The sides and `engine` are as
+    `evaluate` takes them.
 
-    >>> check = es.check_split(spark.range(200), spark.range(190, 300), key="id", columns=[])
+    >>> check = es.check_split({"id": range(200)}, {"id": range(190, 300)}, key="id", columns=[])
     >>> check.findings[["check", "value"]].values.tolist()
     [['shared_keys', 10.0], ['duplicate_rows', 10.0]]
     """
-    sides = as_spark(train, "train"), as_spark(test, "test")
     has_classes = None if task is None else task_named(task).has_classes
     zone = parse_zone(timezone)
-    names = _Names.find(*sides, key, time, label, columns)
-    both = _stack(*sides, names)
-    schema = both.schema
-    when = TimeColumn.find(both, names.time, zone) if names.time else None
-    compared = [schema[name] for name in names.compared if is_comparable(schema[name].dataType)]
-    if names.label and names.label not in (field.name for field in compared):
-        kind = schema[names.label].dataType.simpleString()
-        raise InputError(f"The label column {names.label!r} is {kind}. Name a column of classes or numbers.")
-    if names.label and has_classes is False and not isinstance(schema[names.label].dataType, T.NumericType):
-        raise InputError(f"The label column {names.label!r} is not a number, as regression needs. Cast it.")
-    is_test = column(_IS_TEST)
-    keyed = SparkKey(both, names.key) if names.key else None
-    survey = _survey(both, is_test, keyed, when, names.label)
-    findings = [*_findings.one_sided(names.one_sided), *_findings.sizes(survey.train_rows, survey.test_rows)]
-    if not survey.train_rows or not survey.test_rows:
-        return SplitCheck(survey.train_rows, survey.test_rows, ["columns", "size"], findings)
+    uses = Uses(times=(time,) if isinstance(time, str) else (), keys=key_names(key))
+    requests = [TableRequest(train, uses, "train"), TableRequest(test, uses, "test")]
+    tables = open_tables(requests, engine, whole=True)
+    trained, tested = (keyed_rows(table, None) for table in tables)
+    names = _Names.find(trained, tested, key, time, label, columns)
+    compared = _compare(tables, names, has_classes)
+    categories = {name: each.categories for name, each in compared.items() if each.drift.kind == CATEGORY}
+    # Drift does not list the values of a column that has very many, but the scan for leaks can count the unseen ones.
+    unlisted = [name for name, listed in categories.items() if not listed]
+    units = names.units(unlisted)
+    shared = dict(zip(units, trained.overlaps(tested, list(units.values())), strict=True))
+    sizes = shared["row"].train_rows, shared["row"].test_rows
+    findings = [*_findings.one_sided(names.one_sided), *_findings.sizes(*sizes)]
+    if not all(sizes):
+        return SplitCheck(*sizes, ["columns", "size"], findings)
 
-    units = {"row": SparkKey(both, list(names.in_test))} | ({"key": keyed} if keyed else {})
-    if names.content and len(names.content) < len(names.in_test):
-        units["content"] = SparkKey(both, names.content)
-    shared = overlaps(both, is_test, units)
-    axes = [_axis(field, names.label, has_classes, survey) for field in compared]
-    axes = cut_points(both.where(~is_test), axes, units["row"], shared["row"].train_units)
-    later = None
-    if when and survey.first_tested:
-        # In UTC, because adding to a local time would lose track of a repeated hour.
-        after = survey.first_tested.astimezone(parse_zone("UTC")) + TICK
-        later = F.coalesce(*(clock.micros >= clock.reading(after) for clock in when.clocks()))
-    counts, later_rows = histograms(both, is_test, axes, later, survey.train_rows, survey.test_rows)
-
-    if keyed:
-        findings += _findings.keys(shared["key"], ", ".join(names.key), survey.missing_keys)
-    if when and survey.first_tested:
-        findings += _findings.time_order(when.name, later_rows, survey.train_rows, survey.first_tested)
-    distinct = {histogram.axis.field.name: histogram.distinct for histogram in counts}
-    values = [distinct.get(name, math.inf) for name in names.content]
+    if names.key:
+        missing = sum(sizes) - shared["key"].train_rows - shared["key"].test_rows
+        findings += _findings.keys(shared["key"], ", ".join(names.key), missing)
+    if names.time:
+        findings += _time_order(trained, tested, names.time, zone)
+    values = [_variety(compared.get(name), shared["row"].train_units) for name in names.content]
     findings += _findings.duplicates(shared["row"], shared.get("content"), values)
-    findings += _findings.not_compared([name for name in names.compared if name not in distinct])
-    shifts, differences = _findings.distributions(counts)
+    findings += _findings.not_compared([name for name in names.compared if name not in compared], _NESTED)
+    findings += _findings.not_compared(unlisted, _TOO_MANY)
+    shifts = judge_shifts({name: each for name, each in compared.items() if name not in unlisted}, names.label)
+    findings += [shift_finding(shift) for shift in shifts if shift.shifted]
+    for name, listed in categories.items():
+        if listed and name == names.label:
+            findings += class_sizes(name, *listed)
+        else:
+            overlap = _overlap_of(*listed) if listed else shared[f"values of {name}"]
+            findings += _findings.unseen(name, overlap, *sizes, compared[name].drift.commonest_new)
     ran = {
         "columns": True,
         "size": True,
-        "class_size": any(axis.is_label and not axis.numeric for axis in axes),
+        "class_size": names.label in categories,
         "duplicate_rows": True,
-        "shared_keys": keyed,
-        "time_order": when,
+        "shared_keys": names.key,
+        "time_order": names.time,
         "label_shift": names.label,
-        "feature_shift": any(not axis.is_label for axis in axes),
-        "unseen_categories": any(not axis.is_label and not axis.numeric for axis in axes),
+        "feature_shift": compared.keys() - {names.label},
+        "unseen_categories": categories.keys() - {names.label},
     }
-    checked = [name for name, did in ran.items() if did]
-    return SplitCheck(survey.train_rows, survey.test_rows, checked, [*findings, *differences], shifts)
+    return SplitCheck(*sizes, [name for name, did in ran.items() if did], findings, shifts)
 
 
 @dataclass(frozen=True)
@@ -123,24 +126,24 @@ class _Names:
     @classmethod
     def find(
         cls,
-        train: DataFrame,
-        test: DataFrame,
+        train: KeyedRows,
+        test: KeyedRows,
         key: KeyNames,
         time: str | None,
         label: str | None,
         columns: str | Sequence[str] | None,
     ) -> "_Names":
-        ours, theirs = train.schema, test.schema
-        spelt = {name.strip().lower() for name in theirs.names}
-        common = [find_field(ours, name, "train") for name in ours.names if name.strip().lower() in spelt]
-        in_test = {field.name: find_field(theirs, field.name, "test").name for field in common}
-        if not in_test:
-            raise InputError(f"train and test share no column: {listing(ours.names)} against {listing(theirs.names)}.")
-        one_sided = [name for name in ours.names if name not in in_test]
-        one_sided += [name for name in theirs.names if name not in in_test.values()]
+        ours, theirs = ([column.name for column in side.columns] for side in (train, test))
+        spelt = set(map(name_key, theirs))
+        common = {name: find_column(train.columns, name, "train") for name in ours if name_key(name) in spelt}
+        if not common:
+            raise InputError(f"train and test share no column: {listing(ours)} against {listing(theirs)}.")
+        in_test = {name: _match(column, find_column(test.columns, name, "test")) for name, column in common.items()}
+        one_sided = [name for name in ours if name not in in_test]
+        one_sided += [name for name in theirs if name not in in_test.values()]
 
         def on_both(name: str, role: str) -> str:
-            found = find_field(ours, name, role).name
+            found = find_column(train.columns, name, role).name
             if found not in in_test:
                 raise InputError(f"The {role} column {name!r} is in train but not in test. Add it, or leave it out.")
             return found
@@ -150,7 +153,7 @@ class _Names:
         label = None if label is None else on_both(label, "label")
         if columns is None:
             content = [name for name in in_test if name not in keys]
-            features = [name for name in content if name != time and not is_timelike(ours[name].dataType)]
+            features = [name for name in content if name != time and not common[name].kind_of_time]
         else:
             listed = columns if isinstance(columns, Sequence) and not isinstance(columns, str) else [columns]
             features = list(dict.fromkeys(on_both(name, "feature") for name in listed))
@@ -161,71 +164,79 @@ class _Names:
     def compared(self) -> list[str]:
         return [self.label, *self.features] if self.label else self.features
 
+    def units(self, unlisted: Sequence[str]) -> dict[str, Unit]:
+        """What to look for on both sides."""
 
-def _stack(train: DataFrame, test: DataFrame, names: _Names) -> DataFrame:
-    """Both sides' shared columns in one frame, in which Spark widens numbers to a common type."""
-    schemas = train.schema, test.schema
-    firsts, seconds = [], []
-    for ours, theirs in names.in_test.items():
-        kinds = schemas[0][ours].dataType, schemas[1][theirs].dataType
-        numbers = all(isinstance(kind, T.NumericType) for kind in kinds)
-        blank = any(isinstance(kind, T.NullType) for kind in kinds)
-        if not numbers and not blank and kinds[0].simpleString() != kinds[1].simpleString():
-            raise InputError(
-                f"The column {ours!r} is {kinds[0].simpleString()} in train and {kinds[1].simpleString()} in test, "
-                "so its values cannot be matched. Cast one side, or drop the column."
-            )
-        # Without ANSI, Spark would round whole numbers to fit a float.
-        widen = numbers and kinds.count(T.FloatType()) == 1
-        firsts.append(column(ours).cast("double").alias(ours) if widen else column(ours))
-        seconds.append(column(theirs))
-    return train.select(*firsts, F.lit(False).alias(_IS_TEST)).union(test.select(*seconds, F.lit(True)))
+        def unit(names: Sequence[str], skips_missing: bool) -> Unit:
+            return Unit({name: self.in_test[name] for name in names}, skips_missing)
+
+        units = {"row": unit(list(self.in_test), skips_missing=False)}
+        units |= {f"values of {name}": unit([name], skips_missing=True) for name in unlisted}
+        if self.key:
+            units["key"] = unit(self.key, skips_missing=True)
+        if 0 < len(self.content) < len(self.in_test):
+            units["content"] = unit(self.content, skips_missing=False)
+        return units
 
 
-@dataclass(frozen=True)
-class _Survey:
-    train_rows: int
-    test_rows: int
-    missing_keys: int
-    first_tested: datetime | None
-    label_values: int
-    """An estimate."""
-    fractional_label: bool
-
-
-def _survey(
-    both: DataFrame, is_test: Column, key: SparkKey | None, time: TimeColumn | None, label: str | None
-) -> _Survey:
-    clocks = time.clocks() if time else []
-    labels = column(label) if label else F.lit(0)
-    numbers = labels if label and isinstance(both.schema[label].dataType, T.NumericType) else F.lit(0)
-    found = both.agg(
-        F.count_if(~is_test).alias("train"),
-        F.count_if(is_test).alias("test"),
-        F.count_if(key.missing if key else F.lit(False)).alias("missing"),
-        (time.audit() if time else F.lit(0)).alias("audit"),
-        F.array(*(F.min(F.when(is_test, clock.micros)) for clock in clocks)).cast("array<long>").alias("first"),
-        F.approx_count_distinct(labels).alias("labels"),
-        F.count_if(F.nanvl(numbers.cast("double") % 1, F.lit(0.0)) != 0).alias("fractions"),
-    ).collect()[0]
-    if time:
-        time.require_clean(found.audit)
-    firsts = [clock.moment(micros) for clock, micros in zip(clocks, found.first, strict=True) if micros is not None]
-    first = min(firsts, key=epoch_micros) if firsts else None
-    return _Survey(found.train, found.test, found.missing, first, found.labels, found.fractions > 0)
-
-
-def _axis(field: T.StructField, label: str | None, has_classes: bool | None, survey: _Survey) -> Axis:
-    numeric = isinstance(field.dataType, T.NumericType) or is_timelike(field.dataType)
-    if field.name != label:
-        return Axis(field, numeric, is_label=False)
-    if has_classes is None:
-        numeric &= survey.fractional_label or survey.label_values > _MOST_GUESSED_CLASSES
-    else:
-        numeric = not has_classes
-    if not numeric and survey.label_values > _MOST_CLASSES:
+def _match(ours: DataColumn, theirs: DataColumn) -> str:
+    """Test's name for a column, if its values can be matched with train's."""
+    numbers = {ours.value_type, theirs.value_type} <= {int, float}
+    # Arrow has several layouts for one of Spark's types. The type of a column on Spark is only roughly Arrow's.
+    layouts = ours.type != theirs.type and spark_type(ours.type) == spark_type(theirs.type)
+    if not (numbers or layouts or ours.is_empty or theirs.is_empty or ours.type_name == theirs.type_name):
         raise InputError(
-            f"The label column {field.name!r} has about {counted(survey.label_values, 'class')}, and the limit is "
-            f"{_MOST_CLASSES:,}. For a number, cast it and pass task='regression'."
+            f"The column {ours.name!r} is {ours.type_name} in train and {theirs.type_name} in test, "
+            "so its values cannot be matched. Cast one side, or drop the column."
         )
-    return Axis(field, numeric, is_label=True)
+    return theirs.name
+
+
+def _compare(tables: Sequence[Table], names: _Names, has_classes: bool | None) -> dict[str, ColumnComparison]:
+    """The label and the features that are not nested. A label that may hold classes is read in both ways at once."""
+    found = {name: [find_column(table.columns, name, "compared") for table in tables] for name in names.compared}
+    features = [name for name in names.features if all(column.holds_values for column in found[name])]
+    if not names.label:
+        return dict(zip(features, DriftJob(tables[0], tables[1], features, ()).compare(), strict=True))
+    label = min(found[names.label], key=lambda column: column.is_empty)
+    is_number = label.value_type in (int, float)
+    if not label.holds_values:
+        raise InputError(f"The label column {label.name!r} is {label.type_name}. Name a column of classes or numbers.")
+    if has_classes is False and not is_number:
+        raise InputError(f"The label column {label.name!r} is not a number, as regression needs. Cast it.")
+    is_measured = not has_classes and (is_number or label.kind_of_time)
+    job = DriftJob(tables[0], tables[1], [names.label, *features], [] if is_measured else [names.label])
+    is_guessed = is_measured and has_classes is None
+    if is_guessed:
+        job.repeat_as_categories(0)
+    readings = job.compare()
+    as_classes = readings.pop() if is_guessed else readings[0]
+    classes = set().union(*as_classes.categories)
+    if not is_measured and (not as_classes.categories or len(classes) > _MOST_CLASSES):
+        raise InputError(
+            f"The label column {label.name!r} has more classes than the limit of {_MOST_CLASSES:,}. "
+            "For a number, cast it and pass task='regression'."
+        )
+    if 0 < len(classes) <= _MOST_GUESSED_CLASSES and (not is_number or all(map(_WHOLE.fullmatch, classes))):
+        readings[0] = as_classes
+    return dict(zip([names.label, *features], readings, strict=True))
+
+
+def _time_order(train: KeyedRows, test: KeyedRows, time: str, zone: ZoneInfo) -> Iterator[Finding]:
+    first = min(test.time_span(time, zone), key=epoch_micros)
+    # In UTC, because adding to a local time would lose track of a repeated hour.
+    after = first.astimezone(parse_zone("UTC")) + TICK
+    earlier, later = train.slot_sizes(WindowPlan(time, zone, False, [TimeWindow("later", None, after, after, None)]))
+    return _findings.time_order(time, later, earlier + later, first)
+
+
+def _variety(column: ColumnComparison | None, distinct_rows: int) -> float:
+    """How many values a column has, or infinity if they seldom repeat or were not counted."""
+    if column and column.drift.kind != CATEGORY:
+        return column.distinct if column.distinct <= min(distinct_rows / 2, _MANY_NUMBERS) else math.inf
+    return len(set().union(*column.categories)) if column and column.categories else math.inf
+
+
+def _overlap_of(trained: Counter[str], tested: Counter[str]) -> Overlap:
+    values = trained.keys() | tested.keys()
+    return Overlap.of(*(np.array([side[value] for value in values], np.int64) for side in (trained, tested)))

@@ -4,24 +4,13 @@ import math
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-import numpy as np
-from numpy.typing import NDArray
-from scipy.special import chdtri, ndtri, pdtrc
-
 from evalspark._core.errors import counted, listing
-from evalspark._inference.stability import psi
-from evalspark._results.split_check import Finding, Shift
-from evalspark.splits._histograms import Histogram
-from evalspark.splits._overlap import Overlap
+from evalspark._results.split_check import Finding
+from evalspark.splits._questions import Overlap
 
 _FEW_ROWS = 100
 _FEW_KEYS = 20
-_FEW_IN_CLASS = 10
-_SHIFTED, _MUCH_SHIFTED = 0.1, 0.25
-_CLASS_RATIO = 1.5
 _UNSEEN_SHARE = 0.01
-_FALSE_ALARMS = 0.001
-_BINS_SHOWN = 20
 
 
 def one_sided(names: Sequence[str]) -> Iterator[Finding]:
@@ -30,9 +19,9 @@ def one_sided(names: Sequence[str]) -> Iterator[Finding]:
         yield Finding("columns", names[0] if len(names) == 1 else None, "warning", len(names), message)
 
 
-def not_compared(names: Sequence[str]) -> Iterator[Finding]:
+def not_compared(names: Sequence[str], why: str) -> Iterator[Finding]:
     if names:
-        message = f"No distribution was compared for {listing(names)}. To compare parts of them, make those columns."
+        message = f"No distribution was compared for {listing(names)}. {why}"
         yield Finding("columns", names[0] if len(names) == 1 else None, "info", len(names), message)
 
 
@@ -113,109 +102,19 @@ def time_order(name: str, later_rows: int, train_rows: int, first_tested: dateti
         yield Finding("time_order", name, "error", later_rows, message)
 
 
-def distributions(histograms: Sequence[Histogram]) -> tuple[list[Shift], list[Finding]]:
-    shifts = [_shift(histogram, _FALSE_ALARMS / len(histograms)) for histogram in histograms]
-    findings: list[Finding] = []
-    for histogram, shift in sorted(zip(histograms, shifts, strict=True), key=lambda pair: -pair[1].psi):
-        if shift.shifted:
-            findings.append(_shift_finding(shift))
-        if not histogram.axis.numeric:
-            findings += _class_sizes(histogram) if histogram.axis.is_label else _unseen(histogram)
-    return shifts, findings
-
-
-def _shift(histogram: Histogram, false_alarms: float) -> Shift:
-    train, test = histogram.train, histogram.test
-    rows = int(train.sum()), int(test.sum())
-    # A bin with under five rows expected on the smaller side adds only noise, so such bins are judged together,
-    # unless that side has more there than chance explains.
-    expected, seen = (train + test) / sum(rows) * min(rows), train if rows[0] < rows[1] else test
-    crowded = pdtrc(np.maximum(seen - 1, 0), expected) < false_alarms / len(seen)
-    thin = histogram.pooled | ((expected < 5) & ~(crowded & (seen > expected)))
-    merged = [np.append(counts[~thin], counts[thin].sum()) if thin.any() else counts for counts in (train, test)]
-    value = psi(*merged)
-    # With no real shift, PSI is close to a chi-square variable times this factor.
-    noise = float(chdtri(max(len(merged[0]) - 1, 1), false_alarms)) * (1 / rows[0] + 1 / rows[1])
-    is_class = histogram.axis.is_label and not histogram.axis.numeric
-    shifted = value >= max(_SHIFTED, noise) or (is_class and _class_rate_moved(*merged))
-
-    shown = ~histogram.pooled
-    shown[np.argsort(-(train / rows[0] + test / rows[1]) * shown, kind="stable")[_BINS_SHOWN:]] = False
-    names = ["(missing)" if name is None else name for name, show in zip(histogram.names, shown, strict=True) if show]
-    shares = [[*counts[shown], *([] if shown.all() else [counts[~shown].sum()])] for counts in (train, test)]
-    ours, theirs = ([int(count) / total for count in side] for side, total in zip(shares, rows, strict=True))
-    role = "label" if histogram.axis.is_label else "feature"
-    bins = names if shown.all() else [*names, "(other)"]
-    return Shift(histogram.axis.field.name, role, value, noise, shifted, bins, ours, theirs)
-
-
-def _class_rate_moved(train: NDArray[np.int64], test: NDArray[np.int64]) -> bool:
-    """PSI hardly notices a rare class going from 1% to 3%, though precision does."""
-    ours, theirs = train / train.sum(), test / test.sum()
-    pooled = (train + test) / (train.sum() + test.sum())
-    error = np.sqrt(pooled * (1 - pooled) * (1 / train.sum() + 1 / test.sum()))
-    real = np.abs(ours - theirs) > -ndtri(_FALSE_ALARMS / 2 / len(train)) * error
-    return bool(np.any(real & (np.maximum(ours, theirs) >= _CLASS_RATIO * np.minimum(ours, theirs))))
-
-
-def _shift_finding(shift: Shift) -> Finding:
-    def moved(at: int) -> float:
-        ours, theirs = shift.train[at] + 1e-4, shift.test[at] + 1e-4
-        return (theirs - ours) * math.log(theirs / ours)
-
-    at = max(range(len(shift.bins)), key=moved)
-    advice = (
-        "Stratify by it, or if the change is real, expect thresholds and calibration to move."
-        if shift.role == "label"
-        else "If the model will not meet this change in use, split another way; if it will, reconsider the feature."
-    )
-    message = (
-        f"The {shift.role} {shift.column!r} differs{' much' if shift.psi >= _MUCH_SHIFTED else ''} between the sides "
-        f"(PSI {shift.psi:.3f}): {shift.bins[at]!r} is {shift.train[at]:.1%} of train and {shift.test[at]:.1%} of "
-        f"test. {advice}"
-    )
-    return Finding(f"{shift.role}_shift", shift.column, "warning", shift.psi, message)
-
-
-def _class_sizes(histogram: Histogram) -> Iterator[Finding]:
-    name = histogram.axis.field.name
-    counts = list(zip(histogram.names, histogram.train.tolist(), histogram.test.tolist(), strict=True))
-    classes = [(label, train, test) for label, train, test in counts if label is not None]
-    if unlearnt := [label for label, train, _ in classes if not train]:
-        message = (
-            f"Train has no row of {listing(unlearnt, 5)} in the label {name!r}, which test has in "
-            f"{counted(histogram.unseen_rows, 'row')}: no model can get those right. Stratify, or merge rare classes."
-        )
-        yield Finding("class_size", name, "error", 0, message)
-    if small := [item for item in classes if item[1] and min(item[1:]) < _FEW_IN_CLASS]:
-        label, train, test = min(small, key=lambda item: min(item[1:]))
-        message = (
-            f"The label {name!r} has {counted(len(small), 'class')} with under {_FEW_IN_CLASS} rows on a side: "
-            f"{label!r} has {train:,} in train and {test:,} in test, too few to measure. "
-            "Use stratified k-fold, merge rare classes, or get more data."
-        )
-        yield Finding("class_size", name, "warning", min(train, test), message)
-    if len(classes) < 2:
-        message = f"The label {name!r} has {counted(len(classes), 'class')}, so there is nothing to learn. Check it."
-        yield Finding("class_size", name, "error", len(classes), message)
-
-
-def _unseen(histogram: Histogram) -> Iterator[Finding]:
-    if not histogram.unseen_rows:
+def unseen(name: str, values: Overlap, train_rows: int, test_rows: int, examples: Sequence[str]) -> Iterator[Finding]:
+    if not (rows := values.test_rows - values.shared_test_rows):
         return
-    name, rows = histogram.axis.field.name, int(histogram.test.sum())
     # Good and Turing: a fresh sample meets new categories about as often as train has categories seen only once.
-    expected = histogram.train_singletons / int(histogram.train.sum()) * rows
-    surprising = histogram.unseen_rows > max(2 * expected, expected + 4 * math.sqrt(expected + 1))
-    share = histogram.unseen_rows / rows
+    expected = (values.train_rows - values.repeated_train_rows) / train_rows * test_rows
+    surprising = rows > max(2 * expected, expected + 4 * math.sqrt(expected + 1))
     message = (
-        f"The feature {name!r} has {counted(histogram.unseen_categories, 'value')} unseen in train, such as "
-        f"{histogram.unseen_example!r}, in {_part(histogram.unseen_rows, rows, 'test row')}. "
+        f"The feature {name!r} has {counted(values.test_units - values.shared_units, 'value')} unseen in train, "
+        f"{f'such as {examples[0][:60]!r}, ' if examples else ''}in {_part(rows, test_rows, 'test row')}. "
         "Make sure that its encoder handles new values."
     )
-    yield Finding(
-        "unseen_categories", name, "warning" if surprising and share >= _UNSEEN_SHARE else "info", share, message
-    )
+    severity = "warning" if surprising and rows / test_rows >= _UNSEEN_SHARE else "info"
+    yield Finding("unseen_categories", name, severity, rows / test_rows, message)
 
 
 def _part(count: int, total: int, noun: str) -> str:

@@ -60,6 +60,10 @@ class Folds(Sequence[Fold]):
     @abstractmethod
     def _fold(self, index: int) -> Fold: ...
 
+    @abstractmethod
+    def _sizes(self) -> list[dict[str, int]]:
+        """Each fold's rows in train, validation and test."""
+
     def _numbers(self, name: str) -> Any:
         """The data plus the index of the one fold that tests each row. None unless all other folds train on it."""
         return None

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from evalspark._core.errors import InputError, counted
+from evalspark._io.source import Uses
 from evalspark.splits._keys import SPAN, KeyNames, draw, salt
 from evalspark.splits._plans import Deal, PartsPlan, ShareDeal
 from evalspark.splits._questions import DrawSummary, KeyedRows
@@ -40,6 +41,12 @@ class _Hashed(Splitter):
             require_whole(self.stratify_bins, "stratify_bins", 2, 1_000)
             if self.stratify is None:
                 raise InputError("stratify_bins needs stratify, the numeric column to cut into bins.")
+
+    def _uses(self) -> Uses:
+        column = () if self.stratify is None else (str(self.stratify),)
+        return super()._uses() | (
+            Uses(numbers=column, only=True) if self.stratify_bins else Uses(keys=column, only=True)
+        )
 
     def _deals(self, rows: KeyedRows, purpose: str, shares: Mapping[str, Fraction]) -> Sequence[Deal]:
         if self.stratify is not None:

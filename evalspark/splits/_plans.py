@@ -54,7 +54,7 @@ class ClassDeal:
 
 
 @dataclass(frozen=True)
-class Cells:
+class Pooling:
     """A key's cell is its draw, or the remainder of that by `count`."""
 
     salted: int
@@ -66,7 +66,7 @@ class Cells:
 class CellDeal:
     """Each cell goes to the part that is listed for it. With no `cells`, the list is of the keys' fingerprints."""
 
-    cells: Cells | None
+    cells: Pooling | None
     part_of: Mapping[int, int]
 
 

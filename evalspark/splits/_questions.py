@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from evalspark._tasks.columns import DataColumn
 from evalspark.splits._folds import Folds
 from evalspark.splits._keys import Integers, Key, KeyNames
-from evalspark.splits._plans import Cells, Plan, ShareDeal, Strata
+from evalspark.splits._plans import Plan, Pooling, ShareDeal, Strata
 from evalspark.splits._windows import WindowPlan
 
 
@@ -23,6 +23,32 @@ class DrawSummary(NamedTuple):
     lowest: int
     highest: int
     used: set[int]
+
+
+class Unit(NamedTuple):
+    """Some columns, as train and as test spells each. With `skips_missing`, a row with a null in one is left out."""
+
+    columns: Mapping[str, str]
+    skips_missing: bool = False
+
+
+class Overlap(NamedTuple):
+    """What train and test have in common of one kind of unit, such as a key or a whole row."""
+
+    train_units: int = 0
+    test_units: int = 0
+    test_rows: int = 0
+    shared_units: int = 0
+    shared_test_rows: int = 0
+    train_rows: int = 0
+    repeated_train_rows: int = 0
+
+    @classmethod
+    def of(cls, trained: Integers, tested: Integers) -> "Overlap":
+        """From each unit's rows on each side."""
+        shared = tested[trained > 0]
+        figures = (trained > 0, tested > 0, tested, shared > 0, shared, trained, trained[trained > 1])
+        return cls(*(int(each.sum()) for each in figures))
 
 
 class KeyedRows(ABC):
@@ -72,7 +98,7 @@ class KeyedRows(ABC):
         """Whether each key's rows are of one class, and fewer than this."""
 
     @abstractmethod
-    def cell_counts(self, strata: Strata, cells: Cells, sizes: Mapping[int, int]) -> tuple[list[int], Integers]:
+    def cell_counts(self, strata: Strata, cells: Pooling, sizes: Mapping[int, int]) -> tuple[list[int], Integers]:
         """The cells in ascending order, and a table of each one's rows in each of the classes of `sizes`."""
 
     @abstractmethod
@@ -80,12 +106,16 @@ class KeyedRows(ABC):
         """Some times, which include the first and the last. Checks that all are readable, and checks any named key."""
 
     @abstractmethod
-    def used_slots(self, plan: WindowPlan) -> list[int]:
-        """The slots that have a row, in order."""
+    def slot_sizes(self, plan: WindowPlan) -> list[int]:
+        """The rows in each slot. Checks that all times are readable."""
 
     @abstractmethod
     def trainable_windows(self, plan: WindowPlan) -> set[int]:
         """The windows in which some key is in the train period and not in the test period."""
+
+    @abstractmethod
+    def overlaps(self, test: Any, units: Sequence[Unit]) -> list[Overlap]:
+        """What these rows, as train, have in common with `test`, which is of this same class."""
 
     @abstractmethod
     def apply(self, plan: Plan) -> Folds: ...

@@ -5,17 +5,18 @@ from abc import ABC, abstractmethod
 from numbers import Integral
 from typing import Any
 
-from evalspark._backends.in_memory import as_table
-from evalspark._core.errors import InputError, pyspark_required, suggestion
+from evalspark._core.errors import InputError
 from evalspark._core.frames import collected, frame_kind
+from evalspark._dataset import Dataset
+from evalspark._engine.opening import open_table
+from evalspark._io.source import Uses
 from evalspark.splits._folds import Folds
 from evalspark.splits._keys import KeyNames, key_names
-from evalspark.splits._local.rows import LocalKeyedRows
+from evalspark.splits._opening import keyed_rows
 from evalspark.splits._plans import Plan
 from evalspark.splits._questions import KeyedRows
 
 MOST_FOLDS = 10_000
-_ENGINES = ("auto", "local", "spark")
 
 
 class Splitter(ABC):
@@ -30,8 +31,8 @@ class Splitter(ABC):
     def split(self, data: Any, engine: str = "auto") -> Folds:
         """Check that every fold of `data` will have rows, and return the folds. Every engine picks the same rows.
 
-        A frame in memory is split in this process, and its folds are frames of the same kind. A Spark DataFrame, or
-        any data with `engine="spark"`, gives Spark DataFrames.
+        A frame in memory is split in this process, and its folds are frames of the same kind. Those of small local
+        files are pandas frames. On Spark, which `engine="spark"` asks for, they are Spark DataFrames.
         """
         rows = self._open(data, engine)
         return rows.apply(self._plan(rows))
@@ -40,20 +41,15 @@ class Splitter(ABC):
     def _plan(self, rows: KeyedRows) -> Plan: ...
 
     def _open(self, data: Any, engine: str) -> KeyedRows:
-        if engine not in _ENGINES:
-            raise InputError(f"engine cannot be {engine!r}. {suggestion(engine, _ENGINES)}")
-        kind, data = frame_kind(data), collected(data)
-        if kind not in (None, "spark") and engine != "spark":
-            named = [getattr(self, role) for role in ("stratify", "time") if getattr(self, role, None)]
-            wanted = [*key_names(self.key), *map(str, named)] if self.key or hasattr(self, "time") else None
-            return LocalKeyedRows(data, as_table(data, wanted), self.key)
-        if kind == "spark" and engine == "local":
-            raise InputError("A Spark DataFrame is split on Spark. Leave engine out, or pass the path of its files.")
-        with pyspark_required():
-            from evalspark._spark.frames import active_session, as_spark, from_arrow
-            from evalspark.splits._spark.rows import SparkKeyedRows
-        table = as_table(data, None)
-        return SparkKeyedRows(as_spark(data) if table is None else from_arrow(table, active_session()), self.key)
+        if isinstance(data, Dataset) and frame_kind(data._rows) == "pandas":
+            data = data.to_pandas()
+        frame = None if frame_kind(data) in (None, "spark") or engine == "spark" else collected(data)
+        # A frame's other columns are only carried along, so they may be of any type.
+        uses = self._uses() | Uses(copies=True, only=frame is not None)
+        return keyed_rows(open_table(data if frame is None else frame, uses, engine, whole=True), self.key, frame)
+
+    def _uses(self) -> Uses:
+        return Uses(keys=key_names(self.key), only=bool(self.key))
 
     def __post_init__(self) -> None:
         names = key_names(self.key)

@@ -23,7 +23,7 @@ from evalspark._core.errors import InputError, counted
 from evalspark._tasks.columns import find_column
 from evalspark.splits._balance import apportion, balance, quantiles
 from evalspark.splits._keys import SPAN, Key, salt
-from evalspark.splits._plans import CellDeal, Cells, ClassDeal, Deal, Ranges, Strata
+from evalspark.splits._plans import CellDeal, ClassDeal, Deal, Pooling, Ranges, Strata
 from evalspark.splits._questions import KeyedRows
 
 MOST_CLASSES = 10_000
@@ -94,7 +94,7 @@ def stratified_deals(
 
     deals = []
     for repeat in range(repeats):
-        pooling = Cells(salted, repeat, None if keys <= cells else cells)
+        pooling = Pooling(salted, repeat, None if keys <= cells else cells)
         found, counts = rows.cell_counts(strata, pooling, sizes)
         deals.append(CellDeal(pooling, dict(zip(found, balance(counts, list(shares.values())), strict=True))))
     return deals

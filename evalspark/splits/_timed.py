@@ -7,7 +7,8 @@ from datetime import date, datetime
 
 from evalspark._core.calendar import Duration, epoch_micros, parse_duration, parse_moment, parse_zone, shift
 from evalspark._core.errors import InputError, counted, listing
-from evalspark.splits._keys import KeyNames
+from evalspark._io.source import Uses
+from evalspark.splits._keys import KeyNames, key_names
 from evalspark.splits._questions import KeyedRows
 from evalspark.splits._splitter import MOST_FOLDS, Splitter
 from evalspark.splits._windows import Periods, TimeWindow, WindowPlan
@@ -17,6 +18,9 @@ class _Timed(Splitter):
     time: str
     gap: str | None
     timezone: str
+
+    def _uses(self) -> Uses:
+        return Uses(times=(str(self.time),), keys=key_names(self.key), only=True)
 
     def _gap(self) -> Duration:
         return parse_duration("0d" if self.gap is None else self.gap, "gap", allow_zero=True)
@@ -32,7 +36,7 @@ class _Timed(Splitter):
         """The windows that have rows on both sides. The others are skipped."""
         plan = WindowPlan(self.time, parse_zone(self.timezone), bool(self.key), windows)
         trainable = rows.trainable_windows(plan) if self.key else range(len(windows))
-        skipped = plan.empty_sides(rows.used_slots(plan), trainable)
+        skipped = plan.empty_sides(rows.slot_sizes(plan), trainable)
         return replace(plan, windows=[window for window in windows if window.name not in skipped], skipped=skipped)
 
 

@@ -1,11 +1,11 @@
 """The plan of a split by time."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from itertools import count
+from itertools import accumulate, count
 from zoneinfo import ZoneInfo
 
 from evalspark._core.calendar import Duration, epoch_micros, shift
@@ -85,11 +85,11 @@ class WindowPlan:
 
         return [list(map(slot_from, window.bounds, (0, 0, 0, len(order) + 1))) for window in self.windows]
 
-    def empty_sides(self, used: Sequence[int], trainable: Container[int]) -> dict[str, str]:
-        """Why each window that has an empty side has one, given the slots that have rows."""
-        reasons = {}
+    def empty_sides(self, sizes: Sequence[int], trainable: Container[int]) -> dict[str, str]:
+        """Why each window that has an empty side has one, given the rows in each slot."""
+        reasons, before = {}, [0, *accumulate(sizes)]
         for index, (window, ends) in enumerate(zip(self.windows, self.slot_ranges, strict=True)):
-            train_start, train_end, test_start, test_end = (bisect_left(used, slot) for slot in ends)
+            train_start, train_end, test_start, test_end = (before[slot] for slot in ends)
             if test_start == test_end:
                 reasons[window.name] = f"no test rows {_period(window.test_start, window.test_end)}"
             elif train_start == train_end:

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import time
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 from evalspark import splits
@@ -29,7 +31,7 @@ def split(source, output, *flags):
     return cli.run(["split", str(source), "--output", str(output), *map(str, flags)])
 
 
-def test_folds_manifest_and_report_are_written(spark, source, tmp_path, capsys):
+def test_folds_manifest_and_report_are_written(source, tmp_path, capsys):
     out, report = tmp_path / "folds", tmp_path / "check.html"
     flags = ["--method", "holdout", "--key", "id", "--validation-fraction", 0.1, "--label", "y", "--check-time", "day"]
     assert split(source, out, *flags, "--report", report, "--json") == 0
@@ -38,16 +40,16 @@ def test_folds_manifest_and_report_are_written(spark, source, tmp_path, capsys):
     assert manifest["format_version"] == 1
     parameters = dict(manifest["split"])
     assert parameters.pop("method") == "holdout"
-    (expected,), (fold,) = splits.Holdout(**parameters).split(spark.read.parquet(str(source))), manifest["folds"]
+    (expected,), (fold,) = splits.Holdout(**parameters).split(pd.read_parquet(source)), manifest["folds"]
     parts = {name: pd.read_parquet(out / path) for name, path in fold["paths"].items()}
     assert fold["rows"] == {name: len(rows) for name, rows in parts.items()}
     assert sorted(pd.concat(parts.values()).id) == list(range(400))
-    assert sorted(parts["validation"].id) == sorted(row.id for row in expected.validation.collect())
+    assert sorted(parts["validation"].id) == sorted(expected.validation.id)
     assert fold["check"]["findings"][0]["check"] == "time_order"
     assert "learns from the future" in report.read_text()
 
 
-def test_only_overwrite_replaces_folds_and_it_loses_nothing_else(spark, source, tmp_path, capsys):
+def test_only_overwrite_replaces_folds_and_it_loses_nothing_else(source, tmp_path, capsys):
     out = tmp_path / "folds"
     (out / "fold_7").mkdir(parents=True)
     (out / "notes.txt").write_text("mine")
@@ -76,13 +78,61 @@ def test_an_input_among_the_old_folds_is_kept(tmp_path, capsys):
     assert len(pd.read_parquet(rows)) == 9
 
 
-def test_csv_output_starts_no_formula_and_counts_bootstrap_copies(spark, source, tmp_path):
+def test_csv_output_starts_no_formula_and_counts_bootstrap_copies(source, tmp_path):
     out = tmp_path / "folds"
     assert split(source, out, "--method", "bootstrap", "--rounds", 1, "--output-format", "csv", "--check-folds", 0) == 0
     train = pd.concat(map(pd.read_csv, (out / "round_0" / "train").glob("*.csv")))
     assert set(train.note) == {'\'=1+1 "x"'}
     assert train.id.duplicated().any()
     assert json.loads((out / "manifest.json").read_text())["folds"][0]["rows"]["train"] == len(train)
+
+
+def written(folder):
+    """The files under a folder, without the ids in their names and without Hadoop's checksums."""
+    files = (str(path.relative_to(folder)) for path in folder.rglob("[!.]*") if path.is_file())
+    return sorted(re.sub(r"part-\d+-[-0-9a-f]{36}", "part", name) for name in files)
+
+
+def test_both_engines_write_the_same_rows_files_and_manifest(spark, tmp_path):
+    # Whole rows are hashed, so every way of keeping a value's spelling has to stand for the same value.
+    folder = tmp_path / "rows" / "month=01" / "hour=2026-01-01 10%3A00%3A00"
+    folder.mkdir(parents=True)
+    lines = (f"{id},{id}.90,1.{id:02}0,0{id},{'ab'[id % 2]} ,{id % 3}.0" for id in range(60))
+    (folder / "rows.csv").write_text("\n".join(["id,price,size,zip,name,y", *lines]))
+    flags = ["--method", "holdout", "--check-folds", 0]
+    ours, theirs = tmp_path / "local", tmp_path / "spark"
+    for out in (ours, theirs):
+        assert split(tmp_path / "rows", out, *flags, "--engine", out.name) == 0
+    assert written(ours) == written(theirs)
+    assert (ours / "manifest.json").read_text() == (theirs / "manifest.json").read_text()
+    part = "holdout/test"
+    assert pq.read_table(ours / part).to_pylist() == pq.read_table(theirs / part).to_pylist()
+    assert spark.read.parquet(str(ours / part)).schema == spark.read.parquet(str(theirs / part)).schema
+
+
+@pytest.mark.parametrize(("written", "plain"), [("{}.0", int), ("{}.50", lambda id: id + 0.5), ("u{} ", "u{}".format)])
+def test_a_key_that_keeps_its_spelling_is_hashed_as_the_value_that_it_stands_for(tmp_path, written, plain):
+    (tmp_path / "rows.csv").write_text("id,key\n" + "".join(f"{id},{written.format(id)}\n" for id in range(60)))
+    assert split(tmp_path / "rows.csv", tmp_path / "out", "--method", "holdout", "--key", "key") == 0
+    (expected,) = splits.Holdout(key="key").split({"key": [plain(id) for id in range(60)]})
+    assert pd.read_parquet(tmp_path / "out/holdout/test").id.tolist() == expected.test_positions.tolist()
+
+
+def test_rows_that_have_no_label_are_counted_in_the_manifest(source, tmp_path):
+    pd.DataFrame({"id": range(300), "late": 1}).to_parquet(tmp_path / "labels.parquet")
+    job = {"input": {"path": str(source), "labels": str(tmp_path / "labels.parquet"), "key": "id"}}
+    (tmp_path / "job.yaml").write_text(json.dumps(job | {"split": {"method": "holdout"}, "check": {"folds": 0}}))
+    assert cli.run(["split", "--config", str(tmp_path / "job.yaml"), "--output", str(tmp_path / "out")]) == 0
+    manifest = json.loads((tmp_path / "out" / "manifest.json").read_text())
+    assert manifest["input"]["notes"] == ["Left out 100 rows with no label."]
+    assert sum(manifest["folds"][0]["rows"].values()) == 300
+
+
+def test_what_only_spark_can_write_is_refused_in_process(tmp_path, capsys):
+    pd.DataFrame({"id": range(50), "at": pd.Timestamp("2026-12-24")}).to_parquet(tmp_path / "rows.parquet")
+    flags = ["--method", "holdout", "--output-format", "orc", "--engine", "local"]
+    assert split(tmp_path / "rows.parquet", tmp_path / "out", *flags) == 2
+    assert "Set --engine auto" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -134,7 +184,21 @@ def test_ctrl_c_while_spark_writes_leaves_the_old_folds(source, tmp_path):
     out = tmp_path / "out"
     (out / "fold_0").mkdir(parents=True)
     (out / "fold_0" / "old").touch()
-    flags = ["--output", out, "--overwrite", "--method", "kfold", "--key", "id", "--k", "40", "--check-folds", "0"]
+    flags = [
+        "--output",
+        out,
+        "--overwrite",
+        "--method",
+        "kfold",
+        "--key",
+        "id",
+        "--k",
+        "40",
+        "--check-folds",
+        "0",
+        "--engine",
+        "spark",
+    ]
     command = [sys.executable, "-m", "evalspark", "split", source, *flags]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while process.poll() is None and not list(out.glob("_evalspark-staging-*/fold_1")):

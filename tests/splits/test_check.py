@@ -1,15 +1,16 @@
+import datetime as dt
 import pickle
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
 import evalspark as es
 from evalspark import splits
-from evalspark.splits._findings import distributions
-from evalspark.splits._histograms import Axis, Histogram
+from evalspark._explain.drift.result import Bin
+from evalspark._spark.frames import as_spark
+from evalspark.splits._distributions import _shift
 
 
 def found(check):
@@ -32,7 +33,7 @@ def table():
     )
 
 
-def test_a_sound_split_has_no_findings(spark, table):
+def test_a_sound_split_has_no_findings(table):
     (fold,) = splits.TimeHoldout("at", "2026-03-01").split(table)
     check = es.check_split(fold.train, fold.test, key="id", time="at", label="y")
     assert check.ok
@@ -43,7 +44,7 @@ def test_a_sound_split_has_no_findings(spark, table):
     assert repr(check).startswith("Split check: ok (1,416 train rows, 584 test rows)")
 
 
-def test_leaks_are_counted(spark, table):
+def test_leaks_are_counted(table):
     train = table[:1_500]
     copies = pd.concat([train[-7:], train[-12:-7].assign(id=range(-5, 0))])
     test = pd.concat([table[1_500:], copies]).astype({"id": "int32"})
@@ -60,8 +61,7 @@ def test_leaks_are_counted(spark, table):
         pd.testing.assert_frame_equal(copy.distribution("z"), check.distribution("z"))
 
 
-@pytest.mark.ansi
-def test_shifts_match_the_textbook_psi(spark, table):
+def test_shifts_match_the_textbook_psi(table):
     train, test = table[:1_000], table[1_000:].copy()
     test["x.1"] += 0.6
     test.loc[test.index[:300], "y"] = 1
@@ -84,11 +84,10 @@ def test_shifts_match_the_textbook_psi(spark, table):
     assert "'<Kyiv>'" in repr(check)
 
 
-def test_too_little_data_is_reported_overall_and_by_class(spark):
-    train = spark.range(0, 300, 1, 1).selectExpr(
-        "id", "IF(id < 3, 'rare', 'common') AS y", "ARRAY(id) AS list", "1 AS extra"
-    )
-    test = spark.range(300, 340, 1, 1).selectExpr("id", "IF(id < 302, 'new', 'common') AS y", "ARRAY(id) AS list")
+def test_too_little_data_is_reported_overall_and_by_class():
+    rows = pd.DataFrame({"id": range(340), "y": ["rare"] * 3 + ["common"] * 297 + ["new"] * 2 + ["common"] * 38})
+    rows["list"] = [[id] for id in rows.id]
+    train, test = rows[:300].assign(extra=1), rows[300:]
     assert found(es.check_split(train, test, key="id", label="y")) == {
         ("size", None, "warning"): 40,
         ("class_size", "y", "error"): 0,
@@ -96,18 +95,14 @@ def test_too_little_data_is_reported_overall_and_by_class(spark):
         ("columns", "extra", "warning"): 1,
         ("columns", "list", "info"): 1,
     }
-    assert found(es.check_split(test, test.limit(0)))["size", None, "error"] == 0
+    assert found(es.check_split(test, test[:0]))["size", None, "error"] == 0
 
 
-def test_chance_and_id_like_columns_raise_no_alarm_but_rare_changes_do(spark):
+def test_chance_and_id_like_columns_raise_no_alarm_but_rare_changes_do():
     def side(start, positives, low):
-        return spark.range(start, start + 6_000, 1, 1).selectExpr(
-            "id",
-            f"id % 100 < {positives} AS y",
-            "STRING(id) AS token",
-            "STRING(PMOD(HASH(id), 2000)) AS zip",
-            f"IF(id % 20 < {low}, 0, 100) AS full",
-        )
+        id, zips = np.arange(start, start + 6_000), np.random.default_rng(start).integers(0, 2_000, 6_000)
+        columns = {"y": id % 100 < positives, "token": id.astype(str), "zip": zips.astype(str)}
+        return {"id": id, **columns, "full": np.where(id % 20 < low, 0, 100)}
 
     check = es.check_split(side(0, 1, 1), side(6_000, 3, 8), key="id", label="y")
     assert {name for name in found(check) if name[2] != "info"} == {
@@ -117,17 +112,38 @@ def test_chance_and_id_like_columns_raise_no_alarm_but_rare_changes_do(spark):
     assert check.distribution("full").bin.tolist() == ["< 100", "100"]
 
 
-def test_coarse_features_that_go_together_match_by_chance(spark):
-    data = spark.range(0, 2_000, 1, 1).selectExpr("id", *(f"PMOD(HASH(id), 400) + {n} AS c{n}" for n in range(4)))
-    check = es.check_split(data.where("id < 1500"), data.where("id >= 1500"), key="id")
+def test_unseen_values_are_found_among_too_many_to_list():
+    train = pd.DataFrame({"id": range(120_000), "shop": [f"s{id // 2}" for id in range(120_000)]})
+    test = pd.DataFrame({"id": range(-1_000, 0), "shop": [f"s{id}" for id in range(59_300, 60_200)] + [None] * 100})
+    check = es.check_split(train, test, key="id", columns="shop")
+    assert found(check)["unseen_categories", "shop", "warning"] == 0.2
+    assert found(check)["columns", "shop", "info"] == 1
+    with pytest.raises(es.InputError, match="more classes than the limit of 20,000"):
+        es.check_split(train, test, label="shop")
+
+
+@pytest.mark.parametrize(
+    ("values", "task", "has_classes"),
+    [(20, None, True), (21, None, False), (2.5, None, False), (21, "multiclass", True), (2, "regression", False)],
+)
+def test_a_label_holds_classes_if_the_task_says_so_or_it_has_few_whole_numbers(values, task, has_classes):
+    rows = pd.DataFrame({"id": range(1_000), "y": np.arange(1_000) % values})
+    check = es.check_split(rows[:500], rows[500:], label="y", columns=[], task=task)
+    assert ("class_size" in check.checked) == has_classes
+    assert check.shift.column.tolist() == ["y"]
+
+
+def test_coarse_features_that_go_together_match_by_chance():
+    coarse = np.random.default_rng(0).integers(0, 400, 2_000)
+    data = pd.DataFrame({"id": range(2_000), **{f"c{n}": coarse + n for n in range(4)}})
+    check = es.check_split(data[:1_500], data[1_500:], key="id")
     assert list(found(check)) == [("duplicate_rows", None, "info")]
     assert check.ok
 
 
 def shift_of(train, test):
-    axis = Axis(T.StructField("shop", T.StringType()), numeric=False, is_label=False)
-    names, pooled = [str(at) for at in range(len(train))], np.zeros(len(train), bool)
-    return distributions([Histogram(axis, names, train, test, pooled, 0, 0, None, 0, len(train))])[0][0]
+    bins = [Bin(str(at), *rows) for at, rows in enumerate(zip(train, test, strict=True))]
+    return _shift("shop", "feature", bins, false_alarms=0.001, are_classes=False)
 
 
 @pytest.mark.parametrize(("bins", "rows"), [(300, 500), (10, 40)])
@@ -141,39 +157,57 @@ def test_a_small_side_that_crowds_into_one_thin_bin_has_shifted(bins, rows):
 
 
 def test_a_time_at_the_end_of_the_calendar_names_its_bin():
-    end = pd.Timestamp("2026-01-01").value / 1_000, 253_402_300_799_999_999.0
-    axis = Axis(T.StructField("valid_to", T.TimestampType()), numeric=True, is_label=False, edges=end)
-    assert axis.bin_name(1) == "(2026-01-01, 10000-01-01]"
+    rows = {"valid_to": [dt.datetime(2026, 1, 1)] * 15 + [dt.datetime.max] * 85}
+    assert es.check_split(rows, rows, columns="valid_to").distribution("valid_to").bin.tolist() == [
+        "2026-01-01",
+        "10000-01-01",
+    ]
+
+
+@pytest.mark.parametrize("engine", ["local", pytest.param("spark", marks=[pytest.mark.on_spark, pytest.mark.ansi])])
+def test_neither_nulls_in_other_places_nor_rounding_to_float_make_rows_duplicates(request, engine):
+    train = pa.table({"a": pa.array([None, 16777217], pa.int32()), "b": [1, 0]})
+    test = pa.table({"a": pa.array([1, 16777216], pa.float32()), "b": [None, 0]})
+    if engine == "spark":
+        request.getfixturevalue("spark")
+    assert "duplicate_rows" not in set(es.check_split(train, test, columns=[], engine=engine).findings.check)
 
 
 @pytest.mark.ansi
-def test_neither_nulls_in_other_places_nor_rounding_to_float_make_rows_duplicates(spark):
-    train = spark.sql("VALUES (NULL, 1), (16777217, 0)")
-    test = spark.sql("VALUES (1F, NULL), (16777216F, 0)")
-    assert "duplicate_rows" not in set(es.check_split(train, test, columns=[]).findings.check)
+def test_spark_finds_the_same_in_four_scans_however_many_columns(spark, table, count_scans):
+    rows = table.assign(user=(table.id // 7).where(table.id % 400 > 0), **{f"c{n}": table.id % 9 for n in range(4)})
+    rows = rows.rename(columns={"x.1": "x"})
+    sides = rows[:1_500], rows[1_490:].astype({"id": "int32"}).replace({"city": {"Oslo": "Kyiv"}})
+    (train, train_scans), (test, test_scans) = (count_scans(as_spark(side)) for side in sides)
+    options = {"key": "user", "time": "at", "label": "y"}
+    check = es.check_split(train, test, **options)
+    assert (train_scans(), test_scans(), len(check.shift)) == (4, 4, 9)
+    assert check.to_dict() == es.check_split(*sides, **options).to_dict()
+    assert {"shared_keys", "duplicate_rows", "time_order", "unseen_categories"} <= set(check.findings.check)
 
 
-def test_scans_do_not_grow_with_columns(spark, count_scans):
-    wide = spark.range(200).select(
-        "id",
-        F.timestamp_seconds("id").alias("at"),
-        *((F.col("id") % (n + 2)).cast("string" if n % 2 else "double").alias(f"c{n}") for n in range(8)),
-    )
-    (train, train_scans), (test, test_scans) = count_scans(wide.where("id < 100")), count_scans(wide.where("id >= 100"))
-    assert len(es.check_split(train, test, key="id", time="at", label="c0").shift) == 8
-    assert (train_scans(), test_scans()) == (4, 3)
+def test_files_and_other_frames_are_checked_as_pandas_is(table, tmp_path):
+    train, test = table[:1_500].round(3), table[1_490:].round(3)
+    options = {"key": "id", "time": "at", "label": "y"}
+    expected = es.check_split(train, test, **options).to_dict()
+    train.to_csv(tmp_path / "train.csv", index=False)
+    test.to_csv(tmp_path / "test.csv", index=False)
+    assert es.check_split(tmp_path / "train.csv", es.read(tmp_path / "test.csv"), **options).to_dict() == expected
+    as_categories = pa.Table.from_pandas(train.astype({"city": "category"}))
+    assert es.check_split(as_categories, test, **options).to_dict() == expected
 
 
 @pytest.mark.parametrize(
-    ("test_columns", "options", "message"),
+    ("test", "options", "message"),
     [
-        (["STRING(id) AS id"], {}, "bigint in train and string in test"),
-        (["id"], {"label": "y"}, "in train but not in test"),
-        (["id", "y"], {"columns": ["yy"]}, "Did you mean 'y'"),
-        (["id AS other"], {}, "share no column"),
+        ({"id": ["0"]}, {}, "int64 in train and string in test"),
+        ({"id": [0]}, {"label": "y"}, "in train but not in test"),
+        ({"id": [0], "y": [0]}, {"columns": ["yy"]}, "Did you mean 'y'"),
+        ({"other": [0]}, {}, "share no column"),
+        ({"text": ["a"]}, {"label": "text", "task": "regression"}, "not a number"),
+        ({"text": ["2026-01-01"]}, {"time": "text"}, "no ISO time, such as 'b'"),
     ],
 )
-def test_sides_that_cannot_be_compared_are_refused(spark, test_columns, options, message):
-    train = spark.range(3).selectExpr("id", "id AS y")
+def test_sides_that_cannot_be_compared_are_refused(test, options, message):
     with pytest.raises(es.InputError, match=message):
-        es.check_split(train, train.selectExpr(*test_columns), **options)
+        es.check_split({"id": [0, 1], "y": [0, 1], "text": ["a", "b"]}, test, **options)

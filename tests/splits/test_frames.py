@@ -1,10 +1,17 @@
 """What goes in comes out."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+import evalspark as es
 from evalspark import InputError, splits
 
 SPLITTER = splits.Holdout(0.3, 0.2, key="id")
@@ -67,6 +74,45 @@ def test_a_bootstrap_repeats_a_position_for_each_copy(frame):
 def test_a_column_that_cannot_be_hashed_matters_only_to_whole_rows(frame):
     with pytest.raises(InputError, match="Column 'anything' cannot be read"):
         splits.Holdout().split(frame)
+
+
+def test_columns_may_share_a_name_unless_they_are_in_the_key(frame):
+    twins = frame[["id", "visits", "visits"]]
+    assert list(SPLITTER.split(twins)[0].test) == ["id", "visits", "visits"]
+    with pytest.raises(InputError, match="'visits' is ambiguous"):
+        splits.Holdout().split(twins)
+
+
+def test_files_come_out_as_pandas_with_their_ids_whole(frame, tmp_path):
+    ids = SPLITTER.split(frame)[0].test["id"].tolist()
+    parents = [2**60 + id if id % 2 else None for id in range(60)]
+    pq.write_table(pa.table({"id": range(60), "parent": parents}), tmp_path / "rows.parquet")
+    test = SPLITTER.split(tmp_path / "rows.parquet")[0].test
+    assert test["id"].tolist() == ids
+    assert test["parent"].dropna().tolist() == [2**60 + id for id in ids if id % 2]
+    for rows in (tmp_path / "rows.parquet", frame):
+        test = SPLITTER.split(es.read(rows, where={"id": {"from": 20}}))[0].test
+        assert test["id"].tolist() == [id for id in ids if id >= 20]
+    assert test.dtypes.equals(frame.dtypes)
+
+
+@pytest.mark.process
+def test_splitting_and_checking_need_no_pyspark(tmp_path):
+    program = """
+import sys
+sys.modules["pyspark"] = None
+import evalspark as es, pandas as pd
+rows = pd.DataFrame({"id": range(400), "y": [0, 1] * 200, "day": pd.date_range("2026-01-01", periods=400)})
+s = es.splits
+for each in (s.Holdout(), s.KFold(stratify="y"), s.Bootstrap(2), s.LeaveOneOut("y"), s.MovingWindow("day")):
+    fold = each.split(rows)[0]
+    es.check_split(fold.train, fold.test, key="id", time="day", label="y")
+rows.to_csv("rows.csv", index=False)
+es.main(["split", "rows.csv", "--method", "time_holdout", "--time", "day", "--cutoff", "2026-09-01", "--output", "out"])
+"""
+    environment = os.environ | {"PYTHONPATH": str(Path(es.__file__).parents[1])}
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=environment, check=True)
+    assert len(pd.read_parquet(tmp_path / "out" / "holdout" / "train")) == 243
 
 
 def test_what_is_no_frame_or_no_engine_is_refused(frame):

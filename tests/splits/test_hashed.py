@@ -118,11 +118,12 @@ def test_whole_rows_that_hold_the_time_of_the_query_are_refused(spark):
         splits.Holdout().split(spark.range(9).withColumn("loaded", F.current_timestamp()))
 
 
-@pytest.mark.ansi
-@pytest.mark.parametrize("engine", ["local", "spark"])
-def test_the_checks_look_past_the_first_rows(spark, engine):
-    data = spark.range(0, 11_000, 1, 1).selectExpr("IF(id < 10500, 0, id) AS user", "NULLIF(id, 10999) AS holed")
-    data = data if engine == "spark" else pd.DataFrame(data.collect(), columns=data.columns)
+@pytest.mark.parametrize("engine", ["local", pytest.param("spark", marks=[pytest.mark.on_spark, pytest.mark.ansi])])
+def test_the_checks_look_past_the_first_rows(request, engine):
+    data = numbered(11_000).eval("user = id * (id >= 10_500)").assign(holed=[*range(10_999), None])
+    if engine == "spark":
+        data = request.getfixturevalue("spark").range(0, 11_000, 1, 1)
+        data = data.selectExpr("IF(id < 10500, 0, id) AS user", "NULLIF(id, 10999) AS holed")
     assert len(splits.KFold(3, key="user").split(data)) == len(splits.Bootstrap(3, key="user").split(data)) == 3
     with pytest.raises(InputError, match="is null in 1 row of 11,000"):
         splits.Holdout(key="holed").split(data)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
-from evalspark._cli.flags import ConfigFlag, FlagGroup, InputFlags, JsonFlag, Overrides
+from evalspark._cli.evaluation_job import remedies_as_flags
+from evalspark._cli.flags import ConfigFlag, FlagGroup, InputFlags, JsonFlag, Overrides, flag
 from evalspark._cli.split_config import SplitterConfig
 from evalspark._config.loading import load_config
 from evalspark._config.named_paths import named_paths
@@ -20,7 +21,7 @@ from evalspark._spark.session import spark_session
 from evalspark._version import __version__
 
 if TYPE_CHECKING:
-    from evalspark._io.readers.opened import Opened
+    from evalspark._engine.table import Table
     from evalspark._io.split_folder import SplitFolder
     from evalspark._results.split_check import SplitCheck
     from evalspark.splits import Fold
@@ -51,6 +52,7 @@ class SplitConfig(Section):
     split: SplitterConfig
     check: CheckConfig = CheckConfig()
     output: SplitOutput
+    engine: Literal["auto", "local", "spark"] = "auto"
 
 
 def command(
@@ -59,11 +61,13 @@ def command(
     splitter: Annotated[Overrides, FlagGroup(SplitterConfig.flags())],
     output: Annotated[Overrides, FlagGroup(SplitOutput.flags())],
     check: Annotated[Overrides, FlagGroup(CheckConfig.flags())],
+    engine: Annotated[str | None, flag("--engine", "auto|local|spark", "Where to work. Default: by the input.")] = None,
     config: ConfigFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Write reproducible folds, with a manifest of their counts and of what a check of them found."""
-    job = load_config(SplitConfig, config, {"input": source, "split": splitter, "check": check, "output": output})
+    given = {"input": source, "split": splitter, "check": check, "output": output, "engine": engine}
+    job = load_config(SplitConfig, config, given)
     if job.output.report and not job.check.folds:
         raise InputError("The report shows a fold's check, so --check-folds must be 1 or more.")
     manifest, checks = _run(job, config)
@@ -78,37 +82,52 @@ def command(
 def _run(job: SplitConfig, config: str | None) -> tuple[dict[str, Any], list["SplitCheck"]]:
     splitter: Any = job.split.build()
 
-    from evalspark._io.access import require_shared_with_spark
-    from evalspark._io.readers import read_input
     from evalspark._io.split_folder import SplitFolder
 
     folder = SplitFolder(job.output.path, job.output.format, job.output.overwrite)
     guard = folder.guard(job.output.report).check(named_paths(job, config))
-    with terminal.progress("Splitting") as now:
-        checked = Uses(times=(job.check.time,) if job.check.time else (), copies=True)
-        spark = spark_session()
-        require_shared_with_spark(spark, folder.path)
-        read = read_input(spark, job.input, job.split.uses() | checked)
-        guard.protect(read)
-        folder.require_writable(read.data)
-        for note in read.notes:
+    with terminal.progress("Splitting") as now, remedies_as_flags():
+        table = _open(job, folder)
+        guard.protect(*table.origins)
+        folder.require_writable(table.columns)
+        if table.ledger.no_label:
+            table = table.with_notes(*table.notes, f"Left out {counted(table.ledger.no_label, 'row')} with no label.")
+        for note in table.notes:
             terminal.note(note)
         with warnings.catch_warnings():
             # Skipped windows are shown with the rest of the result.
             warnings.filterwarnings("ignore", "Skipped")
-            folds = splitter.split(read.data)
+            folds = splitter.split(table.to_spark() if table.engine == "spark" else table.to_arrow())
         now("Checking")
         checks = [_check(job, fold) for fold in folds[: job.check.folds]]
-        counts = _count_rows(folds)
+        counts = folds._sizes()
         with folder.staged():
             entries = []
             for index, fold in enumerate(folds):
                 now(f"Writing {fold.name}")
                 check = checks[index].to_dict() if index < len(checks) else None
                 entries.append(_stage_fold(folder, fold, counts[index]) | {"check": check})
-            manifest = _manifest(job, read, splitter) | {"folds": entries, "skipped": folds.skipped}
+            manifest = _manifest(job, table, splitter) | {"folds": entries, "skipped": folds.skipped}
             folder.publish(manifest)
     return manifest, checks
+
+
+def _open(job: SplitConfig, folder: "SplitFolder") -> "Table":
+    from evalspark._engine.opening import open_table
+    from evalspark._io.access import require_shared_with_spark
+
+    def session() -> Any:
+        require_shared_with_spark(spark := spark_session(), folder.path)
+        return spark
+
+    uses = job.split.uses() | Uses(times=(job.check.time,) if job.check.time else (), copies=True)
+    engine = "spark" if job.engine == "auto" and folder.needs_spark() else job.engine
+    table = open_table(job.input, uses, engine, whole=True, session=session)
+    if table.engine == "spark" or not (reason := folder.needs_spark(table.columns)):
+        return table
+    if job.engine == "local":
+        raise InputError(f"{reason} Set engine='auto'.")
+    return open_table(job.input, uses, "spark", whole=True, session=session)
 
 
 def _stage_fold(folder: "SplitFolder", fold: "Fold", counts: dict[str, int]) -> dict[str, Any]:
@@ -120,14 +139,15 @@ def _stage_fold(folder: "SplitFolder", fold: "Fold", counts: dict[str, int]) -> 
     return {"name": fold.name, "details": dict(fold.details), "paths": paths, "rows": rows}
 
 
-def _manifest(job: SplitConfig, read: "Opened", splitter: Any) -> dict[str, Any]:
+def _manifest(job: SplitConfig, table: "Table", splitter: Any) -> dict[str, Any]:
+    read = table.origins[0]
     return {
         "format_version": 1,
         "evalspark_version": __version__,
         # Reader options are left out because they may hold passwords.
         "input": job.input.model_dump(include={"path", "table", "sql", "format"}, exclude_none=True)
         | {"version": read.version, "iceberg_snapshot": read.snapshot}
-        | {"malformed_rows": read.malformed, "notes": list(read.notes)},
+        | {"malformed_rows": read.malformed, "notes": list(table.notes)},
         "split": {"method": job.split.method, **asdict(splitter)},
         "format": job.output.format,
     }
@@ -146,28 +166,6 @@ def _check(job: SplitConfig, fold: "Fold") -> "SplitCheck":
         task=job.check.task,
         timezone=job.split.timezone or "UTC",
     )
-
-
-def _count_rows(folds: Any) -> dict[int, dict[str, int]]:
-    """Every part of every fold in one scan."""
-    from pyspark.sql import functions as F
-
-    from evalspark.splits._plans import TEST, VALIDATION
-    from evalspark.splits._spark.lookup import spare_names
-
-    (name,) = spare_names(1)
-    role = F.col("role")
-    totals = (
-        folds._roles(name)
-        .select(F.posexplode(name).alias("fold", "role"))
-        .groupBy("fold")
-        .agg(
-            F.sum(F.greatest(role, F.lit(0))).alias("train"),
-            F.count_if(role == VALIDATION).alias("validation"),
-            F.count_if(role == TEST).alias("test"),
-        )
-    )
-    return {row.fold: row.asDict() for row in totals.collect()}
 
 
 def _badness(check: "SplitCheck") -> tuple[int, int]:

@@ -41,11 +41,14 @@ class ArrowTable(Table):
     def __init__(self, rows: LocalInput) -> None:
         super().__init__([DataColumn.of(field) for field in rows.schema], rows)
         self.rows = rows
+        self._held: pa.Table | None = None
 
     @classmethod
     def in_memory(cls, table: pa.Table) -> "ArrowTable":
         parts = parts_of(table, threads.threads_for(table.num_rows))
-        return cls(LocalInput(table.schema, tuple(piece for part in parts for piece in part.pieces)))
+        opened = cls(LocalInput(table.schema, tuple(piece for part in parts for piece in part.pieces)))
+        opened._held = table
+        return opened
 
     @cached_property
     def parts(self) -> list[Part]:
@@ -83,6 +86,8 @@ class ArrowTable(Table):
         return joining.count_keys(self.rows, keys)
 
     def to_arrow(self) -> pa.Table:
+        if self._held is not None:
+            return self._held
         schema = self.rows.schema
         tables = threads.read_each(lambda part: table_of(schema, schema.names, part(schema.names)), self.parts)
         return pa.concat_tables([schema.empty_table(), *tables])

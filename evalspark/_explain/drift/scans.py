@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -80,6 +80,17 @@ class ColumnPair:
         return kinds.pop() if kinds else self.kinds[REFERENCE]
 
 
+@dataclass(frozen=True)
+class ColumnComparison:
+    """A column's figures, and the counts behind them that a check of a split also needs."""
+
+    drift: ColumnDrift
+    categories: list[Counter[str]]
+    """Each side's rows in each category. Empty for numbers, and if there are too many categories."""
+    distinct: int
+    """How many different numbers the reference has."""
+
+
 class DriftJob:
     """Making one checks the columns, and reads no row."""
 
@@ -94,17 +105,26 @@ class DriftJob:
 
     def run(self, title: str | None = None) -> Drift:
         """A table with no rows leaves the figures undefined."""
-        profiles = [self._profile(side) for side in _SIDES]
+        shifts = [comparison.drift for comparison in self.compare()]
+        rows, engine = [profile.rows for profile in self._profiles], self._tables[CURRENT].engine
+        ledger = {name: self._tables[side].ledger + Ledger(evaluated=rows[side]) for side, name in _SIDES.items()}
+        return Drift(rows[CURRENT], rows[REFERENCE], shifts, engine, self._notes, title, ledger)
+
+    def repeat_as_categories(self, position: int) -> None:
+        """Compare one of the columns a second time, after the others but in the same scans."""
+        self.pairs.append(replace(self.pairs[position], alias=f"c{len(self.pairs)}", kinds=[CATEGORY, CATEGORY]))
+
+    def compare(self) -> list[ColumnComparison]:
+        profiles = self._profiles if self.pairs else []
         kinds = {pair.alias: pair.kind(profiles) for pair in self.pairs}
         gaps: dict[str, list[RangeGap]] = {}
         for pairs in self._sorted_at_once([pair for pair in self.pairs if kinds[pair.alias] != CATEGORY], profiles):
             gaps |= self._sort(pairs, profiles)
-        shifts = [_shift(pair, kinds[pair.alias], profiles, gaps.get(pair.alias, [])) for pair in self.pairs]
-        engine = self._tables[CURRENT].engine
-        ledger = {
-            name: self._tables[side].ledger + Ledger(evaluated=profiles[side].rows) for side, name in _SIDES.items()
-        }
-        return Drift(profiles[CURRENT].rows, profiles[REFERENCE].rows, shifts, engine, self._notes, title, ledger)
+        return [_compared(pair, kinds[pair.alias], profiles, gaps.get(pair.alias, [])) for pair in self.pairs]
+
+    @cached_property
+    def _profiles(self) -> list[Profile]:
+        return [self._profile(side) for side in _SIDES]
 
     def _profile(self, side: int) -> Profile:
         columns = [pair.watched(side) for pair in self.pairs]
@@ -164,9 +184,11 @@ def _projection(pairs: Sequence[ColumnPair], side: int) -> Projection:
     return Projection({pair.alias: pair.columns[side] for pair in pairs}, {}, (), 0)
 
 
-def _shift(pair: ColumnPair, kind: str, profiles: Sequence[Profile], gaps: list[RangeGap]) -> ColumnDrift:
+def _compared(pair: ColumnPair, kind: str, profiles: Sequence[Profile], gaps: list[RangeGap]) -> ColumnComparison:
     rows, present = zip(*((each.rows, each.present.get(pair.alias, 0)) for each in profiles), strict=True)
     presence = Presence(np.array(rows), np.array(present))
-    if kind == CATEGORY:
-        return of_categories(pair.name, presence, [pair.categories(side, profiles[side]) for side in _SIDES])
-    return of_numbers(pair.name, kind, presence, gaps)
+    if kind != CATEGORY:
+        return ColumnComparison(of_numbers(pair.name, kind, presence, gaps), [], sum(gap.distinct for gap in gaps))
+    before, now = counted = [pair.categories(side, profiles[side]) for side in _SIDES]
+    listed = [] if before is None or now is None else [before, now]
+    return ColumnComparison(of_categories(pair.name, presence, counted), listed, 0)

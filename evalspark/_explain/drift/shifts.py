@@ -12,6 +12,7 @@ from evalspark._inference.stability import psi
 from evalspark._kernels.drift import CURRENT, MOST_CATEGORIES, REFERENCE, Decile, RangeGap
 from evalspark._kernels.spec import Array
 
+RARE_VALUES, MISSING = "(rare values)", "(missing)"
 _RARE = 0.001
 # Without a floor, an empty bin's half row would make the same shift larger in a larger table.
 _LEAST_SHARE = 0.0001
@@ -52,7 +53,7 @@ def of_categories(name: str, presence: Presence, counted: Sequence[Counter[str] 
     ]
     common.sort(key=lambda each: (-each.reference, -each.current, each.name))
     rare = presence.present - [sum(each.reference for each in common), sum(each.current for each in common)]
-    shift = _binned(name, CATEGORY, presence, [*common, Bin("(rare values)", *rare.tolist())])
+    shift = _binned(name, CATEGORY, presence, [*common, Bin(RARE_VALUES, *rare.tolist())])
     if not presence.rows.all():
         return shift
     if not common and presence.present.all():
@@ -71,7 +72,7 @@ def _binned(name: str, kind: str, presence: Presence, bins: Sequence[Bin]) -> Co
     shift = ColumnDrift(name, kind, null_rate=rates[CURRENT], reference_null_rate=rates[REFERENCE])
     if not presence.rows.all():
         return replace(shift, note="The reference has no rows.")
-    if not (bins := [each for each in (*bins, Bin("(missing)", *nulls)) if each.reference or each.current]):
+    if not (bins := [each for each in (*bins, Bin(MISSING, *nulls)) if each.reference or each.current]):
         return shift
     before, now = np.array([[each.reference, each.current] for each in bins]).T
     return replace(

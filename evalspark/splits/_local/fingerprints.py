@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from evalspark._kernels.reading.cells import PADDING
 from evalspark._kernels.reading.conversion import plain_numbers
 from evalspark._kernels.vectors import is_vector
 from evalspark.splits._keys import ROWS_IN_CACHE, Integers
+
+_INSTANT = pa.timestamp("us", "UTC")
 
 
 def fingerprints(table: pa.Table, names: Sequence[str]) -> Integers:
@@ -56,7 +59,10 @@ def _stood_for(field: pa.Field, values: pa.Array) -> pa.Array:
         text = plain_numbers(text, mark)
     if stands_for == "bigint":
         return text.cast(pa.decimal128(38)).cast(pa.int64())
-    return text.cast(pa.float64() if stands_for == "double" else pa.timestamp("us"))
+    if stands_for == "double":
+        return text.cast(pa.float64())
+    # Spark reads such a time in its session's zone, which is this machine's unless it has been set.
+    return pa.array([each and datetime.fromisoformat(each).astimezone() for each in text.to_pylist()], _INSTANT)
 
 
 def _parts(values: pa.Array) -> list[pa.Array]:
@@ -81,6 +87,8 @@ def _canonical(values: pa.Array) -> pa.Array:
         return values.cast(pa.duration("us"), safe=False).cast(pa.int64())
     if pa.types.is_time(kind):
         return pc.replace_substring_regex(values.cast(pa.time64("ns")).cast(pa.string()), r"\.0+$|(\.\d*?)0+$", r"\1")
+    if pa.types.is_struct(kind) and not kind.num_fields:
+        return pa.array(["{}"] * len(values), pa.string(), mask=null_mask(values))
     if pa.types.is_struct(kind):
         # To Spark, one of MLlib's Vectors is no struct, and it is hashed as it is stored.
         return values if is_vector(kind) and kind["type"].type == pa.int8() else _fingerprint(values.flatten())

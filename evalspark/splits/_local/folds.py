@@ -74,6 +74,11 @@ class LocalFolds(Folds):
     def _details(self, index: int) -> Mapping[str, Any]:
         return {}
 
+    def _sizes(self) -> list[dict[str, int]]:
+        folds = map(self._roles, range(len(self)))
+        counts = ((roles[roles > 0].sum(), (roles == VALIDATION).sum(), (roles == TEST).sum()) for roles in folds)
+        return [dict(zip(("train", "validation", "test"), map(int, own), strict=True)) for own in counts]
+
 
 class LocalPartsFolds(LocalFolds):
     def __init__(self, frame: Any, key: LocalKey, plan: PartsPlan) -> None:

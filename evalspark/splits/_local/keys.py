@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from evalspark._kernels.arrow import encode, floats, joined, null_mask
 from evalspark.splits._keys import Integers, draw
 from evalspark.splits._local.fingerprints import fingerprints, plain
-from evalspark.splits._plans import Cells, Strata
+from evalspark.splits._plans import Pooling, Strata
 
 _FEW_BOUNDS = 20
 
@@ -44,7 +44,7 @@ class LocalKey:
             drawn = self._last_drawn = (salted, repeat), draw(self.fingerprints, salted, repeat)
         return drawn[1]
 
-    def cells(self, cells: Cells | None) -> Integers:
+    def cells(self, cells: Pooling | None) -> Integers:
         if cells is None:
             return self.fingerprints
         draws = self.draws(cells.salted, cells.repeat)

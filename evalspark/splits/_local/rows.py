@@ -13,6 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from evalspark._core.errors import InputError
+from evalspark._core.frames import as_pandas
 from evalspark._kernels.arrow import floats, joined
 from evalspark._kernels.hashing import xxhash64
 from evalspark._tasks.columns import DataColumn, find_column
@@ -20,19 +21,20 @@ from evalspark.splits._folds import Folds
 from evalspark.splits._keys import NO_ROWS, Integers, KeyNames, draw
 from evalspark.splits._local.folds import LocalBootstrapFolds, LocalPartsFolds, LocalWindowFolds
 from evalspark.splits._local.keys import LocalKey, position
+from evalspark.splits._local.overlap import overlap
 from evalspark.splits._local.spelling import as_json
 from evalspark.splits._local.times import LocalTimes
-from evalspark.splits._plans import Cells, PartsPlan, Plan, ShareDeal, Strata
-from evalspark.splits._questions import DrawSummary, KeyedRows
+from evalspark.splits._plans import PartsPlan, Plan, Pooling, ShareDeal, Strata
+from evalspark.splits._questions import DrawSummary, KeyedRows, Overlap, Unit
 from evalspark.splits._windows import WindowPlan
 
 
 class LocalKeyedRows(KeyedRows):
-    """`table` has the columns that the splitter reads, and `frame` is the same rows as the folds are to have them."""
+    """`table` has the columns that are read, and any `frame` has the same rows as the folds are to have them."""
 
-    def __init__(self, frame: Any, table: pa.Table, key: KeyNames) -> None:
+    def __init__(self, table: pa.Table, key: KeyNames, frame: Any = None) -> None:
         super().__init__([DataColumn.of(field) for field in table.schema], key)
-        self._frame, self._table = frame, table
+        self._table, self._frame = table, frame
         self._times: dict[tuple[str, ZoneInfo], LocalTimes] = {}
 
     @cached_property
@@ -92,7 +94,7 @@ class LocalKeyedRows(KeyedRows):
         in_classes = sum(len(pd.unique(keys[rows])) for rows in self._key.classes(strata).values())
         return bool(in_classes == len(sizes) and sizes.max() < smaller_than)
 
-    def cell_counts(self, strata: Strata, cells: Cells, sizes: Mapping[int, int]) -> tuple[list[int], Integers]:
+    def cell_counts(self, strata: Strata, cells: Pooling, sizes: Mapping[int, int]) -> tuple[list[int], Integers]:
         codes, found = pd.factorize(self._key.cells(cells), sort=True)
         classes = self._key.classes(strata)
         counts = [np.bincount(codes[classes[label]], minlength=len(found)) for label in sizes]
@@ -104,14 +106,19 @@ class LocalKeyedRows(KeyedRows):
             self.first_keys(0)
         return times.extremes()
 
-    def used_slots(self, plan: WindowPlan) -> list[int]:
-        return np.flatnonzero(np.bincount(self._time(plan.time, plan.zone).passed(plan.cuts))).tolist()
+    def slot_sizes(self, plan: WindowPlan) -> list[int]:
+        slots = self._time(plan.time, plan.zone).passed(plan.cuts)
+        return list(np.bincount(slots, minlength=len(plan.cuts) + 1).tolist())
 
     def trainable_windows(self, plan: WindowPlan) -> set[int]:
         folds = self._window_folds(plan)
         return {index for index in range(len(folds)) if folds._roles(index).max() > 0}
 
+    def overlaps(self, test: "LocalKeyedRows", units: Sequence[Unit]) -> list[Overlap]:
+        return [overlap(self._table, test._table, unit) for unit in units]
+
     def apply(self, plan: Plan) -> Folds:
+        self._frame = as_pandas(self._table) if self._frame is None else self._frame
         if isinstance(plan, WindowPlan):
             return self._window_folds(plan)
         if isinstance(plan, PartsPlan):

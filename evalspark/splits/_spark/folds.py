@@ -16,10 +16,10 @@ from evalspark.splits._plans import (
     TEST,
     VALIDATION,
     BootstrapPlan,
-    Cells,
     ClassDeal,
     Deal,
     PartsPlan,
+    Pooling,
     ShareDeal,
     Strata,
 )
@@ -40,6 +40,12 @@ class SparkFolds(Folds):
     def _horizon(self, fold: Column) -> Column:
         """The step after the cut-off of the fold with this index that holds a test row. Only moving windows have it."""
         raise NotImplementedError
+
+    def _sizes(self) -> list[dict[str, int]]:
+        [name], role = spare_names(1), F.col("role")
+        by_fold = self._roles(name).select(F.posexplode(name).alias("fold", "role")).groupBy("fold")
+        found = by_fold.agg(F.sum(F.greatest(role, F.lit(0))), F.count_if(role == VALIDATION), F.count_if(role == TEST))
+        return [dict(zip(("train", "validation", "test"), own, strict=True)) for _, *own in sorted(found.collect())]
 
     def _restore(self, frame: DataFrame, *extra: Column) -> DataFrame:
         """Swap any working columns for `extra`."""
@@ -107,7 +113,7 @@ def number_in(name: str) -> Column:
     return F.nanvl(column(name).cast("double"), F.lit(None).cast("double"))
 
 
-def cell_of(fingerprints: Column, cells: Cells | None) -> Column:
+def cell_of(fingerprints: Column, cells: Pooling | None) -> Column:
     if cells is None:
         return fingerprints
     drawn = draw(fingerprints, cells.salted, cells.repeat)

@@ -18,11 +18,12 @@ from evalspark._spark.columns import column, described
 from evalspark._spark.times import TimeColumn
 from evalspark.splits._folds import Folds
 from evalspark.splits._keys import Integers, KeyNames
-from evalspark.splits._plans import Cells, PartsPlan, Plan, ShareDeal, Strata
-from evalspark.splits._questions import DrawSummary, KeyedRows
+from evalspark.splits._plans import PartsPlan, Plan, Pooling, ShareDeal, Strata
+from evalspark.splits._questions import DrawSummary, KeyedRows, Overlap, Unit
 from evalspark.splits._spark import folds
 from evalspark.splits._spark.keys import SparkKey, draw
 from evalspark.splits._spark.lookup import position, small_table
+from evalspark.splits._spark.overlap import overlaps
 from evalspark.splits._windows import WindowPlan
 
 _BUCKET_SHIFT = 53 - 11
@@ -119,7 +120,7 @@ class SparkKeyedRows(KeyedRows):
         unfit = (F.min("class") != F.max("class")) | (F.count("*") >= smaller_than)
         return self._keys(strata).groupBy("key").agg(unfit.alias("unfit")).where("unfit").isEmpty()
 
-    def cell_counts(self, strata: Strata, cells: Cells, sizes: Mapping[int, int]) -> tuple[list[int], Integers]:
+    def cell_counts(self, strata: Strata, cells: Pooling, sizes: Mapping[int, int]) -> tuple[list[int], Integers]:
         counts = self._keys(strata).groupBy(folds.cell_of(F.col("key"), cells).alias("cell"), "class").count()
         found = sorted(counts.groupBy("cell").agg(F.collect_list("class"), F.collect_list("count")).collect())
         index = {label: at for at, label in enumerate(sizes)}
@@ -143,8 +144,11 @@ class SparkKeyedRows(KeyedRows):
             self.key.require_usable(rows, missing)
         return [clock.moment(end) for clock, pair in zip(clocks, ends, strict=True) for end in pair if end is not None]
 
-    def used_slots(self, plan: WindowPlan) -> list[int]:
-        return sorted(row[0] for row in self._data.select(folds.slot_of(self._data, plan)).distinct().collect())
+    def slot_sizes(self, plan: WindowPlan) -> list[int]:
+        sizes = {row[0]: row[1] for row in self._data.groupBy(folds.slot_of(self._data, plan)).count().collect()}
+        if None in sizes:
+            TimeColumn.find(self._data, plan.time, plan.zone).require_readable(self._data)
+        return [sizes.get(slot, 0) for slot in range(len(plan.cuts) + 1)]
 
     def trainable_windows(self, plan: WindowPlan) -> set[int]:
         slots = F.sort_array(F.collect_set(folds.slot_of(self._data, plan))).alias("slots")
@@ -152,6 +156,9 @@ class SparkKeyedRows(KeyedRows):
         roles = folds.window_roles(plan, F.col("slot"), F.col("slots"))
         found = visits.withColumn("slot", F.explode("slots")).select(F.posexplode(roles))
         return {row.pos for row in found.where(F.col("col") == 1).distinct().collect()}
+
+    def overlaps(self, test: "SparkKeyedRows", units: Sequence[Unit]) -> list[Overlap]:
+        return overlaps(self._data, test._data, units)
 
     def apply(self, plan: Plan) -> Folds:
         if isinstance(plan, WindowPlan):
