@@ -16,11 +16,11 @@ import pandas as pd
 from scipy import special
 
 from evalspark._api import evaluate_groups
-from evalspark._nightly.evidence import SPREAD_RUNS, GateEvidence, Suspect
-from evalspark._nightly.gate_config import Gate
-from evalspark._nightly.gates import judge
-from evalspark._nightly.scale import Scale
-from evalspark._nightly.verdicts import FAIL
+from evalspark._nightly.gates.config import Gate
+from evalspark._nightly.gates.evidence import SPREAD_RUNS, GateEvidence, Suspect
+from evalspark._nightly.gates.judging import judge
+from evalspark._nightly.gates.scale import Scale
+from evalspark._nightly.gates.verdicts import FAIL
 
 POSITIVE_SHARE = 0.2
 # Slice 0 is the large one. The smallest have about six positive rows.

@@ -24,7 +24,7 @@ if _TYPE_CHECKING:
     from evalspark._explain.drift.result import Drift
     from evalspark._explain.weak.api import find_slices
     from evalspark._explain.weak.result import WeakSlices
-    from evalspark._nightly.history import read_history
+    from evalspark._nightly.history.api import read_history
     from evalspark._nightly.outcome import NightlyRun
     from evalspark._nightly.run import run_nightly
     from evalspark._results.comparison import Comparison
@@ -93,7 +93,7 @@ _HOMES = {
     "Drift": "_explain.drift.result",
     "run_nightly": "_nightly.run",
     "NightlyRun": "_nightly.outcome",
-    "read_history": "_nightly.history",
+    "read_history": "_nightly.history.api",
     "main": "_cli.main",
 }
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from evalspark._core.bins import parse_slices, spelt_slices
 from evalspark._core.names import name_key
-from evalspark._nightly import records
 from evalspark._nightly.config import NightlyConfig
-from evalspark._nightly.history import runs_of
+from evalspark._nightly.history import records
+from evalspark._nightly.history.api import runs_of
 from evalspark._results.comparison import Comparison
 from evalspark._results.evaluation import Evaluation
 

@@ -16,10 +16,10 @@ from evalspark._core.section import OneOrMore, Section
 from evalspark._io.source import Fill, InputConfig, LabelMatching
 from evalspark._nightly.alerts import Notify
 from evalspark._nightly.drift_config import NightlyDrift, check_drift_gate, check_not_about_drift
-from evalspark._nightly.gate_config import COUNT_METRICS, Gate
+from evalspark._nightly.gates.config import COUNT_METRICS, Gate
+from evalspark._nightly.gates.scale import Scale
+from evalspark._nightly.history.records import OVERALL, checked_name
 from evalspark._nightly.outputs import ReportFolder
-from evalspark._nightly.records import OVERALL, checked_name
-from evalspark._nightly.scale import Scale
 from evalspark._results.spelling import columns_of, parse_slice
 from evalspark._tasks.catalog import lookup
 

@@ -5,14 +5,14 @@ from itertools import zip_longest
 
 import pandas as pd
 
-from evalspark._nightly import records
-from evalspark._nightly.evidence import GateEvidence, of_metric
-from evalspark._nightly.gate_config import COUNT_METRICS, Gate
-from evalspark._nightly.gates import judge
+from evalspark._nightly.gates.config import COUNT_METRICS, Gate
+from evalspark._nightly.gates.evidence import GateEvidence, of_metric
+from evalspark._nightly.gates.judging import judge
+from evalspark._nightly.gates.scale import Scale
+from evalspark._nightly.gates.verdicts import FAIL, WORST_FIRST, GateOutcome, verdict_of
+from evalspark._nightly.history import records
+from evalspark._nightly.history.past import TREND_RUNS
 from evalspark._nightly.outcome import Context
-from evalspark._nightly.past import TREND_RUNS
-from evalspark._nightly.scale import Scale
-from evalspark._nightly.verdicts import FAIL, WORST_FIRST, GateOutcome, verdict_of
 from evalspark._tasks import TASK_NAMES, task_named
 
 _FAILED_SLICES_TRACED = 3

@@ -11,8 +11,8 @@ from evalspark._engine.labels import LABELLED, ZERO
 from evalspark._inference.quantiles import normal_quantile
 from evalspark._inference.wilson import wilson
 from evalspark._nightly.config import NightlyConfig
-from evalspark._nightly.gate_config import COUNT_METRICS, Gate
-from evalspark._nightly.records import OVERALL
+from evalspark._nightly.gates.config import COUNT_METRICS, Gate
+from evalspark._nightly.history.records import OVERALL
 from evalspark._nightly.window import WindowRows
 
 _NO_TEXT = dict.fromkeys(["model", "class", "note", "note_kind", "no_interval"])

@@ -12,12 +12,12 @@ from evalspark._core.errors import InputError, counted
 from evalspark._core.names import name_key
 from evalspark._explain.drift.result import CATEGORY, ColumnDrift, Drift
 from evalspark._explain.drift.scans import DriftJob
-from evalspark._nightly import records
 from evalspark._nightly.drift_config import OF_CATEGORIES, OF_NUMBERS, NightlyDrift
-from evalspark._nightly.gate_config import Gate
-from evalspark._nightly.gates import outcome_on_values
+from evalspark._nightly.gates.config import Gate
+from evalspark._nightly.gates.judging import outcome_on_values
+from evalspark._nightly.gates.verdicts import FAIL, INCONCLUSIVE, Check, GateOutcome
+from evalspark._nightly.history import records
 from evalspark._nightly.outcome import NightlyRun
-from evalspark._nightly.verdicts import FAIL, INCONCLUSIVE, Check, GateOutcome
 from evalspark._nightly.window import JobInputs
 
 _COLUMNS_TRACED = 3

@@ -12,7 +12,7 @@ from evalspark._core.errors import InputError, suggestion
 from evalspark._core.names import name_key
 from evalspark._explain.drift.api import Watchlist
 from evalspark._io.source import InputConfig
-from evalspark._nightly.gate_config import Gate
+from evalspark._nightly.gates.config import Gate
 
 OF_NUMBERS, OF_CATEGORIES = ("psi", "ks", "null_rate"), ("psi", "null_rate", "new_values", "new_value_rate")
 FIGURES = tuple(dict.fromkeys(OF_NUMBERS + OF_CATEGORIES))

@@ -8,11 +8,11 @@ import pandas as pd
 
 from evalspark._explain.change.stored_slices import from_stored_slices
 from evalspark._nightly.config import NightlyConfig
-from evalspark._nightly.evidence import GateEvidence, of_metric
-from evalspark._nightly.gate_config import COUNT_METRICS, Gate
+from evalspark._nightly.gates.config import COUNT_METRICS, Gate
+from evalspark._nightly.gates.evidence import GateEvidence, of_metric
+from evalspark._nightly.gates.verdicts import FAIL, GateOutcome
+from evalspark._nightly.history.records import OVERALL
 from evalspark._nightly.outcome import Explanation
-from evalspark._nightly.records import OVERALL
-from evalspark._nightly.verdicts import FAIL, GateOutcome
 from evalspark._tasks.catalog import lookup
 
 CONFIG_TO_FILL_IN, COLUMN_TO_FILL_IN = "CONFIG", "COLUMN"

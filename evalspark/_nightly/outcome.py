@@ -14,7 +14,7 @@ from evalspark._explain.change.result import Change
 from evalspark._explain.drift.result import Drift
 from evalspark._io.paths import absolute
 from evalspark._nightly.alert_text import Alert
-from evalspark._nightly.verdicts import FAIL, GATE_COLUMNS, INCONCLUSIVE, WARN, Check, GateOutcome, verdict_of
+from evalspark._nightly.gates.verdicts import FAIL, GATE_COLUMNS, INCONCLUSIVE, WARN, Check, GateOutcome, verdict_of
 from evalspark._present.page import Page
 from evalspark._results import tables
 from evalspark._results.comparison import Comparison

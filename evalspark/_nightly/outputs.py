@@ -15,7 +15,7 @@ from pyarrow import fs
 from evalspark._core.errors import InputError, capped
 from evalspark._io.files import failure_explained, link_followed, locate, write_file
 from evalspark._io.paths import URI, below, mounted, without_settings
-from evalspark._nightly.records import FORMAT_VERSION
+from evalspark._nightly.history.records import FORMAT_VERSION
 from evalspark._present.page import Notice, Page
 from evalspark._results.result import Result
 from evalspark._version import __version__

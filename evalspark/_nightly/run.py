@@ -21,7 +21,6 @@ from evalspark._engine.opening import Session, callers_session
 from evalspark._io.access import require_writable
 from evalspark._io.overwrite_guard import OverwriteGuard
 from evalspark._io.paths import below
-from evalspark._nightly import records
 from evalspark._nightly.bins import KeptEdges, slices_of
 from evalspark._nightly.config import Audience, NightlyConfig, ReportPlace
 from evalspark._nightly.context import context_of, headline
@@ -29,15 +28,16 @@ from evalspark._nightly.counts import count_metrics
 from evalspark._nightly.dates import as_date, yesterday
 from evalspark._nightly.drift import DriftWatch, as_metrics, with_drift_trend
 from evalspark._nightly.explanations import explanations
-from evalspark._nightly.gate_config import COUNT_METRICS
-from evalspark._nightly.gates import judge, judge_without_labels
-from evalspark._nightly.history import open_store
+from evalspark._nightly.gates.config import COUNT_METRICS
+from evalspark._nightly.gates.judging import judge, judge_without_labels
+from evalspark._nightly.gates.ratios import judge_ratios
+from evalspark._nightly.gates.scale import Scale
+from evalspark._nightly.gates.verdicts import GateOutcome
+from evalspark._nightly.history import records
+from evalspark._nightly.history.api import open_store
+from evalspark._nightly.history.past import TREND_RUNS, Past, StoredRun, stored_runs
 from evalspark._nightly.outcome import Context, Explanation, NightlyRun
 from evalspark._nightly.outputs import ReportFolder, WouldChangeInput
-from evalspark._nightly.past import TREND_RUNS, Past, StoredRun, stored_runs
-from evalspark._nightly.ratios import judge_ratios
-from evalspark._nightly.scale import Scale
-from evalspark._nightly.verdicts import GateOutcome
 from evalspark._nightly.window import JobInputs, WindowRows
 from evalspark._results.comparison import Comparison
 from evalspark._results.evaluation import Evaluation

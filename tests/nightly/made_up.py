@@ -5,7 +5,7 @@ import json
 
 import pandas as pd
 
-from evalspark._nightly import records
+from evalspark._nightly.history import records
 
 DAY = dt.date(2026, 3, 10)
 

@@ -9,11 +9,11 @@ from scipy import stats
 
 import evalspark as es
 from evalspark._kernels.spec import Sizes
-from evalspark._nightly.evidence import GateEvidence, Suspect
-from evalspark._nightly.gate_config import Gate
-from evalspark._nightly.gates import judge
-from evalspark._nightly.scale import Scale
-from evalspark._nightly.verdicts import is_sound
+from evalspark._nightly.gates.config import Gate
+from evalspark._nightly.gates.evidence import GateEvidence, Suspect
+from evalspark._nightly.gates.judging import judge
+from evalspark._nightly.gates.scale import Scale
+from evalspark._nightly.gates.verdicts import is_sound
 from tests.engine import local
 from tests.nightly.made_up import DAY, figure
 

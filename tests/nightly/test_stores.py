@@ -15,9 +15,9 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 import evalspark as es
-from evalspark._nightly import records
-from evalspark._nightly.delta_store import DeltaStore
-from evalspark._nightly.history import open_store
+from evalspark._nightly.history import records
+from evalspark._nightly.history.api import open_store
+from evalspark._nightly.history.delta_store import DeltaStore
 from tests.nightly.made_up import DAY, store_run, stored_run
 
 ROOT = Path(__file__).parents[2]
@@ -122,7 +122,7 @@ def test_the_files_of_a_table_that_the_catalog_has_forgotten_are_kept(spark, tab
 
 WRITER = """
 import datetime as dt, sys
-from evalspark._nightly.delta_store import DeltaStore
+from evalspark._nightly.history.delta_store import DeltaStore
 from tests.nightly.made_up import DAY, store_run
 path, name, first, last = sys.argv[1:]
 store = DeltaStore(path)

@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 import evalspark as es
-from evalspark._nightly import records
-from evalspark._nightly.history import open_store
+from evalspark._nightly.history import records
+from evalspark._nightly.history.api import open_store
 from tests.nightly.made_up import DAY, store_run
 from tests.storage.tables import needs_iceberg, new_name
 
@@ -106,7 +106,7 @@ def test_a_nightly_job_reads_a_table_and_gates_on_its_history(spark, kind, table
 WRITER = """
 import json, sys
 from pyspark.sql import SparkSession
-from evalspark._nightly.history import open_store
+from evalspark._nightly.history.api import open_store
 from tests.nightly.made_up import store_run
 settings, declare, table = sys.argv[1:]
 spark = SparkSession.builder.config(map=json.loads(settings)).getOrCreate()

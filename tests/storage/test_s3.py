@@ -26,7 +26,7 @@ from sklearn.metrics import roc_auc_score
 
 import evalspark as es
 from evalspark._cli import main as cli
-from evalspark._nightly.history import open_store
+from evalspark._nightly.history.api import open_store
 from tests.nightly.made_up import store_run
 
 pytestmark = pytest.mark.storage

@@ -37,8 +37,8 @@ def command(
     json: JsonFlag = False,
 ) -> None:
     """Show the runs that `evalspark nightly` has stored."""
-    from evalspark._nightly.history import read_history
-    from evalspark._nightly.timeline import HistoryView
+    from evalspark._nightly.history.api import read_history
+    from evalspark._nightly.history.timeline import HistoryView
 
     named: list[Protected] = [path]
     if config:

@@ -74,7 +74,7 @@ def _say_valid(settings: "NightlyConfig", date: dt.date, json: bool) -> None:
 
 
 def _run(job: "NightlyJob", backfill: bool, json: bool) -> None:
-    from evalspark._nightly.records import BrokenHistory
+    from evalspark._nightly.history.records import BrokenHistory
 
     verdicts: list[dict[str, Any]] = []
     failures: list[str] = []

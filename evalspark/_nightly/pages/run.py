@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import partial
 
 from evalspark._core.errors import counted
-from evalspark._nightly.gate_config import Gate
+from evalspark._nightly.gates.config import Gate
+from evalspark._nightly.gates.verdicts import FAIL, INCONCLUSIVE, WARN, WORST_FIRST, Check, GateOutcome
+from evalspark._nightly.history.records import OVERALL, drift_metric
 from evalspark._nightly.outcome import NightlyRun
 from evalspark._nightly.pages import explanations
 from evalspark._nightly.pages.drift import drift_part
 from evalspark._nightly.pages.timeline import TONES, WORDS, trend_charts
-from evalspark._nightly.records import OVERALL, drift_metric
-from evalspark._nightly.verdicts import FAIL, INCONCLUSIVE, WARN, WORST_FIRST, Check, GateOutcome
 from evalspark._present import drawing, wording
 from evalspark._present.page import Block, Cell, Chapter, Notice, Page, Table, Tile, Tone
 

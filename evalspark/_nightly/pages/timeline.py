@@ -6,9 +6,9 @@ from functools import partial
 import pandas as pd
 
 from evalspark._core.errors import counted
-from evalspark._nightly.records import OVERALL
-from evalspark._nightly.timeline import HistoryView
-from evalspark._nightly.verdicts import FAIL, INCONCLUSIVE, PASS, WARN
+from evalspark._nightly.gates.verdicts import FAIL, INCONCLUSIVE, PASS, WARN
+from evalspark._nightly.history.records import OVERALL
+from evalspark._nightly.history.timeline import HistoryView
 from evalspark._present import drawing, wording
 from evalspark._present.page import Axes, Block, Cell, Chapter, Chart, Page, Table, Tile, Tone
 

@@ -19,7 +19,7 @@ from evalspark._core.errors import InputError
 from evalspark._io.access import require_writable, try_writing
 from evalspark._io.files import cause_of, deltalake_options, remedy_for
 from evalspark._io.paths import is_local, without_settings
-from evalspark._nightly import records
+from evalspark._nightly.history import records
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable

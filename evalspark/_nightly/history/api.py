@@ -9,10 +9,10 @@ import pandas as pd
 
 from evalspark._core.errors import InputError, pyspark_required, suggestion
 from evalspark._engine.opening import Session, callers_session
-from evalspark._nightly import records
 from evalspark._nightly.dates import as_date
-from evalspark._nightly.delta_store import DeltaStore
-from evalspark._nightly.verdicts import GATE_COLUMNS
+from evalspark._nightly.gates.verdicts import GATE_COLUMNS
+from evalspark._nightly.history import records
+from evalspark._nightly.history.delta_store import DeltaStore
 
 if TYPE_CHECKING:
     pass
@@ -70,7 +70,7 @@ def open_store(
     if path or not table:
         raise InputError("Name the history by its path or by its table, and not by both.")
     with pyspark_required():
-        from evalspark._nightly.catalog_store import CatalogStore
+        from evalspark._nightly.history.catalog_store import CatalogStore
 
     return CatalogStore(session(), table)
 

@@ -14,7 +14,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from evalspark._core.errors import InputError
 from evalspark._io.access import require_lasting
-from evalspark._nightly import records
+from evalspark._nightly.history import records
 from evalspark._spark.columns import column, quoted
 from evalspark._spark.errors import spark_message
 from evalspark._spark.session import setting

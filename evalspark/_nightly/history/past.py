@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from evalspark._core.errors import InputError
-from evalspark._nightly import records
-from evalspark._nightly.evidence import SPREAD_RUNS, GateEvidence, Suspect, reference_dates
-from evalspark._nightly.gate_config import COUNT_METRICS, Gate
-from evalspark._nightly.history import runs_of
-from evalspark._nightly.verdicts import is_sound
+from evalspark._nightly.gates.config import COUNT_METRICS, Gate
+from evalspark._nightly.gates.evidence import SPREAD_RUNS, GateEvidence, Suspect, reference_dates
+from evalspark._nightly.gates.verdicts import is_sound
+from evalspark._nightly.history import records
+from evalspark._nightly.history.api import runs_of
 from evalspark._results.spelling import SliceNames, find_value
 
 TREND_RUNS = 30

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from evalspark._nightly import records
 from evalspark._nightly.context import headline
-from evalspark._nightly.history import gates_of, runs_of
+from evalspark._nightly.history import records
+from evalspark._nightly.history.api import gates_of, runs_of
 from evalspark._present.page import Page
 from evalspark._results.reportable import Reportable
 

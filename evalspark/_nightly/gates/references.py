@@ -11,11 +11,11 @@ import pandas as pd
 from scipy import special
 
 from evalspark._core.custom import IDEALS
-from evalspark._nightly import noise
-from evalspark._nightly.evidence import SPREAD_RUNS, GateEvidence, of_metric, reference_dates
-from evalspark._nightly.gate_config import Gate
-from evalspark._nightly.records import OVERALL
-from evalspark._nightly.scale import Figures, Flags, Floats, Scale
+from evalspark._nightly.gates import noise
+from evalspark._nightly.gates.config import Gate
+from evalspark._nightly.gates.evidence import SPREAD_RUNS, GateEvidence, of_metric, reference_dates
+from evalspark._nightly.gates.scale import Figures, Flags, Floats, Scale
+from evalspark._nightly.history.records import OVERALL
 
 _SUSPECT = 2.5
 """A night that is this many standard errors beyond the limit looks bad, and stays out of later references."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from evalspark._nightly.scale import Flags, Floats
+from evalspark._nightly.gates.scale import Flags, Floats
 
 _WEEK = 7
 _OUTLIER = 3.5

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from evalspark._core.errors import InputError, suggestion
-from evalspark._nightly.evidence import GateEvidence, watched_rows
-from evalspark._nightly.gate_config import LARGEST, Gate
-from evalspark._nightly.gates import outcome_on_values
-from evalspark._nightly.records import OVERALL
-from evalspark._nightly.verdicts import Check, GateOutcome
+from evalspark._nightly.gates.config import LARGEST, Gate
+from evalspark._nightly.gates.evidence import GateEvidence, watched_rows
+from evalspark._nightly.gates.judging import outcome_on_values
+from evalspark._nightly.gates.verdicts import Check, GateOutcome
+from evalspark._nightly.history.records import OVERALL
 from evalspark._results.comparison import Comparison
 from evalspark._results.disparity import Groups, slicings_of
 from evalspark._results.evaluation import Evaluation

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from evalspark._core.errors import counted
-from evalspark._nightly import references
-from evalspark._nightly.evidence import GateEvidence, reference_dates, watched_rows
-from evalspark._nightly.gate_config import COUNT_METRICS, Gate
-from evalspark._nightly.records import OVERALL
-from evalspark._nightly.references import Tested
-from evalspark._nightly.scale import Figures, Flags, Scale
-from evalspark._nightly.verdicts import FAIL, INCONCLUSIVE, PASS, WARN, WORST_FIRST, Check, GateOutcome
+from evalspark._nightly.gates import references
+from evalspark._nightly.gates.config import COUNT_METRICS, Gate
+from evalspark._nightly.gates.evidence import GateEvidence, reference_dates, watched_rows
+from evalspark._nightly.gates.references import Tested
+from evalspark._nightly.gates.scale import Figures, Flags, Scale
+from evalspark._nightly.gates.verdicts import FAIL, INCONCLUSIVE, PASS, WARN, WORST_FIRST, Check, GateOutcome
+from evalspark._nightly.history.records import OVERALL
 
 # So that 0.8 - 0.79 is not more than 0.01.
 _ROUNDING = 1e-12

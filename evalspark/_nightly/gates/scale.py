@@ -11,7 +11,7 @@ from scipy import special
 
 from evalspark._core.custom import IDEALS, Definition
 from evalspark._core.notes import NoteKind
-from evalspark._nightly.gate_config import COUNT_METRICS
+from evalspark._nightly.gates.config import COUNT_METRICS
 from evalspark._tasks.catalog import lookup
 
 Floats = NDArray[np.float64]

@@ -8,8 +8,8 @@ from typing import Any
 
 from evalspark._core.errors import counted
 from evalspark._core.numbers import number
-from evalspark._nightly.gate_config import Gate
-from evalspark._nightly.records import OVERALL
+from evalspark._nightly.gates.config import Gate
+from evalspark._nightly.history.records import OVERALL
 from evalspark._results.plain_data import from_plain, stored_fields, to_plain
 
 PASS, FAIL, INCONCLUSIVE = "pass", "fail", "inconclusive"

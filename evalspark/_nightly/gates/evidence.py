@@ -9,8 +9,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from evalspark._core.errors import InputError, suggestion
-from evalspark._nightly.gate_config import COUNT_METRICS, Gate
-from evalspark._nightly.records import OVERALL
+from evalspark._nightly.gates.config import COUNT_METRICS, Gate
+from evalspark._nightly.history.records import OVERALL
 from evalspark._results.spelling import SliceNames, columns_of, find_value
 
 SPREAD_RUNS = 28

@@ -1,0 +1,1 @@
+"""Gates: what they may say, what they are held against, and their verdicts."""
