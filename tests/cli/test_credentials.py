@@ -10,9 +10,11 @@ import pytest
 from pyarrow import fs
 
 import evalspark as es
+from evalspark._cli.commands import split
 from evalspark._cli.main import run
 from evalspark._core import credentials
 from evalspark._core.credentials import redact
+from evalspark._io.readers.opened import Opened
 
 SECRET = "Xq7zK9"
 BINARY = {"task": "binary", "label": "y", "score": "p", "charts": False}
@@ -119,3 +121,12 @@ def test_a_run_is_reported_and_stored_without_the_keys_of_its_places(tmp_path, c
     verdict, page = (Path(f"bucket/reports/churn/2026-03-01.{ending}").read_text() for ending in ("json", "html"))
     assert json.loads(verdict)["report"] == "s3://bucket/reports/churn/2026-03-01.html"
     assert not any(SECRET in text for text in (verdict, page, es.read_history("h").to_json(), *capsys.readouterr()))
+
+
+def test_a_splits_manifest_names_its_input_without_credentials():
+    source = {"path": f"s3://AK:{SECRET}@bucket/rows", "options": {"password": SECRET}}
+    job = split.SplitConfig(input=source, split={"method": "kfold"}, output={"path": "folds"})
+    opened = Opened(notes=(f"Dropped 1 row of {source['path']}.",))
+    manifest = split._manifest(job, mock.Mock(origins=[opened], notes=opened.notes), job.split.build())
+    assert manifest["input"]["path"] == "s3://***@bucket/rows"
+    assert SECRET not in json.dumps(manifest)

@@ -12,6 +12,7 @@ from evalspark._cli.split_config import SplitterConfig
 from evalspark._config.loading import load_config
 from evalspark._config.named_paths import named_paths
 from evalspark._config.sections import TaskName
+from evalspark._core.credentials import redact
 from evalspark._core.errors import InputError, counted
 from evalspark._core.options import Flag, Spelling
 from evalspark._core.section import OneOrMore, Section
@@ -145,7 +146,7 @@ def _manifest(job: SplitConfig, table: "Table", splitter: Any) -> dict[str, Any]
         "format_version": 1,
         "evalspark_version": __version__,
         # Reader options are left out because they may hold passwords.
-        "input": job.input.model_dump(include={"path", "table", "sql", "format"}, exclude_none=True)
+        "input": {key: redact(text) for key in ("path", "table", "sql", "format") if (text := getattr(job.input, key))}
         | {"version": read.version, "iceberg_snapshot": read.snapshot}
         | {"malformed_rows": read.malformed, "notes": list(table.notes)},
         "split": {"method": job.split.method, **asdict(splitter)},
