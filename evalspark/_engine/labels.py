@@ -17,7 +17,8 @@ from evalspark._tasks.columns import DataColumn, as_class, find_column, like_lab
 
 LABELLED, ZERO = "__evalspark_labelled", "__evalspark_zero"
 NUMBER_TEXT = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?$"
-KeyForm = Literal["stored", "text", "float"]
+UUID_TEXT = r"^[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}$"
+KeyForm = Literal["stored", "text", "float", "bytes"]
 
 
 @dataclass(frozen=True)
@@ -180,6 +181,8 @@ def _compared_as(ours: DataColumn, theirs: DataColumn) -> KeyForm:
         return "float"
     if "text" in kinds and kinds <= {"text", "exact number", "dates", "bool"}:
         return "text"
+    if kinds == {"text", "bytes"}:
+        return "bytes"
     if len(kinds) == 1:
         return "stored"
     raise InputError(

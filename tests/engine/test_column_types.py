@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from sklearn.naive_bayes import GaussianNB
 
 import evalspark as es
 from evalspark import splits
@@ -88,25 +89,41 @@ def in_splitters(data, column):
     return sorted(sorted(np.asarray(fold.test["p"])) for fold in folds)
 
 
+def in_cross_validate(data, column):
+    """A class is the label, and a time or a key makes the folds."""
+    task, label = ("multiclass", column) if kind_of(column) in CLASSES else ("binary", "y")
+    setup = {"splitter": splitters_for(column)[0], "task": task, "label": label, "features": ["p", "q"]}
+    return round(es.cross_validate(GaussianNB(), data, **setup, metrics="log_loss", progress=False)["log_loss"], 9)
+
+
 def in_where(data, column):
     is_time = kind_of(column) in TIMES
     wanted = {"from": str(DAYS[1]), "before": str(DAYS[3])} if is_time else plain_beside(column)[0][0].as_py()
     return round(es.evaluate(es.read(data, where={column: wanted}), **BRIER)["brier"], 9)
 
 
-def in_nightly(data, column, engine="local"):
-    """The column joins labels that lack 20 rows. If it is a time, it also picks the window."""
-    is_time = kind_of(column) in TIMES
-    key = [column, "user" if is_time else "step"]
+def late_labels(column):
+    """Labels for all but 20 rows, and the key that matches them to the rows."""
+    key = [column, "user" if kind_of(column) in TIMES else "step"]
+    return plain_beside(*key, "y").rename_columns([*key, "outcome"])[20:], key
+
+
+def as_label_key(data, column):
+    labels, key = late_labels(column)
+    result = es.evaluate(es.read(data, labels=labels, key=key), **BRIER | {"label": "outcome"})
+    assert result.rows == len(labels)
+    return round(result["brier"], 9)
+
+
+def in_nightly(data, column):
+    """The column joins the labels. If it is a time, it also picks the window."""
+    labels, key = late_labels(column)
     with tempfile.TemporaryDirectory() as folder:
         if data is PLAIN:
             pq.write_table(PLAIN, data := f"{folder}/plain.parquet")
-        pq.write_table(
-            PLAIN.select([kind_of(column), key[1], "y"]).rename_columns([*key, "outcome"])[20:],
-            f"{folder}/labels.parquet",
-        )
-        job = {"name": "j", "input": data, "engine": engine, "output": {"history": f"{folder}/history"}}
-        job["window"] = {"time": column if is_time else "date", "timezone": ZONE}
+        pq.write_table(labels, f"{folder}/labels.parquet")
+        job = {"name": "j", "input": data, "output": {"history": f"{folder}/history"}}
+        job["window"] = {"time": column if kind_of(column) in TIMES else "date", "timezone": ZONE}
         job |= {"labels": {"input": f"{folder}/labels.parquet", "key": key}, "evaluate": BRIER | {"label": "outcome"}}
         run = es.run_nightly(job, date=DAYS[1])
     assert 20 < run.labelled_rows < 30
@@ -120,15 +137,17 @@ KINDS = {
     as_slice: ALL,
     as_cluster: TIMES + KEYS,
     as_query: TIMES + KEYS,
+    as_label_key: TIMES + KEYS,
     in_where: ALL,
     in_find_slices: TIMES + CLASSES,
     in_drift: ALL,
     in_explain_change: TIMES + CLASSES,
     in_naive_scale: TIMES + KEYS,
     in_splitters: ALL,
+    in_cross_validate: ALL,
     in_nightly: TIMES + KEYS,
 }
-ONLY_IN = {in_splitters: "memory", in_nightly: "parquet"}
+ONLY_IN = {in_cross_validate: "memory", in_splitters: "memory", in_nightly: "parquet"}
 
 
 @cache
@@ -159,12 +178,12 @@ def test_sparks_columns_give_those_answers_in_a_dataframe_and_in_its_files(spark
     columns = [name for name in frame.columns if name not in OTHERS]
     for check in KINDS:
         if ONLY_IN.get(check) != "memory":
-            # Spark has only bytes for a UUID, and bytes can only be a key.
-            takes_bytes = check in (as_cluster, as_query, in_where, in_naive_scale, in_nightly)
-            assert_plain_answers(check, path, [name for name in columns if takes_bytes or name != "uuid_binary"])
+            # Spark has only bytes for a UUID, and bytes name no slice and no category.
+            taken = [name for name in columns if name != "uuid_binary" or check not in (as_slice, in_drift)]
+            assert_plain_answers(check, path, taken)
     on_spark = spark.read.parquet(path)
     assert_plain_answers(as_label, on_spark, ["grade_decimal"])
-    assert in_nightly(path, "uuid_binary", engine="spark") == plain_answer(in_nightly, "uuid")
+    assert_plain_answers(as_label_key, on_spark, ["uuid_binary"])
     with pytest.raises(es.InputError, match=r"times with a zone but .* times without a zone"):
         es.evaluate(on_spark, task="multiclass", label="instant_timestamp", prediction="clock_ntz")
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from evalspark._core import calendar
 from evalspark._engine.arrow.threads import read_each
-from evalspark._engine.labels import NUMBER_TEXT, KeyPair
+from evalspark._engine.labels import NUMBER_TEXT, UUID_TEXT, KeyPair
 from evalspark._kernels.arrow import joined, null_mask
 from evalspark._kernels.filters import parsed_times
 from evalspark._kernels.hashing import cluster_groups
@@ -79,20 +79,32 @@ def in_micros(times: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def comparable(values: pa.ChunkedArray, key: KeyPair) -> pa.ChunkedArray:
     """One side of a key as it is compared. A missing key is null."""
+    if key.compared_as == "stored" and key.ours.type == key.theirs.type:
+        return values
+    if _holds_bytes(values):
+        return values.cast(pa.large_binary())
     if key.compared_as == "stored":
-        if key.ours.type == key.theirs.type:
-            return values
-        if key.ours.holds_bytes:
-            return values.cast(pa.large_binary())
         if key.ours.kind_of_time:
             return in_micros(values)
         are_integers = all(pa.types.is_signed_integer(side.type) for side in (key.ours, key.theirs))
         return values.cast(pa.int64()) if are_integers else values.cast(pa.decimal256(76, 38)).cast(pa.large_string())
     text = values.cast(pa.large_string())
-    if key.compared_as == "text":
-        return pc.if_else(pc.is_in(pc.utf8_trim(text, " "), pa.array(key.missing_texts, text.type)), None, text)
+    if key.compared_as != "float":
+        text = pc.if_else(pc.is_in(pc.utf8_trim(text, " "), pa.array(key.missing_texts, text.type)), None, text)
+        return _uuids_as_bytes(text) if key.compared_as == "bytes" else text
     number = pc.if_else(pc.match_substring_regex(text, NUMBER_TEXT), text, None).cast(pa.float64())
     return pc.if_else(pc.less(pc.abs(number), key.float_limit), pc.add(number, 0.0), None)  # minus zero is zero
+
+
+def _uuids_as_bytes(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A UUID's text becomes its 16 bytes, and any other text its UTF-8."""
+    digits = pc.replace_substring(pc.if_else(pc.match_substring_regex(text, UUID_TEXT), text, None), "-", "")
+    uuids = pa.array([each and bytes.fromhex(each) for each in digits.to_pylist()], pa.large_binary())
+    return pc.coalesce(uuids, text.cast(pa.large_binary()))
+
+
+def _holds_bytes(values: pa.Array) -> bool:
+    return DataColumn.of(pa.field("key", values.type)).holds_bytes
 
 
 def _as_one(keys: Sequence[pa.Array]) -> pa.Array:
@@ -105,5 +117,4 @@ def _as_one(keys: Sequence[pa.Array]) -> pa.Array:
 
 
 def _as_bytes(values: pa.Array) -> pa.Array:
-    holds_bytes = DataColumn.of(pa.field("key", values.type)).holds_bytes
-    return (values if holds_bytes else values.cast(pa.large_string())).cast(pa.large_binary())
+    return (values if _holds_bytes(values) else values.cast(pa.large_string())).cast(pa.large_binary())

@@ -9,7 +9,16 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from evalspark._core.calendar import parse_zone
-from evalspark._engine.labels import LABELLED, NUMBER_TEXT, ZERO, KeyPair, LabelCounts, LabelJoin, unfit_query
+from evalspark._engine.labels import (
+    LABELLED,
+    NUMBER_TEXT,
+    UUID_TEXT,
+    ZERO,
+    KeyPair,
+    LabelCounts,
+    LabelJoin,
+    unfit_query,
+)
 from evalspark._kernels.spec import UNRETRIEVED
 from evalspark._spark.columns import column
 from evalspark._spark.times import TimeColumn
@@ -40,7 +49,7 @@ def with_labels(
 
 
 def count_keys(labels: DataFrame, keys: Sequence[KeyPair]) -> tuple[int, int]:
-    missing = _count_missing(*(_comparable(key.theirs.name, key) for key in keys))
+    missing = _count_missing(*(_comparable(key.theirs, key) for key in keys))
     rows, keyless = labels.agg(F.count(F.lit(1)), missing).collect()[0]
     return rows, keyless
 
@@ -60,7 +69,7 @@ class _Matches:
 
     def audit(self) -> list[Column]:
         """Aggregates of the joined rows, for `counts`."""
-        keyless = _count_missing(*(_comparable(key.ours.name, key) for key in self.join.keys))
+        keyless = _count_missing(*(_comparable(key.ours, key) for key in self.join.keys))
         example = _written({key.ours.name: key for key in self.join.keys})
         return [keyless, F.count_if(_CONFLICT), F.min(F.when(F.col(_CONFLICT), example))]
 
@@ -87,7 +96,7 @@ class _Matches:
         return rows.select(*query, *carried, *map(column, self.join.brought), F.lit(True).alias(UNRETRIEVED))
 
     def _one_row_a_key(self, labels: DataFrame) -> DataFrame:
-        keyed = labels.withColumns({alias: _comparable(key.theirs.name, key) for alias, key in self._keys.items()})
+        keyed = labels.withColumns({alias: _comparable(key.theirs, key) for alias, key in self._keys.items()})
         is_last = F.lit(True)
         if self.join.latest:
             time = _in_order(labels, self.join.latest)
@@ -106,7 +115,7 @@ class _Matches:
         return keyed.groupBy(*self._keys).agg(F.count(F.lit(1)).alias(_COPIES), conflict, *firsts)
 
     def _same(self, keys: Sequence[KeyPair]) -> Column:
-        tests = (_comparable(key.ours.name, key) == F.col(alias) for alias, key in self._keys.items() if key in keys)
+        tests = (_comparable(key.ours, key) == F.col(alias) for alias, key in self._keys.items() if key in keys)
         return reduce(and_, tests)
 
     def _strays(self) -> DataFrame:
@@ -117,7 +126,7 @@ class _Matches:
         if not misses or misses.of_every_query:
             return strays.withColumn(_COUNTED, counted)
         aliases = {alias: key for alias, key in self._keys.items() if key in misses.query}
-        queries = our_keys.select(*(_comparable(key.ours.name, key).alias(alias) for alias, key in aliases.items()))
+        queries = our_keys.select(*(_comparable(key.ours, key).alias(alias) for alias, key in aliases.items()))
         known = strays.join(queries.distinct().withColumn(_COUNTED, F.lit(True)), list(aliases), "left")
         return known.withColumn(_COUNTED, counted & F.col(_COUNTED).isNotNull())
 
@@ -130,7 +139,8 @@ class _Matches:
         return F.expr(f"try_cast({self._own[key.theirs.name]} as {kind})")
 
     def _fits(self, key: KeyPair) -> Column:
-        return _compared(self._in_our_type(key), key).eqNullSafe(_comparable(self._own[key.theirs.name], key))
+        theirs = _compared(F.col(self._own[key.theirs.name]), key.theirs, key)
+        return _compared(self._in_our_type(key), key.ours, key).eqNullSafe(theirs)
 
 
 def _has_value(frame: DataFrame, names: Sequence[str]) -> Column:
@@ -156,17 +166,20 @@ def _written(keys: Mapping[str, KeyPair]) -> Column:
     return F.concat_ws(", ", *(part.cast("string") for part in parts))
 
 
-def _comparable(name: str, key: KeyPair) -> Column:
-    return _compared(column(name), key)
+def _comparable(side: DataColumn, key: KeyPair) -> Column:
+    return _compared(column(side.name), side, key)
 
 
-def _compared(values: Column, key: KeyPair) -> Column:
+def _compared(values: Column, side: DataColumn, key: KeyPair) -> Column:
     """One side of a key as it is compared. A missing key is null."""
-    if key.compared_as == "stored":
+    if key.compared_as == "stored" or side.holds_bytes:
         return values
     text = values.cast("string")
+    present = F.when(~F.trim(text).isin(list(key.missing_texts)), text)
     if key.compared_as == "text":
-        return F.when(~F.trim(text).isin(list(key.missing_texts)), text)
+        return present
+    if key.compared_as == "bytes":
+        return F.when(text.rlike(UUID_TEXT), F.unhex(F.translate(text, "-", ""))).otherwise(present.cast("binary"))
     number = F.when(text.rlike(NUMBER_TEXT), text.cast("double"))
     return F.when(F.abs(number) < key.float_limit, number)
 
