@@ -39,6 +39,8 @@ class Features(NamedTuple):
 
     names: Sequence[str]
     categories: Mapping[str, Categories]
+    times: Mapping[str, pa.DataType]
+    """The unit and zone of each column of times in the user's frame. Spark has only its own."""
 
 
 class FitRequest(NamedTuple):
@@ -86,7 +88,7 @@ def feature_frame(table: pa.Table, features: Features) -> pd.DataFrame:
             matrix = values.combine_chunks().flatten().to_numpy(zero_copy_only=False).reshape(len(values), widths[0])
             parts.append(pd.DataFrame(matrix).add_prefix(f"{name}_"))
         else:
-            parts.append(values.to_pandas().rename(name))
+            parts.append(values.cast(features.times.get(name, values.type), safe=False).to_pandas().rename(name))
     return pd.concat(parts, axis=1)
 
 

@@ -16,7 +16,7 @@ from evalspark._core.frames import frame_kind, take_rows, with_column
 from evalspark._engine.quantile_edges import with_edges
 from evalspark._engine.table import Table
 from evalspark._kernels.arrow import is_array, joined, matrix
-from evalspark._kernels.fitting import Categories, Target
+from evalspark._kernels.fitting import Categories, Features, Target
 from evalspark._selection.candidates.candidate import Candidate
 from evalspark._selection.fits import Trainer
 from evalspark._selection.folds import FoldRoles
@@ -104,21 +104,21 @@ def predicted_frame(
     return frame
 
 
-def categories_of(data: object, features: Sequence[str]) -> dict[str, Categories]:
-    """Of those features that are pandas' categories, Polars' Categorical or Enum, or Arrow's dictionaries."""
-    if isinstance(data, pd.DataFrame):
-        # Arrow would turn the intervals of `pd.cut` into text.
-        dtypes = {str(name): dtype for name, dtype in data.dtypes.items() if isinstance(dtype, pd.CategoricalDtype)}
-        found = {name: dtypes[name] for name in features if name in dtypes}
-        return {name: Categories(dtype.categories.tolist(), bool(dtype.ordered)) for name, dtype in found.items()}
-    table = None if frame_kind(data) in ("spark", None) else as_table(data, features)
-    coded = [name for name in features if table is not None and pa.types.is_dictionary(table[name].type)]
-    return {name: _dictionary(table[name]) for name in coded if table is not None}
-
-
-def _dictionary(column: pa.ChunkedArray) -> Categories:
-    values = pa.chunked_array([chunk.dictionary for chunk in column.chunks], column.type.value_type)
-    return Categories(joined(values).drop_null().unique().to_pylist(), column.type.ordered)
+def features_as_given(data: object, names: Sequence[str]) -> Features:
+    """With the dtypes of a frame in memory that its rows would lose on their way to an estimator."""
+    table = None if frame_kind(data) in ("spark", None) else as_table(data, names)
+    categories, times = {}, {}
+    for name, values in [] if table is None else zip(names, table.select(names).columns, strict=True):
+        if pa.types.is_timestamp(values.type):
+            times[name] = values.type
+        elif pa.types.is_dictionary(values.type):
+            listed = pa.chunked_array([chunk.dictionary for chunk in values.chunks], values.type.value_type)
+            categories[name] = Categories(listed.drop_null().unique().to_pylist(), values.type.ordered)
+    # Arrow has the intervals of `pd.cut` as text.
+    for name, dtype in data.dtypes.items() if isinstance(data, pd.DataFrame) else ():
+        if isinstance(dtype, pd.CategoricalDtype) and str(name) in names:
+            categories[str(name)] = Categories(dtype.categories.tolist(), bool(dtype.ordered))
+    return Features(names, categories, times)
 
 
 def check_data(problem: Problem, data: LabelledData) -> tuple[Problem, LabelledData]:

@@ -14,7 +14,7 @@ from evalspark._engine.opening import TableRequest, open_tables, uses_of
 from evalspark._engine.table import Table
 from evalspark._io.source import Uses
 from evalspark._selection.candidates.candidate import Candidate
-from evalspark._selection.data import LabelledData, categories_of, check_data, check_holdout
+from evalspark._selection.data import LabelledData, check_data, check_holdout, features_as_given
 from evalspark._selection.experiment import Experiment
 from evalspark._selection.local.sklearn_splitter import SklearnSplitter
 from evalspark._selection.problem import Problem, feature_names, require_distinct_names
@@ -48,8 +48,8 @@ def open_problem(
     rows = _on_engine(tables[0], data if in_memory and options.engine != "spark" else None)
 
     problem = Problem.of(rows.columns, options, features, fit_weight, isinstance(splitter, MovingWindow))
-    categories = categories_of(data._rows if isinstance(data, Dataset) else data, problem.features)
-    problem = replace(problem, categories=categories, notes=[note for table in tables for note in table.notes])
+    inputs = features_as_given(data._rows if isinstance(data, Dataset) else data, problem.features)
+    problem = replace(problem, inputs=inputs, notes=[note for table in tables for note in table.notes])
     problem, rows = check_data(rows.check_candidates(problem, candidates), rows)
     return problem, rows, None if holdout is None else _on_engine(tables[1], None)
 

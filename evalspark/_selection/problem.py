@@ -14,7 +14,7 @@ from evalspark._core.custom import all_sql, columns_of_functions
 from evalspark._core.errors import InputError, listing, suggestion
 from evalspark._core.options import OPTIONS
 from evalspark._kernels.arrow import plain_value
-from evalspark._kernels.fitting import Categories, Target
+from evalspark._kernels.fitting import Features, Target
 from evalspark._tasks import task_named
 from evalspark._tasks.columns import DataColumn, find_column
 from evalspark._tasks.options import Options, parse_options
@@ -53,8 +53,8 @@ class Problem:
     """Where the splitter gives test rows a horizon, the name of that column, which the data lacks."""
 
     # These are known once the rows have been read.
-    categories: dict[str, Categories] = field(default_factory=dict)
-    """The features that came with a category dtype, which Spark lacks."""
+    inputs: Features = field(default=Features((), {}, {}))
+    """The features as a scikit-learn estimator gets them."""
     target: Target = field(default=Target((), None))
     class_texts: list[str] = field(default_factory=list)
     """The classes as text that the engine can cast back to the label's type."""

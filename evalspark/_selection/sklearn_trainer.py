@@ -35,7 +35,6 @@ class SklearnTrainer(Trainer):
         """`training` holds the features, then `label` and perhaps `weight`."""
         self._problem, self._carried = problem, carried
         self._rows = fitting.to_bytes(training)
-        self._features = fitting.Features(problem.features, problem.categories)
         width = len(problem.target.classes) if problem.scores_each_class else 1
         self.capacity = int(np.clip(self._held_bytes // (len(training) * (16 + 8 * width)), 1, MOST_HELD_FITS))
 
@@ -109,7 +108,7 @@ class SklearnTrainer(Trainer):
         return fitting.beside_carried(packed, self._carried, problem.class_texts, names)
 
     def _answers(self, fit: Fit, features: pa.Table) -> dict[str, pa.Array]:
-        frame = fitting.feature_frame(features, self._features)
+        frame = fitting.feature_frame(features, self._problem.inputs)
         return fitting.answers(self.final_model(fit), frame, self._problem.target)[1]
 
     def estimates(self, fit: Fit, features: pa.Table) -> NDArray[np.float64]:

@@ -10,6 +10,7 @@ from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
 
 from evalspark._kernels import fitting
+from evalspark._selection.data import features_as_given
 
 TARGET = fitting.Target(("ant", "bee", "cat"), None)
 PAIRS = [[0.0, 1.0], [0.5, 2.0], [3.0, 0.0], [4.0, 1.0], [2.0, 2.0]]
@@ -19,7 +20,7 @@ ROWS = pa.table({"x0": PAIRS, "label": pa.array([0, 0, 2, 2, 1], pa.int32())})
 def outcome_of(train, test, rows=ROWS):
     train, test = (fitting.pack_positions(np.array(part)) for part in (train, test))
     order = fitting.FitRequest(0, pickle.dumps(GaussianNB()), None, train, test, predict=True, return_model=False)
-    return fitting.carry_out(fitting.to_bytes(rows), fitting.Features(["v"], {}), TARGET, pickle.dump, order)[1]
+    return fitting.carry_out(fitting.to_bytes(rows), fitting.Features(["v"], {}, {}), TARGET, pickle.dump, order)[1]
 
 
 def test_a_task_repeats_drawn_rows_and_gives_an_unseen_class_no_probability():
@@ -74,16 +75,22 @@ def test_a_category_reaches_the_model_as_the_user_had_it(column):
     held = pa.array(
         [None if pd.isna(value) else str(value) if is_interval else value for value in column.astype(object)]
     )
-    features = fitting.Features(["kind"], {"kind": fitting.Categories(column.categories.tolist(), column.ordered)})
+    features = fitting.Features(["kind"], {"kind": fitting.Categories(column.categories.tolist(), column.ordered)}, {})
     pd.testing.assert_frame_equal(
         fitting.feature_frame(pa.table({"x0": held}), features), pd.DataFrame({"kind": column})
     )
 
 
 def test_a_category_that_only_the_holdout_has_is_not_taken_for_a_missing_value():
-    features = fitting.Features(["kind"], {"kind": fitting.Categories(["b", "a"], False)})
+    features = fitting.Features(["kind"], {"kind": fitting.Categories(["b", "a"], False)}, {})
     kind = fitting.feature_frame(pa.table({"x0": ["new", "a"]}), features)["kind"]
     assert (list(kind), list(kind.cat.codes)) == (["new", "a"], [2, 1])
+
+
+def test_a_time_reaches_the_model_in_the_users_zone_and_not_in_sparks():
+    given = pd.DataFrame({"at": pd.date_range("2026-01-01", periods=2, tz="Asia/Tokyo")})
+    from_spark = pa.table({"x0": pa.array(given["at"]).cast(pa.timestamp("us", "UTC"))})
+    pd.testing.assert_frame_equal(fitting.feature_frame(from_spark, features_as_given(given, ["at"])), given)
 
 
 def test_probabilities_follow_the_models_own_classes_in_any_order_and_precision():

@@ -1,5 +1,7 @@
 """What goes in comes out."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -108,6 +110,13 @@ def test_a_category_may_be_the_key_the_weight_and_a_slice(table):
     coded = table.astype({"size": pd.CategoricalDtype(SIZES), "late": "category", "country": "category"})
     plain, found = (es.cross_validate(Ridge(), rows, **options).pooled.metrics for rows in (table, coded))
     pd.testing.assert_frame_equal(found, plain)
+
+
+def test_a_matrix_and_decimals_are_features_too(table, expected):
+    rows = {"id": table["id"], "amount": table["amount"], "pair": table[["a", "b"]].to_numpy()}
+    rows["c"] = [Decimal(f"{value:.12f}") for value in table["c"]]
+    predictions = es.cross_validate(Ridge(), rows, **REGRESSION | {"features": ["pair", "c"]}).predictions
+    assert predictions["prediction"] == pytest.approx(expected)
 
 
 def test_rows_that_are_read_from_a_pandas_frame_keep_its_index(table):

@@ -81,11 +81,13 @@ def test_both_kinds_meet_on_the_same_bootstrap_rows_which_give_632_and_are_clust
     assert search.pooled.options["cluster"] == "id"
 
 
-def test_both_kinds_take_the_same_weights_and_the_same_share_of_the_rows(data):
+def test_both_kinds_take_the_same_weights_and_the_same_share_of_the_rows(data, table):
     options = REGRESSION | {"splitter": HOLDOUT, "fit_weight": "weight", "fractions": [0.3]}
-    ours, theirs = (es.learning_curve(model, data, **options).points for model in (LinearRegression(), LeastSquares()))
-    assert ours["train_rows"][0] == theirs["train_rows"][0] < 80
-    assert ours["score"][0] == pytest.approx(theirs["score"][0], abs=1e-9)
+    in_process = es.learning_curve(LeastSquares(), table, **options).points
+    for model in (LinearRegression(), LeastSquares()):
+        on_spark = es.learning_curve(model, data, **options).points
+        assert on_spark["train_rows"][0] == in_process["train_rows"][0] < 80
+        assert on_spark["score"][0] == pytest.approx(in_process["score"][0], abs=1e-9)
 
 
 def test_a_model_that_lacks_probabilities_is_ranked_by_its_margin(data):

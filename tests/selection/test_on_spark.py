@@ -59,13 +59,14 @@ def test_both_engines_give_the_same_scores_and_predictions(spark, table):
     pd.testing.assert_frame_equal(here.best.predictions, there.best.predictions)
 
 
-def test_the_spark_engine_gives_a_spark_frame_and_the_same_share_of_the_rows(spark, table):
-    options = REGRESSION | {"splitter": splits.Holdout(key="id"), "metrics": "rmse"}
-    predictions = es.cross_validate(Ridge(), table, engine="spark", **options).predictions
+def test_the_spark_engine_gives_the_same_interval_and_a_spark_frame(spark, table):
+    options = REGRESSION | {"splitter": splits.Holdout(repeats=2), "metrics": "rmse", "confidence": 0.9}
+    here, there = (es.cross_validate(Ridge(), table, engine=engine, **options) for engine in ("local", "spark"))
+    # Rows are tested twice, so the interval is clustered by their hash.
+    assert here.pooled.interval("rmse") == pytest.approx(there.pooled.interval("rmse"), rel=1e-12)
+    predictions = there.predictions
     assert predictions.sparkSession is spark
     assert predictions.columns == [*table.columns, "fold", "prediction"]
-    here, there = (es.learning_curve(Ridge(), table, fractions=[0.3], engine=e, **options) for e in ("local", "spark"))
-    assert here.points["score"][0] == pytest.approx(there.points["score"][0], rel=1e-12)
 
 
 @pytest.mark.classic

@@ -42,7 +42,7 @@ class PoolTrainer(SklearnTrainer):
     def _run(self, requests: Sequence[fitting.FitRequest]) -> Iterator[list[fitting.Outcome]]:
         # joblib shares a large array with its workers through one mapped file, where it would copy bytes for each fit.
         rows = np.frombuffer(self._rows, np.uint8)
-        carry_out = partial(fitting.carry_out, rows, self._features, self._problem.target, self._dump)
+        carry_out = partial(fitting.carry_out, rows, self._problem.inputs, self._problem.target, self._dump)
         # A fit with none beside it runs here, where it may use every core and need not wait for workers to start.
         workers = 1 if self._is_one_fit or requests[0].return_model else self._workers
         pool = Parallel(workers, backend="loky", return_as="generator_unordered")
@@ -70,7 +70,7 @@ def _features(problem: Problem, rows: pa.Table) -> pa.Table:
     columns = []
     for name in problem.features:
         values = pa.Table.from_batches(with_dense_vectors(rows.select([name]).to_batches()))[0]
-        if name in problem.categories:
+        if name in problem.inputs.categories:
             values = joined(values).dictionary_encode()
         elif is_array(values.type):
             values = values.cast(pa.large_list(pa.float64()), safe=False)

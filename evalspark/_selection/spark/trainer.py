@@ -77,7 +77,7 @@ class ExecutorTrainer(SklearnTrainer):
 
     def _run(self, requests: Sequence[fitting.FitRequest]) -> Iterator[list[fitting.Outcome]]:
         tiny = self._folds.leaves_one_out and len(self._rows) <= 8 * TINY_VALUES
-        carry_out = partial(fitting.carry_out, self._rows, self._features, self._problem.target, self._dump)
+        carry_out = partial(fitting.carry_out, self._rows, self._problem.inputs, self._problem.target, self._dump)
         for start in range(0, len(requests), self._fits_per_job):
             job = requests[start : start + self._fits_per_job]
             tasks = min(len(job), TASKS_FOR_TINY_FITS) if tiny else len(job)
@@ -128,7 +128,7 @@ class ExecutorTrainer(SklearnTrainer):
         kept = {name: rows.schema[name].dataType for name in hidden_names(problem)}
         schema = _schema(kept | self._answer_types(fit, T.DoubleType()))
         work = partial(
-            fitting.predict_batches, model=fit.model, features=self._features, target=problem.target, names=schema.names
+            fitting.predict_batches, model=fit.model, features=problem.inputs, target=problem.target, names=schema.names
         )
         return for_scoring(problem, rows.mapInArrow(work, schema))
 
