@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import typer
@@ -159,6 +159,9 @@ READING_FLAGS = {
     "on_malformed": Flag("error|drop", "CSV, JSON: fail on malformed rows, or drop and count them."),
 }
 InputFlags = Annotated[Overrides, FlagGroup(_SOURCE_FLAGS | READING_FLAGS, replace_source)]
+# In a command that splits, --key is the splitter's.
+_LABEL_KEY = {"key": replace(READING_FLAGS["key"], name="--label-key")}
+SplitInputFlags = Annotated[Overrides, FlagGroup(_SOURCE_FLAGS | READING_FLAGS | _LABEL_KEY, replace_source)]
 
 
 def option_flags(function: str, without: Collection[str] = (), **renamed: Flag) -> FlagGroup:

@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 from evalspark._backends.in_memory import as_table
 from evalspark._core.errors import InputError, counted, listing
 from evalspark._core.frames import frame_kind, take_rows, with_column
+from evalspark._core.ledger import Ledger
 from evalspark._engine.quantile_edges import with_edges
 from evalspark._engine.table import Table
 from evalspark._kernels.arrow import is_array, joined, matrix
 from evalspark._kernels.fitting import Categories, Features, Target
+from evalspark._present.cautions import about_ledger
 from evalspark._selection.candidates.candidate import Candidate
 from evalspark._selection.fits import Trainer
 from evalspark._selection.folds import FoldRoles
@@ -49,6 +51,8 @@ class LabelledData(ABC):
     """In the engine's own form: an Arrow table or a Spark DataFrame."""
     table: Table
     columns: Sequence[DataColumn]
+    ledger: Ledger
+    """The rows that were left out in reading, such as those that no label was joined to."""
 
     @abstractmethod
     def count(self, faults: Sequence[Fault], label: str | None) -> RowCounts:
@@ -108,7 +112,7 @@ def features_as_given(data: object, names: Sequence[str]) -> Features:
     """With the dtypes of a frame in memory that its rows would lose on their way to an estimator."""
     table = None if frame_kind(data) in ("spark", None) else as_table(data, names)
     categories, times = {}, {}
-    for name, values in [] if table is None else zip(names, table.select(names).columns, strict=True):
+    for name, values in [] if table is None else zip(table.column_names, table.columns, strict=True):
         if pa.types.is_timestamp(values.type):
             times[name] = values.type
         elif pa.types.is_dictionary(values.type):
@@ -116,9 +120,9 @@ def features_as_given(data: object, names: Sequence[str]) -> Features:
             categories[name] = Categories(listed.drop_null().unique().to_pylist(), values.type.ordered)
     # Arrow has the intervals of `pd.cut` as text.
     for name, dtype in data.dtypes.items() if isinstance(data, pd.DataFrame) else ():
-        if isinstance(dtype, pd.CategoricalDtype) and str(name) in names:
+        if isinstance(dtype, pd.CategoricalDtype):
             categories[str(name)] = Categories(dtype.categories.tolist(), bool(dtype.ordered))
-    return Features(names, categories, times)
+    return Features(names, {name: categories[name] for name in names if name in categories}, times)
 
 
 def check_data(problem: Problem, data: LabelledData) -> tuple[Problem, LabelledData]:
@@ -192,9 +196,11 @@ def _valid_rows(
         )
     if counts.total == counts.invalid:
         raise InputError(f"The {role} has no valid rows{f' ({causes})' if causes else ''}. Check it and its filters.")
+    notices = about_ledger(replace(data.ledger, evaluated=counts.total), f"the {role}")
+    notes = [f"{notice.title} {notice.text}" for notice in notices]
     if not counts.invalid:
-        return data, counts, []
-    return data.without(faults), counts, [f"Dropped {invalid} from the {role}: {causes}."]
+        return data, counts, notes
+    return data.without(faults), counts, [*notes, f"Dropped {invalid} from the {role}: {causes}."]
 
 
 def _target(problem: Problem, seen: list[Any]) -> Target:

@@ -90,7 +90,7 @@ def columns_used(
 
 def _as_it_is_now(data: Any) -> Any:
     """A result gives its predictions beside the rows that it learnt from, however the user's frame changes later."""
-    if isinstance(data, Dataset) and frame_kind(data._rows) == "pandas":
+    if isinstance(data, Dataset) and frame_kind(data._rows) == "pandas" and not data._labels:
         return data.to_pandas()
     if isinstance(data, Mapping):
         return {name: copy(values) for name, values in data.items()}
@@ -123,10 +123,10 @@ def _on_engine(table: Table, frame: Any) -> LabelledData:
     if table.engine == "local":
         from evalspark._selection.local.data import LocalData
 
-        return LocalData(table.to_arrow(), frame)
+        return LocalData(table.to_arrow(), frame, table.ledger)
     from evalspark._selection.spark.data import SparkData
 
-    return SparkData(table.to_spark(), frame)
+    return SparkData(table.to_spark(), frame, table.ledger)
 
 
 def holdout_rows(

@@ -68,6 +68,18 @@ def test_a_config_tunes_a_pipeline_on_text_files_and_scores_a_holdout(table, cap
     assert rmse["value"] == pytest.approx(np.sqrt(np.mean(errors**2)))
 
 
+def test_labels_are_joined_by_a_key_of_their_own_and_never_overwritten(table, capsys):
+    table.drop(columns="y").assign(user=table["id"] // 5).to_parquet("features.parquet")
+    table[["id", "y"]][10:].to_csv("labels.csv", index=False)
+    command = ["tune", "features.parquet", *FLAGS, "--estimator", "sklearn.linear_model.Ridge", "--k", "2"]
+    command += ["--key", "user", "--labels", "labels.csv", "--label-key", "id"]
+    assert cli.run([*command, "--json"]) == 0
+    printed = json.loads(capsys.readouterr().out)
+    assert printed["rows"] == 50
+    assert "key=('user',)" in printed["splitter"]
+    assert cli.run([*command, "--output", "labels.csv"]) == 2
+
+
 def test_the_local_engine_refuses_mllib(table, capsys):
     model = ["--estimator", "pyspark.ml.regression.LinearRegression"]
     assert cli.run(["tune", "rows.parquet", *FLAGS, *model, "--engine", "local"]) == 2

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field, model_validator
 
 from evalspark._cli.evaluation_job import remedies_as_flags
-from evalspark._cli.flags import ConfigFlag, FlagGroup, InputFlags, JsonFlag, Overrides, flag, option_flags
+from evalspark._cli.flags import ConfigFlag, FlagGroup, JsonFlag, Overrides, SplitInputFlags, flag, option_flags
 from evalspark._cli.outputs import ResultOutput, about_input
 from evalspark._cli.split_config import SplitterConfig
 from evalspark._config.loading import Replace, load_config, parse_yaml
@@ -18,7 +18,7 @@ from evalspark._core.options import Flag, Spelling
 from evalspark._core.section import OneOrMore, Section
 from evalspark._core.signals import uninterrupted
 from evalspark._io.paths import with_scheme
-from evalspark._io.source import InputConfig
+from evalspark._io.source import InputConfig, InputJob
 from evalspark._present import terminal
 from evalspark._spark.session import spark_session
 
@@ -66,8 +66,7 @@ class TuneOutput(ResultOutput):
         return [*super().paths(), self.model]
 
 
-class TuneConfig(Section):
-    input: InputConfig
+class TuneConfig(InputJob):
     holdout: InputConfig | None = None
     evaluate: CommonOptions
     split: SplitterConfig
@@ -111,7 +110,7 @@ def command(
     folds: Annotated[Overrides, FlagGroup(_FOLD_FLAGS)],
     output: Annotated[Overrides, FlagGroup(TuneOutput.flags())],
     as_json: JsonFlag = False,
-    source: InputFlags,
+    source: SplitInputFlags,
 ) -> None:
     """Compare model families and parameters by cross-validation.
 
@@ -169,7 +168,7 @@ def _run(job: TuneConfig, config: str | None) -> tuple["Search", dict[str, Any]]
             require_shared_with_spark(spark, posixpath.dirname(common_name(saved)))
         families = {name: import_paths.family(steps[name], model.grid) for name, model in search.models.items()}
         tables = open_tables(requests, options.engine, has_sql=on_spark, session=spark_session)
-        guard.protect(*(table.origin for table in tables))
+        guard.protect(*(origin for table in tables for origin in table.origins))
         notes = [note for table in tables for note in table.notes]
         for note in notes:
             terminal.note(note)

@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from evalspark._core.frames import take_rows
+from evalspark._core.ledger import Ledger
 from evalspark._engine.arrow.table import ArrowTable
 from evalspark._kernels.arrow import decoded, floats, joined, null_mask
 from evalspark._selection.candidates.candidate import Candidate
@@ -21,7 +22,7 @@ from evalspark.splits._local.fingerprints import fingerprints
 
 
 class LocalData(LabelledData):
-    def __init__(self, rows: pa.Table, frame: Any = None) -> None:
+    def __init__(self, rows: pa.Table, frame: Any, ledger: Ledger) -> None:
         """`frame` has the same rows as the user gave them, unless they came from files."""
         # Few of Arrow's functions take these two types. The problem knows which features were categories.
         for position, field in enumerate(rows.schema):
@@ -30,7 +31,7 @@ class LocalData(LabelledData):
                 values = pa.array(floats(values), from_pandas=True) if pa.types.is_float16(values.type) else values
                 rows = rows.set_column(position, field.with_type(values.type), values)
         self.rows: pa.Table = rows
-        self._frame = frame
+        self._frame, self.ledger = frame, ledger
         self.table = ArrowTable.in_memory(rows)
         self.columns = self.table.columns
 
@@ -50,7 +51,8 @@ class LocalData(LabelledData):
 
     def without(self, faults: Sequence[Fault]) -> "LocalData":
         kept = np.flatnonzero(~np.any([self._has(fault) for fault in faults], axis=0))
-        return LocalData(take_rows(self.rows, kept), None if self._frame is None else take_rows(self._frame, kept))
+        frame = None if self._frame is None else take_rows(self._frame, kept)
+        return LocalData(take_rows(self.rows, kept), frame, self.ledger)
 
     def as_holdout(self, problem: Problem, names: Mapping[str, str]) -> pa.Table:
         fields = [field.with_name(names.get(field.name, field.name)) for field in self.rows.schema]

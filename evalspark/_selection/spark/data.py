@@ -15,6 +15,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from evalspark._core.errors import InputError
+from evalspark._core.ledger import Ledger
 from evalspark._engine.opening import open_table
 from evalspark._io.source import Uses
 from evalspark._selection.candidates.candidate import Candidate
@@ -40,10 +41,10 @@ _EXACT_TYPES = {T.TimestampType: pa.timestamp("us", "UTC"), T.DayTimeIntervalTyp
 
 
 class SparkData(LabelledData):
-    def __init__(self, rows: DataFrame, frame: Any = None) -> None:
+    def __init__(self, rows: DataFrame, frame: Any, ledger: Ledger) -> None:
         """`frame` has the same rows in memory, if predictions are to go back into a frame of that kind."""
         self.rows: DataFrame = rows
-        self._frame = frame
+        self._frame, self.ledger = frame, ledger
         self.table = open_table(rows, Uses())
         self.columns = [_described(field) for field in rows.schema]
 
@@ -81,7 +82,7 @@ class SparkData(LabelledData):
         return RowCounts(total, dropped, by_fault, texts)
 
     def without(self, faults: Sequence[Fault]) -> "SparkData":
-        return SparkData(self.rows.where(~reduce(or_, map(self._has, faults))), self._frame)
+        return SparkData(self.rows.where(~reduce(or_, map(self._has, faults))), self._frame, self.ledger)
 
     def as_holdout(self, problem: Problem, names: Mapping[str, str]) -> DataFrame:
         rows = self.rows.toDF(*(names.get(name, name) for name in self.rows.columns))
