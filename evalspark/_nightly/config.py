@@ -20,7 +20,7 @@ from evalspark._nightly.gates.config import COUNT_METRICS, Gate
 from evalspark._nightly.gates.scale import Scale
 from evalspark._nightly.history.records import OVERALL, checked_name
 from evalspark._nightly.outputs import ReportFolder
-from evalspark._results.spelling import columns_of, parse_slice
+from evalspark._results.slice_lookup import columns_of, parse_slice
 from evalspark._tasks.catalog import lookup
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from evalspark._core.errors import counted
 from evalspark._core.ledger import Ledger
-from evalspark._present.estimates import Overview
+from evalspark._present.overview import Overview
 from evalspark._present.page import Notice
 from evalspark._present.wording import joined, number, percent, sentence, title
 from evalspark._results.evaluation import Evaluation

@@ -16,8 +16,7 @@ from evalspark._inference.between_groups import Gaps, GroupValues
 from evalspark._inference.paired import holm
 from evalspark._kernels.spec import Array
 from evalspark._results.metric_tables import MetricTables
-from evalspark._results.slices import lookup_key
-from evalspark._results.spelling import SliceNames, parse_slice
+from evalspark._results.slice_lookup import SliceNames, lookup_key, parse_slice
 from evalspark._results.tables import Columns, objects, typed_frame
 
 _FIGURES = (

@@ -17,7 +17,7 @@ from evalspark._results import curves, tables
 from evalspark._results.curves import OperatingPoint
 from evalspark._results.disparity import disparity, groups_by
 from evalspark._results.metric_tables import MetricTables, ledger_of_slice
-from evalspark._results.slices import lookup_key, why_not_found
+from evalspark._results.slice_lookup import lookup_key, why_not_found
 from evalspark._results.tables import DIFFERENCE_COLUMNS, KIND_COLUMNS, METRIC_COLUMNS, Columns
 from evalspark._tasks.catalog import candidates
 from evalspark._tasks.options import binary_costs

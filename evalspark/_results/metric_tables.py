@@ -14,7 +14,8 @@ from evalspark._core.notes import Note, NoteKind
 from evalspark._results import old_notes, tables
 from evalspark._results.plain_data import from_plain, to_plain
 from evalspark._results.result import Result, envelope
-from evalspark._results.slices import Slice, lookup_key, named_frame
+from evalspark._results.slice_lookup import lookup_key
+from evalspark._results.slices import Slice, named_frame
 from evalspark._results.tables import KIND_COLUMNS, METRIC_COLUMNS, Columns
 from evalspark._tasks import task_named
 from evalspark._tasks.catalog import lookup

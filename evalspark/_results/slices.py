@@ -1,4 +1,4 @@
-"""A slice's name, and finding a slice by its values."""
+"""A slice and its name."""
 
 import json
 from collections.abc import Mapping
@@ -7,9 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from evalspark._core.errors import listing, suggestion
-from evalspark._kernels.arrow import plain_value
-from evalspark._kernels.slicing import slice_value
 from evalspark._results.tables import Columns, objects, typed_frame
 
 OVERALL = "overall"
@@ -52,19 +49,3 @@ def written(value: Any) -> str:
         plain = value != "null" and not any(mark in value for mark in '&="')
         return value if plain else json.dumps(value, ensure_ascii=False)
     return json.dumps(value, ensure_ascii=False)
-
-
-def lookup_key(values: Mapping[str, Any]) -> frozenset[tuple[str, Any]]:
-    """Names ignore case and padding, as they do in `slices`."""
-    return frozenset((str(name).strip().lower(), slice_value(plain_value(value))) for name, value in values.items())
-
-
-def why_not_found(wanted: str | dict[str, Any], slices: list[Slice]) -> str:
-    if isinstance(wanted, str):
-        return f"There is no slice {wanted!r}. {suggestion(wanted, [each.name for each in slices])}"
-    names = dict(lookup_key(wanted)).keys()
-    alike = [each.name for each in slices if dict(lookup_key(each.values)).keys() == names]
-    if alike:
-        return f"No valid row has {wanted}. Values must be of the column's type. There are {listing(alike)}."
-    columns = list(wanted) if len(wanted) != 1 else next(iter(wanted))
-    return f"This result is not sliced by {columns!r}. Evaluate with slices=[{columns!r}]."

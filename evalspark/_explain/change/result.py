@@ -10,7 +10,7 @@ import pandas as pd
 from evalspark._core.ledger import Ledger, ledgers_table
 from evalspark._explain.change.steps import Mixture, Waypoints, parts_of_slices, without_rounding
 from evalspark._results import tables
-from evalspark._results.plain_data import from_plain
+from evalspark._results.plain_data import from_plain, to_plain
 from evalspark._results.result import Result
 from evalspark._results.slices import Slice
 
@@ -128,7 +128,7 @@ class Change(Result, kind="change"):
         return ledgers_table(self._header.ledgers())
 
     def _contents(self) -> dict[str, Any]:
-        return {**vars(self._header), "summary": self._summary, "slices": self._slices}
+        return {**to_plain(self._header), "summary": self._summary, "slices": self._slices}
 
     @classmethod
     def _from_dict(cls, document: dict[str, Any]) -> "Change":

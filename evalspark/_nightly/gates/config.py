@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
 from evalspark._core.section import OneOrMore, Section
 from evalspark._nightly.dates import as_date
-from evalspark._results.spelling import parse_slice
+from evalspark._results.slice_lookup import parse_slice
 
 COUNT_METRICS = {"rows": "higher", "label_coverage": "higher", "dropped_fraction": "lower"}
 """What a gate can watch besides a model's metrics, and which way is better."""

@@ -11,7 +11,7 @@ import pandas as pd
 from evalspark._core.errors import InputError, suggestion
 from evalspark._nightly.gates.config import COUNT_METRICS, Gate
 from evalspark._nightly.history.records import OVERALL
-from evalspark._results.spelling import SliceNames, columns_of, find_value
+from evalspark._results.slice_lookup import SliceNames, columns_of, find_value
 
 SPREAD_RUNS = 28
 """How many runs show the spread between nights, which takes more of them to estimate than the level does."""

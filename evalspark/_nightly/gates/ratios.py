@@ -13,7 +13,7 @@ from evalspark._nightly.history.records import OVERALL
 from evalspark._results.comparison import Comparison
 from evalspark._results.disparity import Groups, slicings_of
 from evalspark._results.evaluation import Evaluation
-from evalspark._results.spelling import SliceNames, parse_slice
+from evalspark._results.slice_lookup import SliceNames, parse_slice
 
 
 def judge_ratios(gate: Gate, evidence: GateEvidence, result: Evaluation | Comparison) -> GateOutcome:

@@ -13,7 +13,7 @@ from evalspark._nightly.gates.evidence import SPREAD_RUNS, GateEvidence, Suspect
 from evalspark._nightly.gates.verdicts import is_sound
 from evalspark._nightly.history import records
 from evalspark._nightly.history.api import runs_of
-from evalspark._results.spelling import SliceNames, find_value
+from evalspark._results.slice_lookup import SliceNames, find_value
 
 TREND_RUNS = 30
 _RUNS_ADDED_UP = 3

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from evalspark._core.errors import counted
-from evalspark._present import cautions, estimates, wording
+from evalspark._present import cautions, overview, wording
 from evalspark._present.drawing import BLUE, GREY, RED, Forest
 from evalspark._present.page import Cell, Chapter, Chart, Notice, Page, Table, Tile, Tone
 from evalspark._present.slices import SliceRanking
@@ -74,7 +74,7 @@ def _cautions(found: "Differences") -> Iterator[Notice]:
 class Differences:
     def __init__(self, comparison: Comparison) -> None:
         self.champion, self.confidence = comparison.champion, comparison.confidence
-        self.own = {name: estimates.Overview(comparison[name]) for name in comparison.models}
+        self.own = {name: overview.Overview(comparison[name]) for name in comparison.models}
         self.headlines, self.challengers = self.own[self.champion].headlines, comparison.models[1:]
         values = comparison._detailed_metrics
         values = values.loc[values["class"].isna(), ["model", "slice", "metric", "value", "rows", "positives"]]
@@ -158,7 +158,7 @@ class Differences:
         rows: list[list[str | Cell]] = []
         for model, own in self.own.items():
             label = Cell(f"{model} (champion)" if model == self.champion else model, ", ".join(own.columns()))
-            rows.append([label, *(estimates.cell(own.rows[name]) for name in names)])
+            rows.append([label, *(overview.cell(own.rows[name]) for name in names)])
         constants = [number(self.own[self.champion].rows[name].baseline, name, missing="") for name in names]
         if any(constants):
             rows.append([self.own[self.champion].task.baseline_name.capitalize(), *constants])

@@ -7,8 +7,8 @@ import pandas as pd
 
 from evalspark._core.errors import InputError, counted
 from evalspark._present import cautions, wording
-from evalspark._present.estimates import Overview
 from evalspark._present.gaps import GapSection, largest_gap
+from evalspark._present.overview import Overview
 from evalspark._present.page import Chapter, Page
 from evalspark._results.disparity import disparity, respelt, slicings_of
 from evalspark._results.evaluation import Evaluation

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import pandas as pd
 
 from evalspark._core.errors import counted
-from evalspark._present import cautions, estimates, wording
-from evalspark._present.estimates import Overview
+from evalspark._present import cautions, overview, wording
 from evalspark._present.gaps import GapSection, largest_gap
+from evalspark._present.overview import Overview
 from evalspark._present.page import Block, Cell, Chapter, Notice, Page
 from evalspark._present.slices import SliceRanking
 from evalspark._present.wording import number, title
@@ -63,8 +63,8 @@ def _ranking(own: Overview) -> SliceRanking | None:
     def cells(shown: pd.DataFrame) -> Iterator[list[Cell]]:
         found = {(row.slice, row.metric): row for row in sliced[sliced["slice"].isin(shown["slice"])].itertuples()}
         for row in shown.itertuples():
-            first = estimates.cell(row, "error", "clearly worse than overall") if row.worse else estimates.cell(row)
-            yield [first, *(estimates.cell(found[row.slice, name]) for name in names[1:])]
+            first = overview.cell(row, "error", "clearly worse than overall") if row.worse else overview.cell(row)
+            yield [first, *(overview.cell(found[row.slice, name]) for name in names[1:])]
 
     lead, header = names[0], [title(name, capital=True) for name in names]
     return SliceRanking(

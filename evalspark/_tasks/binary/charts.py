@@ -10,7 +10,7 @@ from evalspark._core.errors import InputError
 from evalspark._present import drawing
 from evalspark._present.charts import ChartGroup, Models, champion, lines, quoted
 from evalspark._present.drawing import INK, REFERENCE, plain, series
-from evalspark._present.estimates import uses_threshold
+from evalspark._present.overview import uses_threshold
 from evalspark._present.page import Axes, Chart, Table
 from evalspark._present.wording import amount, for_each, number, percent, rounded_down, title
 from evalspark._results.curves import OperatingPoint, total_cost

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalspark._present import drawing, estimates, wording
+from evalspark._present import drawing, overview, wording
 from evalspark._present.charts import ChartGroup, Models, TaskReport, champion, lines, quoted
 from evalspark._present.drawing import INK, REFERENCE, plain
 from evalspark._present.page import Axes, Block, Cell, Chart, Table
@@ -109,7 +109,7 @@ def confusion(models: Models) -> list[Block]:
 
 def class_table(result: Evaluation, thing: str, things: str) -> Table:
     frame, own = result.per_class(), result.slice(result.slices[0]).metrics
-    stated = {(row.of, row.metric): estimates.cell(row) for row in own.rename(columns={"class": "of"}).itertuples()}
+    stated = {(row.of, row.metric): overview.cell(row) for row in own.rename(columns={"class": "of"}).itertuples()}
     names = [name for name in ("precision", "recall", "f1", "roc_auc", "average_precision") if name in frame]
     many = len(frame) > _OPEN_ROWS
     rows: list[list[str | Cell]] = []

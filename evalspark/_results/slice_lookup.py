@@ -6,14 +6,35 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from typing import Any
 
 import pandas as pd
 
+from evalspark._core.errors import listing, suggestion
 from evalspark._core.names import name_key
+from evalspark._kernels.arrow import plain_value
+from evalspark._kernels.slicing import slice_value
+from evalspark._results.slices import Slice
 
 _WORD = r'("(?:[^"\\]|\\.)*"|[^&="]+)'
 _PART = rf"\s*{_WORD}=\s*{_WORD}\s*"
 _CONSTANTS = {"true": Decimal(1), "false": Decimal(0), "null": None, "none": None}
+
+
+def lookup_key(values: Mapping[str, Any]) -> frozenset[tuple[str, Any]]:
+    """Names ignore case and padding, as they do in `slices`."""
+    return frozenset((str(name).strip().lower(), slice_value(plain_value(value))) for name, value in values.items())
+
+
+def why_not_found(wanted: str | dict[str, Any], slices: list[Slice]) -> str:
+    if isinstance(wanted, str):
+        return f"There is no slice {wanted!r}. {suggestion(wanted, [each.name for each in slices])}"
+    names = dict(lookup_key(wanted)).keys()
+    alike = [each.name for each in slices if dict(lookup_key(each.values)).keys() == names]
+    if alike:
+        return f"No valid row has {wanted}. Values must be of the column's type. There are {listing(alike)}."
+    columns = list(wanted) if len(wanted) != 1 else next(iter(wanted))
+    return f"This result is not sliced by {columns!r}. Evaluate with slices=[{columns!r}]."
 
 
 def columns_of(entry: str | Sequence[str]) -> frozenset[str]:
