@@ -12,6 +12,7 @@ from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+import evalspark as es
 from evalspark import splits
 from evalspark._cli import main as cli
 from evalspark._cli.commands.tune import TuneConfig
@@ -42,6 +43,8 @@ def test_flags_describe_a_search_whose_result_and_model_are_written(table, capsy
     printed = json.loads(capsys.readouterr().out)
     assert (printed["format_version"], printed["rows"], printed["best_params"]) == (1, 60, expected.best_params_)
     assert printed["best_score"] == pytest.approx(expected.best_score_, abs=1e-9)
+    assert printed["best"]["boundary"] is None
+    assert es.Search.from_json(json.dumps(printed)).best_params == expected.best_params_
     assert {"r2", "rmse"} <= {row["metric"] for row in printed["metrics"]}
     assert pd.read_csv("trials.csv")["score"][0] == pytest.approx(expected.best_score_, abs=1e-9)
     assert pickle.loads(Path("best.pkl").read_bytes()).coef_ == pytest.approx(expected.best_estimator_.coef_)
