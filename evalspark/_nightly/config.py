@@ -11,6 +11,7 @@ from pydantic import AfterValidator, AliasPath, BeforeValidator, ConfigDict, Fie
 from evalspark._config.sections import EvaluateOptions
 from evalspark._core.bins import parse_slices
 from evalspark._core.calendar import parse_duration, parse_zone, shift, start_of_day
+from evalspark._core.credentials import redact
 from evalspark._core.errors import InputError, suggestion
 from evalspark._core.section import OneOrMore, Section
 from evalspark._io.source import Fill, InputConfig, LabelMatching
@@ -22,6 +23,9 @@ from evalspark._nightly.history.records import OVERALL, checked_name
 from evalspark._nightly.outputs import ReportFolder
 from evalspark._results.slice_lookup import columns_of, parse_slice
 from evalspark._tasks.catalog import lookup
+
+# The keys of `evaluate` that choose what is computed or shown, and change no metric's value.
+_PRESENTATION = {"metrics", "slices", "confidence", "cluster", "seed", "baseline", "charts", "title", "engine"}
 
 
 class Labels(LabelMatching):
@@ -147,6 +151,14 @@ class NightlyConfig(Section):
         """Whether a window with no labels gets its drift measured, rather than an error or a label assumed."""
         return self.drift is not None and (self.labels is None or self.skips_unlabelled)
 
+    def metric_settings(self) -> dict[str, Any]:
+        """The settings that decide a metric's value, by their keys in the config. Defaults are left out."""
+        sections: Any = {"evaluate": True, "window": {"length"}, "labels": {"missing", "latest"}, "input": {"where"}}
+        given = self.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=sections)
+        settings = {f"{section}.{key}": value for section, keys in given.items() for key, value in keys.items()}
+        kept = {key: value for key, value in settings.items() if key.removeprefix("evaluate.") not in _PRESENTATION}
+        return {key: _redacted(value) for key, value in kept.items()}
+
     def digest(self) -> str:
         """Changes with anything that could change a figure or a verdict, and with nothing else."""
         ignored: Any = dict.fromkeys(["tags", "output", "notify", "engine"], True) | {"evaluate": {"engine", "title"}}
@@ -170,6 +182,14 @@ class Audience(ReportPlace):
     """As much of a config as says whom to tell that the rest is wrong."""
 
     notify: Notify
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _redacted(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_redacted(each) for each in value]
+    return redact(value) if isinstance(value, str) else value
 
 
 def _check_subject(gate: Gate, options: EvaluateOptions) -> None:

@@ -10,11 +10,14 @@ from zoneinfo import ZoneInfo
 import pandas as pd
 
 from evalspark._core.errors import InputError, counted
+from evalspark._core.ledger import Ledger
 from evalspark._explain.change.result import Change
 from evalspark._explain.drift.result import Drift
 from evalspark._io.paths import absolute
 from evalspark._nightly.alert_text import Alert
 from evalspark._nightly.gates.verdicts import FAIL, GATE_COLUMNS, INCONCLUSIVE, WARN, Check, GateOutcome, verdict_of
+from evalspark._nightly.history.records import FINAL, PROVISIONAL, ledger_from_counts
+from evalspark._present.cautions import about_ledger
 from evalspark._present.page import Page
 from evalspark._results import tables
 from evalspark._results.comparison import Comparison
@@ -93,8 +96,14 @@ class NightlyRun(Result, kind="nightly run"):
     _explanations: Sequence[Explanation] = ()
     drift: Drift | None = None
     """How the window's columns have shifted, if the job has a `drift` block."""
-    _stored_counts: tuple[int, int] = (0, 0)
-    """The evaluated and the dropped rows, where there is no `result` to ask."""
+    _ledger: Ledger = field(default_factory=Ledger)
+    state: str = FINAL
+    """`final`, or `provisional` while the run waits for its labels."""
+
+    @property
+    def ledger(self) -> pd.DataFrame:
+        """What became of every row, as `step` and `rows`. Rows that are malformed or have no time count in each run."""
+        return self._ledger.table()
 
     @property
     def verdict(self) -> str:
@@ -141,7 +150,6 @@ class NightlyRun(Result, kind="nightly run"):
 
     def _facts(self) -> dict[str, Any]:
         """What both history and the JSON verdict say of the whole run."""
-        evaluated, dropped = self._counts
         return {
             "name": self.name,
             "run_date": self.date,
@@ -150,8 +158,8 @@ class NightlyRun(Result, kind="nightly run"):
             "window_end": self.window[1],
             "window_rows": self.window_rows,
             "labelled_rows": self.labelled_rows,
-            "evaluated_rows": evaluated,
-            "dropped_rows": dropped,
+            "evaluated_rows": self._ledger.evaluated,
+            "dropped_rows": self._ledger.invalid,
             "tags": self.tags,
             "config_hash": self.config_hash,
         }
@@ -160,6 +168,8 @@ class NightlyRun(Result, kind="nightly run"):
         details = ("notes", "replaced", "verdict_path", "finished_at", "_explanations", "_context")
         return {
             **self._facts(),
+            "state": self.state,
+            "ledger": self._ledger,
             "finished_at": self.finished_at.replace(microsecond=0),
             "report": self.report_path,
             "notes": [self.replaced, *self.notes] if self.replaced else self.notes,
@@ -177,24 +187,27 @@ class NightlyRun(Result, kind="nightly run"):
                 f"The run of {document['run_date']} broke, so it has no result. Mend this, and run it again: "
                 f"{document['error']}"
             )
-        # Up to release 0.2, the JSON had no `timezone`, `result` or `details`.
+        # Up to release 0.2, the JSON had no `timezone`, `result`, `details`, `state` or `ledger`.
         no_context = {"trend": dict.fromkeys(_TREND_COLUMNS, ()), "movement": None, "confidence": 0.95}
         stored = {"verdict_path": None, "context": no_context, **document, **document.get("details", {})}
         result, zone = stored.pop("result", None), stored.get("timezone")
         start, end = (dt.datetime.fromisoformat(stored[key]) for key in ("window_start", "window_end"))
         keys = {"date": "run_date", "report_path": "report", "_outcomes": "gates", "_context": "context"}
         stored |= {name: stored[key] for name, key in keys.items()} | {"_explanations": stored.get("explanations", [])}
+        stored["_ledger"] = stored.get("ledger") or ledger_from_counts(stored).to_dict()
+        stored.setdefault("state", FINAL if stored["evaluated_rows"] else PROVISIONAL)
         return cls(
             **stored_fields(cls, stored),
             window=(start.astimezone(ZoneInfo(zone)), end.astimezone(ZoneInfo(zone))) if zone else (start, end),
             result=result and (Comparison if result["kind"] == Comparison._kind else Evaluation)._from_dict(result),
-            _stored_counts=(stored["evaluated_rows"], stored["dropped_rows"]),
         )
 
-    @property
-    def _counts(self) -> tuple[int, int]:
-        """The evaluated and the dropped rows. Both are 0 while the window has no labels."""
-        return self._stored_counts if self.result is None else (self.result.rows, self.result.dropped)
+    @classmethod
+    def _migrated(cls, attributes: dict[str, Any]) -> dict[str, Any]:
+        result = attributes["result"]
+        evaluated, dropped = (0, 0) if result is None else (result.rows, result.dropped)
+        ledger = ledger_from_counts(attributes | {"evaluated_rows": evaluated, "dropped_rows": dropped})
+        return attributes | {"_ledger": ledger, "state": FINAL if evaluated else PROVISIONAL}
 
     @property
     def _alarms(self) -> list[GateOutcome]:
@@ -216,12 +229,13 @@ class NightlyRun(Result, kind="nightly run"):
         return f"{total} passed" if self._outcomes else "there are no gates"
 
     def _size(self) -> str:
-        evaluated, _ = self._counts
+        evaluated = self._ledger.evaluated
         return counted(evaluated, "row") if evaluated else f"{counted(self.window_rows, 'row')} with no labels yet"
 
     def _alert(self) -> Alert:
         """The verdict, and the worst checks of each gate that failed or warned."""
         lines = [f"{self._summary()}; {self._size()}"]
+        lines += [f"{notice.title} {notice.text}" for notice in about_ledger(self._ledger)]
         for outcome in self._alarms:
             lines += ["", f"{outcome.status}: {outcome.gate}"]
             worst = [check for check in outcome.checks if check.status == outcome.checks[0].status]

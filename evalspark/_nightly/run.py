@@ -237,6 +237,8 @@ class NightlyJob:
             _context=context,
             _explanations=explained,
             replaced=past.replaced(),
+            _ledger=replace(window.usable.ledger, no_label=window.rows) if result is None else result._header.ledger,
+            state=records.PROVISIONAL if result is None else records.FINAL,
         )
         return run, metrics
 
@@ -290,7 +292,7 @@ class NightlyJob:
             "window_end": run.window[1].astimezone(dt.timezone.utc),
             "finished_at": run.finished_at,
             "confidence": self._confidence,
-            "tags": json.dumps({**run.tags, **edges}),
+            "tags": records.stored_tags({**run.tags, **edges}, run.state, run._ledger, self.config.metric_settings()),
             "gates": json.dumps([outcome.to_dict(_CHECKS_STORED) for outcome in run._outcomes], allow_nan=False),
         }
         tables = [metrics, as_metrics(run.drift)] if run.drift else [metrics]

@@ -63,8 +63,6 @@ class JobInputs:
         self._timeless = timeless
         if garbled is not None and self._config.evaluate.on_invalid != "drop":
             raise unreadable_times(time, timeless, garbled)
-        if timeless:
-            self.notes.append(f"No window holds the input's {counted(timeless, 'row')} with no time in {time}.")
         if not (self._labels and self._join) or _takes_window(self._config):
             return
         labels, keyless = self._labels.count_keys(self._join.keys)
@@ -102,11 +100,8 @@ class JobInputs:
 
     def notes_on(self, window: WindowRows) -> list[str]:
         notes = list(self.notes)
-        if self._join and (unlabelled := window.rows - window.labelled) and not self.awaits_labels(window):
-            fate = "skipped" if self._join.fill is None else f"given the label {self._join.fill}"
-            notes.append(f"{unlabelled:,} of {counted(window.rows, 'prediction')} had no label, and were {fate}.")
         if window.keyless:
-            notes.append(f"{window.keyless:,} of those had no key, or one too long for the float that holds it.")
+            notes.append(f"{counted(window.keyless, 'prediction')} had no key, or one too long for its float type.")
         return notes
 
     def _planned_join(self) -> LabelJoin | None:

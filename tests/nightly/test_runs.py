@@ -154,7 +154,11 @@ def test_unlabelled_and_dropped_rows_are_counted_overall_and_by_slice(late_label
     }
     [stored] = es.read_history(late_labels["output"]["history"], view="runs").itertuples()
     assert (stored.window_rows, stored.labelled_rows, stored.evaluated_rows, stored.dropped_rows) == (400, 300, 298, 2)
-    assert "100 of 400 predictions had no label, and were skipped." in run.notes
+    steps = {"read": 400, "no_label": 100, "invalid": 2, "evaluated": 298}
+    for ledger in (dict(run.ledger.to_numpy()), run.to_dict()["ledger"], json.loads(stored.ledger)):
+        assert steps.items() <= ledger.items()
+    for opening in (repr(run).splitlines()[1], run._alert().lines[1]):
+        assert "Left out 102 of 400 rows" in opening
 
 
 def test_a_slice_and_a_class_stay_the_same_when_their_column_turns_from_integer_to_float(job, predictions, save):

@@ -38,7 +38,11 @@ def test_a_job_carries_on_from_the_first_release_s_history(job, save):
     job["input"] = save(pd.DataFrame({"at": "2026-12-25", "y": [0, 1], "p": 0.9}), "later")
     job["gates"] = [{"metric": "accuracy", "max_regression": 0, "judge": "point"}]
     assert es.run_nightly(job, "2026-12-25").checks["reference"].tolist() == pytest.approx([0.855])
-    assert len(es.read_history(job["output"]["history"], view="runs")) == 4
+    runs = es.read_history(job["output"]["history"], view="runs")
+    assert runs["state"].tolist() == ["final"] * 4
+    assert [json.loads(ledger)["evaluated"] for ledger in runs["ledger"]] == [200, 200, 200, 2]
+    assert runs["settings"].isna().tolist() == [True, True, True, False]
+    assert json.loads(runs["settings"][3])["evaluate.score"] == "p"
 
 
 def test_history_at_a_path_needs_no_pyspark(tmp_path):

@@ -1,4 +1,5 @@
 import datetime as dt
+import json
 import os
 import signal
 import subprocess
@@ -15,6 +16,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 import evalspark as es
+from evalspark._core.ledger import Ledger
 from evalspark._nightly.history import records
 from evalspark._nightly.history.api import open_store
 from evalspark._nightly.history.delta_store import DeltaStore
@@ -62,6 +64,21 @@ def test_a_rerun_replaces_exactly_its_name_and_date_even_with_fewer_slices(place
         ("007", NEXT, "g=a", 0.2),
         ("modèle v2.1", DAY, "overall", 0.3),
     ]
+
+
+def test_old_runs_new_runs_and_a_memo_share_a_table(place):
+    store = open_store(**place)
+    store_run(store, "churn", DAY)
+    tags = records.stored_tags({"version": "7"}, records.PROVISIONAL, Ledger(no_label=5), {"evaluate.threshold": 0.3})
+    store.replace("churn", NEXT, stored_run(date=NEXT, tags=tags))
+    assert records.read_memo(store, "churn", "notified") is None
+    records.write_memo(store, "churn", "notified", {"verdict": "fail"})
+
+    assert records.read_memo(store, "churn", "notified") == {"verdict": "fail"}
+    assert set(es.read_history(**place)["run_date"].dt.date) == {DAY, NEXT}
+    old, new = es.read_history(**place, view="runs").itertuples()
+    assert (old.state, json.loads(old.ledger)["evaluated"]) == ("final", old.evaluated_rows)
+    assert (new.state, new.tags, json.loads(new.ledger)["read"]) == ("provisional", '{"version": "7"}', 5)
 
 
 def test_a_table_and_a_path_answer_alike_in_any_time_zone(table, tmp_path, set_conf):

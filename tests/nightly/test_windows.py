@@ -131,8 +131,7 @@ def test_missing_keys_are_counted_on_both_sides(tmp_path):
     inputs = opened(joining(tmp_path, ["", "a", "b"], ["", "", "a"]))
     assert inputs.notes_on(inputs.window(FIRST)) == [
         "No prediction can match the labels' 2 rows with no key.",
-        "2 of 3 predictions had no label, and were skipped.",
-        "1 of those had no key, or one too long for the float that holds it.",
+        "1 prediction had no key, or one too long for its float type.",
     ]
 
 
@@ -210,7 +209,7 @@ def test_the_window_is_a_day_in_its_zone(kind, job, save):
 def test_rows_that_no_window_can_hold_do_not_go_unseen(job, save):
     for time in ("2026-03-01", pd.Timestamp("2026-03-01")):
         job["input"] = save(pd.DataFrame({"at": [time, None], "y": 1, "p": 0.5}), "null")
-        assert opened(job).notes == ["No window holds the input's 1 row with no time in at."]
+        assert opened(job).window(FIRST).usable.ledger.no_time == 1
     job["input"] = save(pd.DataFrame({"at": ["2026-03-01", "01/03/2026"], "y": 1, "p": 0.5}), "garbled")
     with pytest.raises(es.InputError, match="01/03/2026"):
         opened(job)

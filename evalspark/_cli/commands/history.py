@@ -68,7 +68,8 @@ def command(
     if report:
         timeline.to_html(report)
     if json:
-        runs = [run | {key: json_text.loads(run[key]) for key in ("tags", "gates")} for run in _objects(timeline.runs)]
+        nested = ("tags", "gates", "ledger", "settings")
+        runs = [run | {key: json_text.loads(run[key] or "null") for key in nested} for run in _objects(timeline.runs)]
         metrics = _objects(chosen.loc[:, :"note"])
         terminal.print_json({"format_version": 1, "runs": runs, "metrics": metrics})
         return

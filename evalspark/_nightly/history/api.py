@@ -3,7 +3,7 @@
 import datetime as dt
 import json
 import os
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import pandas as pd
 
@@ -13,11 +13,6 @@ from evalspark._nightly.dates import as_date
 from evalspark._nightly.gates.verdicts import GATE_COLUMNS
 from evalspark._nightly.history import records
 from evalspark._nightly.history.delta_store import DeltaStore
-
-if TYPE_CHECKING:
-    pass
-
-"""Gives the SparkSession, and is called only if Spark is needed."""
 
 
 def read_history(
@@ -34,7 +29,8 @@ def read_history(
     `name` keeps one job's runs, and `start` and `end` keep the run dates between them, both included.
 
     `view="metrics"` gives `name`, `run_date`, the columns of `Evaluation.metrics` and then the run's verdict, window
-    and counts. `"runs"` gives a row for each run, and `"gates"` a row for each gate of each run.
+    and counts. `"runs"` gives a row for each run, with its `state` (final or provisional) and, as JSON, its `ledger`
+    and the `settings` that decide its metrics. `"gates"` gives a row for each gate of each run.
 
     >>> pd.DataFrame({"day": "2026-12-24", "y": [1.0, 2.0], "guess": [1.5, 2.5]}).to_parquet("rows.parquet")
     >>> evaluate = {"task": "regression", "label": "y", "prediction": "guess", "metrics": "mae"}
@@ -53,6 +49,7 @@ def read_history(
     if not store.check():
         raise InputError(f"There is no history at {store}. Check the place, or run `evalspark nightly` to start one.")
     rows = store.read(records.Query(name, first, last, overall_only=view != "metrics"))
+    rows = rows[rows["slice"] != records.MEMO].reset_index(drop=True)
     if rows.empty and name is not None:
         names = sorted(set(store.read(records.Query(overall_only=True))["name"]))
         if name not in names:
@@ -78,7 +75,7 @@ def open_store(
 def runs_of(rows: pd.DataFrame) -> pd.DataFrame:
     """A row for each run among stored rows."""
     runs = rows[records.is_overall(rows)].drop_duplicates(list(records.KEY_COLUMNS))
-    return runs[[*records.KEY_COLUMNS, *records.RUN_COLUMNS]].reset_index(drop=True)
+    return runs[[*records.KEY_COLUMNS, *records.RUN_COLUMNS, *records.ADDED_COLUMNS]].reset_index(drop=True)
 
 
 def gates_of(rows: pd.DataFrame) -> pd.DataFrame:

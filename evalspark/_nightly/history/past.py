@@ -24,13 +24,21 @@ class StoredRun(NamedTuple):
     end: dt.datetime
     gates: list[dict[str, Any]]
     has_metrics: bool
-    """False for a run that had no labels, and measured only drift."""
+    """False for a provisional run, which is no reference."""
+    settings: dict[str, Any] | None
+    """Those that decided its metrics. None for a run of release 0.2 or earlier."""
 
 
 def stored_runs(rows: pd.DataFrame) -> dict[dt.date, StoredRun]:
     """The runs among one job's stored rows."""
     return {
-        run.run_date.date(): StoredRun(run.window_start, run.window_end, json.loads(run.gates), run.evaluated_rows > 0)
+        run.run_date.date(): StoredRun(
+            run.window_start,
+            run.window_end,
+            json.loads(run.gates),
+            run.state == records.FINAL,
+            json.loads(run.settings) if isinstance(run.settings, str) else None,
+        )
         for run in runs_of(rows).itertuples()
     }
 

@@ -1,9 +1,12 @@
 """The stored form of history: a row for each metric of each run, with the run's own facts beside it.
 
-One table holds it all, so that one commit replaces a run.
+One table holds it all, so that one commit replaces a run. Its columns never change, so no table has to be altered and
+jobs on different releases can share one. Facts that came after the first release are stored inside `tags`, and become
+columns when they are read.
 """
 
 import datetime as dt
+import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,9 +17,14 @@ import pyarrow as pa
 
 from evalspark._core.bins import slice_order
 from evalspark._core.errors import InputError, listing
+from evalspark._core.ledger import Ledger
 
 FORMAT_VERSION = 1
 OVERALL = "overall"
+FINAL, PROVISIONAL = "final", "provisional"
+"""A run's states. A provisional run is waiting for its labels, and is no reference."""
+MEMO = "memo"
+"""The `slice` of a row that holds something that a job remembers apart from its runs."""
 
 _TEXT, _REAL, _COUNT, _INSTANT = pa.string(), pa.float64(), pa.int64(), pa.timestamp("us", "UTC")
 KEY_COLUMNS = {"name": _TEXT, "run_date": pa.date32()}
@@ -32,6 +40,11 @@ RUN_COLUMNS = {
     **{"finished_at": _INSTANT, "format_version": pa.int32(), "gates": _TEXT},
 }
 SCHEMA = pa.schema(KEY_COLUMNS | METRIC_COLUMNS | RUN_COLUMNS)
+ADDED_COLUMNS = ("state", "ledger", "settings")
+"""The last two are JSON. `settings` is null for a run of release 0.2 or earlier."""
+_ADDED_TAG = "evalspark.run"
+# A store replaces rows by name and date, so each kind of memo has a date on which no job runs.
+_MEMO_DATES = {"notified": dt.date(1901, 1, 1)}
 
 
 def checked_name(name: str) -> str:
@@ -87,6 +100,34 @@ def to_rows(metrics: pd.DataFrame, run: Mapping[str, Any]) -> pa.Table:
     return pa.table(columns, schema=SCHEMA)
 
 
+def stored_tags(tags: Mapping[str, str], state: str, ledger: Ledger, settings: Mapping[str, Any]) -> str:
+    added = {"state": state, "ledger": json.dumps(ledger.to_dict()), "settings": json.dumps(settings)}
+    return json.dumps({**tags, _ADDED_TAG: added})
+
+
+def ledger_from_counts(run: Mapping[Any, Any]) -> Ledger:
+    """As much of a ledger as the four counts of release 0.2 and earlier give."""
+    evaluated, invalid = int(run["evaluated_rows"]), int(run["dropped_rows"])
+    unlabelled = int(run["window_rows"] - run["labelled_rows"])
+    if evaluated + invalid == run["window_rows"]:
+        return Ledger(invalid=invalid, evaluated=evaluated, filled=0 if invalid >= unlabelled else unlabelled)
+    return Ledger(no_label=unlabelled, invalid=invalid, evaluated=evaluated)
+
+
+def write_memo(store: Store, name: str, kind: str, memo: Any) -> None:
+    """Replace the job's memo of this kind with `memo`, which is any JSON value."""
+    row = {field.name: 0 if field.type == _COUNT else None for field in SCHEMA}
+    facts = {"name": name, "run_date": _MEMO_DATES[kind], "format_version": FORMAT_VERSION, "tags": "{}"}
+    content = {"slice": MEMO, "metric": kind, "note": json.dumps(memo)}
+    store.replace(name, _MEMO_DATES[kind], pa.Table.from_pylist([{**row, **facts, **content}], SCHEMA))
+
+
+def read_memo(store: Store, name: str, kind: str) -> Any:
+    """None if the job has written none."""
+    rows = store.read(Query(name, dates=[_MEMO_DATES[kind]], metrics=[kind]))
+    return json.loads(rows["note"].iloc[0]) if len(rows) else None
+
+
 def drift_metric(figure: str, column: str) -> str:
     """The name under which a column's drift is stored among the metrics, such as `psi/age`."""
     return f"{figure}/{column}"
@@ -121,7 +162,24 @@ def to_pandas(rows: pa.Table, place: object) -> pd.DataFrame:
         part=frame["slice"] != OVERALL, slice=frame["slice"].map(ranks), per_class=frame["class"].notna()
     )
     order = keys.sort_values(["name", "run_date", "model", "part", "slice", "per_class", "class"]).index
-    return frame.loc[order].reset_index(drop=True)
+    return _with_added_columns(frame.loc[order].reset_index(drop=True))
+
+
+def _with_added_columns(rows: pd.DataFrame) -> pd.DataFrame:
+    """Take the added facts out of each run's tags. For a run that was stored without them, work them out."""
+    is_first = ~rows.duplicated(list(KEY_COLUMNS))
+    runs = []
+    for run in rows[is_first].to_dict("records"):
+        tags = json.loads(run["tags"])
+        added = tags.pop(_ADDED_TAG, None) or {
+            "state": FINAL if run["evaluated_rows"] else PROVISIONAL,
+            "ledger": json.dumps(ledger_from_counts(run).to_dict()),
+            "settings": None,
+        }
+        runs.append({"tags": json.dumps(tags), **added})
+    positions = is_first.cumsum().to_numpy("int64") - 1
+    columns = {name: pa.array([run[name] for run in runs], _TEXT).take(positions) for name in ("tags", *ADDED_COLUMNS)}
+    return rows.assign(**pa.table(columns).to_pandas())
 
 
 def check_columns(found: Sequence[str], place: object) -> None:

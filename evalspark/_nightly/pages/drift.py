@@ -19,7 +19,7 @@ def drift_part(run: NightlyRun) -> Page:
     opening = Chapter(heading, [f"{own.facts[0]}.", *own.answers, *own.notices, *sizes.blocks], notebook=True)
     return replace(
         own,
-        answers=[_NO_LABELS] if run._counts == (0, 0) else [],
+        answers=[_NO_LABELS] if not run._ledger.evaluated else [],
         chapters=[opening, *(replace(each, title="Distributions of those columns") for each in distributions)],
         printed=[replace(table, title=heading, note="") for table in own.printed if isinstance(table, Table)],
     )

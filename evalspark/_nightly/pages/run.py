@@ -14,6 +14,7 @@ from evalspark._nightly.pages import explanations
 from evalspark._nightly.pages.drift import drift_part
 from evalspark._nightly.pages.timeline import TONES, WORDS, trend_charts
 from evalspark._present import drawing, wording
+from evalspark._present.cautions import about_ledger
 from evalspark._present.page import Block, Cell, Chapter, Notice, Page, Table, Tile, Tone
 
 _MOST_CHECKS, _MOST_MOVERS = 15, 10
@@ -37,6 +38,7 @@ def page(run: NightlyRun) -> Page:
         title=f"{verdict}: {run.name}, {run.date}",
         line=f"{run.name} {run.date}: {run.verdict} ({run._summary()}; {run._size()})",
         facts=[*facts, f"config {run.config_hash}"],
+        left_out=list(about_ledger(run._ledger)) if run._ledger.evaluated else [],
         answers=[*map(_answer, leading), *drift.answers],
         tiles=[Tile("Verdict", verdict, [run._summary()], tone), _rows(run), *(night.tiles or drift.tiles)[:2]],
         notices=[*warnings, *(Notice("Note:", note, "info") for note in run.notes)],
@@ -73,7 +75,7 @@ def _answer(outcome: GateOutcome) -> Notice:
 
 
 def _rows(run: NightlyRun) -> Tile:
-    evaluated, dropped = run._counts
+    evaluated, dropped = run._ledger.evaluated, run._ledger.invalid
     if not evaluated:
         return Tile("Rows in the window", f"{run.window_rows:,}", ["none has a label yet"])
     details = [f"of {run.window_rows:,} in the window"]
