@@ -16,8 +16,7 @@ from scripts import api_reference
 ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
 PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
-# Model selection works on Spark even when it is given a pandas frame.
-USES_SPARK = re.compile(r"\bspark\b|SparkSession|to_spark|(cross_validate|tune|learning_curve)\(")
+USES_SPARK = re.compile(r"\bspark\b|SparkSession|to_spark")
 
 
 def examples(page):

@@ -44,7 +44,7 @@ def open_problem(
     uses = columns_used(options, splitter, features, fit_weight)
     uses = replace(uses, only=uses.only and stays)
     requests = [TableRequest(data, uses), *([] if holdout is None else [TableRequest(holdout, uses, "the holdout")])]
-    tables = open_tables(requests, options.engine, has_sql=on_spark)
+    tables = open_tables(requests, options.engine, has_sql=on_spark, whole=True)
     rows = _on_engine(tables[0], data if in_memory and options.engine != "spark" else None)
 
     problem = Problem.of(rows.columns, options, features, fit_weight, isinstance(splitter, MovingWindow))
@@ -73,11 +73,11 @@ def columns_used(
     options: Options, splitter: Splitter | SklearnSplitter, features: Sequence[str], fit_weight: str | None
 ) -> Uses:
     """Text files have no types, so this settles how their columns are read."""
-    stratify, time = (key_names(getattr(splitter, role, None)) for role in ("stratify", "time"))
-    is_binned = bool(getattr(splitter, "stratify_bins", None))
-    split = Uses(numbers=stratify * is_binned, times=time, keys=key_names(splitter.key) + stratify * (not is_binned))
-    # With no key, a splitter's rows are told apart by all their columns.
-    split = replace(split, only=splitter.key is not None or isinstance(splitter, SklearnSplitter))
+    if isinstance(splitter, Splitter):
+        # With no key, rows are told apart by all their columns.
+        split = replace(splitter._uses(), only=splitter.key is not None)
+    else:
+        split = Uses(keys=key_names(splitter.key), only=True)
     for role, name in [
         *(("feature", name) for name in features),
         ("fit_weight", "" if fit_weight is None else fit_weight),

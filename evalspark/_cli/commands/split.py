@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field
 
 from evalspark._cli.evaluation_job import remedies_as_flags
-from evalspark._cli.flags import ConfigFlag, FlagGroup, InputFlags, JsonFlag, Overrides, flag
+from evalspark._cli.flags import ConfigFlag, FlagGroup, JsonFlag, Overrides, SplitInputFlags, flag
 from evalspark._cli.split_config import SplitterConfig
 from evalspark._config.loading import load_config
 from evalspark._config.named_paths import named_paths
@@ -58,7 +58,7 @@ class SplitConfig(Section):
 
 def command(
     *,
-    source: InputFlags,
+    source: SplitInputFlags,
     splitter: Annotated[Overrides, FlagGroup(SplitterConfig.flags())],
     output: Annotated[Overrides, FlagGroup(SplitOutput.flags())],
     check: Annotated[Overrides, FlagGroup(CheckConfig.flags())],

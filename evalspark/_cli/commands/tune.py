@@ -169,7 +169,7 @@ def _run(job: TuneConfig, config: str | None) -> tuple["Search", dict[str, Any]]
         if has_mllib and (spark := spark_session()) and saved:
             require_shared_with_spark(spark, posixpath.dirname(common_name(saved)))
         families = {name: import_paths.family(steps[name], model.grid) for name, model in search.models.items()}
-        tables = open_tables(requests, options.engine, has_sql=on_spark, session=spark_session)
+        tables = open_tables(requests, options.engine, has_sql=on_spark, whole=True, session=spark_session)
         guard.protect(*(origin for table in tables for origin in table.origins))
         notes = [note for table in tables for note in table.notes]
         for note in notes:
