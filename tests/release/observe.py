@@ -88,7 +88,7 @@ def flags(*command):
     }
 
 
-def config_keys(section, prefix=""):
+def config_keys(section, prefix="", within=()):
     """Each key's path, with whether it is required and any default that is a plain value."""
     keys = {}
     for name, field in section.model_fields.items():
@@ -97,7 +97,9 @@ def config_keys(section, prefix=""):
         if isinstance(field.default, str | int | float):
             keys[path]["default"] = field.default
         for inner in _sections_in(field.annotation):
-            keys |= config_keys(inner, f"{path}.")
+            # An input's labels are an input too, which would never end.
+            if inner not in within:
+                keys |= config_keys(inner, f"{path}.", (*within, section))
     return keys
 
 

@@ -76,4 +76,7 @@ def test_a_config_means_the_same_and_has_the_same_hash(release, name):
     today = {"values": config.model_dump(mode="json", by_alias=True)}
     if isinstance(config, NightlyConfig):
         today["config_hash"] = config.digest()
+        if config.labels and config.labels.missing == "skip":
+            # The releases held `skip` as None.
+            today["values"]["labels"]["missing"] = None
     assert departures(release.recorded("configs")[name], today) == []
