@@ -84,17 +84,11 @@ def callers_session() -> "SparkSession":
 
 
 def uses_of(options: Options) -> Uses:
-    task = options.task
     predictions = tuple(name for model in options.models for name in model.predictions)
-    outcomes = (*options.labels, *predictions)
-    numbers = (*(name for model in options.models for name in model.scores), *options.other_numbers())
-    return Uses(
-        numbers=numbers if task.has_classes or task.has_lists or task.has_tags else numbers + outcomes,
-        classes=outcomes if task.has_classes else (),
-        lists=outcomes if task.has_lists else (),
-        ranked=predictions if task.has_lists and not task.has_tags else (),
-        # Flags may be written as numbers or as true and false.
-        others=(outcomes if task.has_tag_columns else ()) + columns_of_functions(options.custom),
+    scores = tuple(name for model in options.models for name in model.scores)
+    return options.task.uses(options.labels, predictions, scores) | Uses(
+        numbers=tuple(options.other_numbers()),
+        others=columns_of_functions(options.custom),
         groups=tuple(name for names in options.slices for name in names if name not in options.bins),
         keys=options.query + options.cluster,
         only=not options.has_sql,

@@ -1,4 +1,4 @@
-"""What the rest of the package may ask about a kind of prediction."""
+"""What a kind of prediction supplies to the rest of the package."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from evalspark._core.errors import InputError
 from evalspark._core.ledger import Ledger
+from evalspark._io.source import Uses
 from evalspark._kernels.needs import Needs
 from evalspark._kernels.plan import Plan
 from evalspark._tasks.chooser import ColumnChooser
@@ -41,7 +42,6 @@ class Task:
     """Whether one class is the positive one."""
     scores_each_class = False
     """Whether a score has a number for each class."""
-    has_lists = has_tags = has_tag_columns = False
     required_options: tuple[str, ...] = ("label",)
     """The options that a call must give. A task that leaves one out does not take it."""
     own_options: tuple[str, ...] = ()
@@ -73,6 +73,11 @@ class Task:
     def find_metric(self, name: str) -> Metric | None:
         listed = next((metric for metric in self.metrics + self.on_request if metric.name == name), None)
         return listed or next((metric for family in self.families if (metric := family.member(name))), None)
+
+    def uses(self, labels: tuple[str, ...], predictions: tuple[str, ...], scores: tuple[str, ...]) -> Uses:
+        """The roles of these columns, by which a text file is read."""
+        outcomes: dict[str, Any] = {self.outcome_role: labels + predictions}
+        return Uses(**outcomes, only=True) | Uses(numbers=scores, only=True)
 
     def check_model(self, model: ModelColumns) -> None:
         """Raise InputError for columns that the task cannot take together."""

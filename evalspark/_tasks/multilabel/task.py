@@ -11,6 +11,7 @@ import pyarrow as pa
 from evalspark._core.errors import InputError, counted, listing
 from evalspark._core.names import name_key
 from evalspark._core.notes import Note, NoteKind
+from evalspark._io.source import Uses
 from evalspark._kernels.needs import Request
 from evalspark._kernels.spec import Array
 from evalspark._kernels.state.totals import Totals
@@ -41,7 +42,6 @@ class TagArrays(Task):
     estimate: Literal["score", "prediction"] = "prediction"
     outcome_role: Literal["numbers", "lists"] = "lists"
     own_options: tuple[str, ...] = ("count", "classes")
-    has_lists = has_tags = True
     column_lists = ("label", "prediction")
     metrics = BY_DEFAULT
     headlines = ("f1_micro", "f1_macro", "roc_auc_macro", "average_precision_macro", "subset_accuracy", "hamming_loss")
@@ -114,7 +114,6 @@ class TagColumns(TagArrays):
 
     estimate = "score"
     outcome_role = "numbers"
-    has_lists, has_tag_columns = False, True
     own_options = ("count", "classes", "threshold")
 
     def check_model(self, model: ModelColumns) -> None:
@@ -133,6 +132,10 @@ class TagColumns(TagArrays):
                 if names:
                     _require_one_for_each(tags, role, names)
                     require_order_of_tags(tags, role, names)
+
+    def uses(self, labels: tuple[str, ...], predictions: tuple[str, ...], scores: tuple[str, ...]) -> Uses:
+        """Flags may be written as numbers or as true and false."""
+        return Uses(numbers=scores, others=labels + predictions, only=True)
 
     def recorded(self, options: Options, model: ModelColumns) -> dict[str, Any]:
         """A list of one column is one tag, whereas a name alone is a column of arrays."""

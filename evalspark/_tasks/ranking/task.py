@@ -10,6 +10,7 @@ import numpy as np
 from evalspark._core.errors import InputError
 from evalspark._core.ledger import Ledger
 from evalspark._core.notes import Note, NoteKind
+from evalspark._io.source import Uses
 from evalspark._kernels.needs import Needs
 from evalspark._kernels.reducer import Reducer
 from evalspark._tasks.chooser import ColumnChooser
@@ -92,11 +93,13 @@ class RankedLists(RankedCandidates):
 
     estimate = "prediction"
     outcome_role = "lists"
-    has_lists = True
     baseline_meaning = "Lists have no random order to compare with. For one, evaluate a row per candidate."
 
     def __init__(self) -> None:
         self.metrics = tuple(map(_without_baseline, self.metrics))
+
+    def uses(self, labels: tuple[str, ...], predictions: tuple[str, ...], scores: tuple[str, ...]) -> Uses:
+        return replace(super().uses(labels, predictions, scores), ranked=predictions)
 
     def find_metric(self, name: str) -> Metric | None:
         metric = super().find_metric(name)
