@@ -16,6 +16,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from pydantic_core import PydanticKnownError
 
 from evalspark._config.loading import WrittenNumber
 from evalspark._core.bins import Bins, as_bins
@@ -25,6 +26,9 @@ from evalspark._core.options import OPTIONS, Flag, Option, Spelling, Unset
 from evalspark._core.section import OneOrMore, Section
 from evalspark._io.source import Uses
 from evalspark._tasks import TASK_NAMES, task_named
+
+if TYPE_CHECKING:
+    from evalspark._tasks.task import Task
 
 
 def _as_written(value: object) -> object:
@@ -73,6 +77,7 @@ _SliceColumn = str | dict[str, Any]
 # Where reading an option from YAML takes more than its declared type.
 _TYPES_IN_YAML = {
     "task": TaskName,
+    "label": Annotated[str | list[str] | None, Field(validate_default=True)],
     "positive": ClassValue | None,
     "classes": list[ClassValue] | None,
     "custom": dict[str, _Formula | dict[str, _Formula]] | None,
@@ -94,6 +99,13 @@ class _OptionsSection(Section):
         # A type checker cannot see the fields that `create_model` adds below.
         def __getattr__(self, option: str) -> Any: ...
 
+    @field_validator("label", check_fields=False)
+    @classmethod
+    def _given_if_required(cls, value: object, info: ValidationInfo) -> object:
+        if value is None and ("task" not in info.data or "label" in task_named(info.data["task"]).required_options):
+            raise PydanticKnownError("missing")
+        return value
+
     @field_validator("label", "prediction", check_fields=False)
     @classmethod
     def _columns_of_tags(cls, value: object, info: ValidationInfo) -> object:
@@ -105,7 +117,12 @@ class _OptionsSection(Section):
 
     @property
     def labels(self) -> list[str]:
-        return [self.label] if isinstance(self.label, str) else list(self.label)
+        return [self.label] if isinstance(self.label, str) else list(self.label or ())
+
+    @property
+    def task_form(self) -> "Task":
+        """The task as these options use it."""
+        return task_named(self.task).form(self.keywords())
 
     @property
     def has_sql(self) -> bool:

@@ -70,9 +70,7 @@ _Class = bool | int | float | str
 
 OPTIONS = (
     Option("task", str, Unset.REQUIRED, Flag("TASK", "One of {tasks}.")),
-    Option(
-        "label", _Columns, Unset.REQUIRED, Flag("COLUMN", "The true class or value. Multilabel: an array, or A,B,C.")
-    ),
+    Option("label", _Columns | None, None, Flag("COLUMN", "The true class or value. Multilabel: an array, or A,B,C.")),
     Option(
         "score",
         _Columns | None,
@@ -199,3 +197,17 @@ OPTIONS = (
 )
 
 DEFAULTS = {option.name: option.default for option in OPTIONS if option.default is not Unset.REQUIRED}
+
+TASK_OPTIONS = (
+    "label",
+    "positive",
+    "classes",
+    "costs",
+    "count",
+    "scale",
+    "quantiles",
+    "query",
+    "gain",
+    "empty_queries",
+)
+"""The options that a task takes only if it says so."""

@@ -32,7 +32,7 @@ def explanations(
             if _overall(stored).empty or _overall(tonight).empty:
                 continue
             middle = _middle_run(stored)
-            metric = lookup(_explained_metric(gate), config.evaluate.task, config.evaluate.custom)
+            metric = lookup(_explained_metric(gate), config.evaluate.task_form, config.evaluate.custom)
             change = from_stored_slices(stored[stored["run_date"] == middle], tonight, metric)
             command = _command(config, file, [middle.date(), evidence.date], metric.name, model)
             found[command] = Explanation(metric.name, model, middle.date(), change, command)

@@ -187,7 +187,7 @@ class Assembly:
         pairs = zip(self.metrics, scored.estimates, strict=True)
         estimates = {metric.name: estimate for metric, estimate in pairs if not metric.per_class}
         rates, clusters = [], []
-        for metric in (lookup(name) for name in self.options.task.rates if name not in estimates):
+        for metric in (lookup(name, self.options.task) for name in self.options.task.rates if name not in estimates):
             estimate = estimates[metric.name] = self._estimate(metric, e)
             bounds = interval(metric, estimate, spread) if spread else None
             columns = _interval_columns(estimate.value, estimate.notes, bounds)

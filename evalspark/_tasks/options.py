@@ -12,9 +12,9 @@ import numpy as np
 from evalspark._core.bins import Bins, Slicings, parse_slices, spelt_slices
 from evalspark._core.custom import Definition, all_sql, as_text, checked_definitions
 from evalspark._core.errors import InputError, listing, suggestion
-from evalspark._core.options import DEFAULTS, OPTIONS
+from evalspark._core.options import DEFAULTS, OPTIONS, TASK_OPTIONS
 from evalspark._kernels.arrow import plain_value
-from evalspark._tasks import TASK_NAMES, task_named
+from evalspark._tasks import task_named
 from evalspark._tasks.task import Task
 
 # JSON has no infinity, and `best_threshold` gives that where it is best to call no row positive.
@@ -104,12 +104,6 @@ class Options:
         return {name: list(value) if isinstance(value, tuple) else value for name, value in record.items()}
 
 
-def _options_of_others(task: Task) -> set[str]:
-    """Each model has its own threshold, which is checked with the model."""
-    taken = {name for other in map(task_named, TASK_NAMES) for name in other.own_options + other.required_options}
-    return taken - {*task.own_options, *task.required_options, "threshold"}
-
-
 def _one_or_list(names: tuple[str, ...]) -> str | list[str] | None:
     return None if not names else names[0] if len(names) == 1 else list(names)
 
@@ -121,8 +115,8 @@ def parse_options(*, task: str, label: str | Sequence[str] | None = None, **give
     o = SimpleNamespace(**(DEFAULTS | given | {"label": label}))
     kind = task_named(task).form(vars(o))
     _check_plain_values(o)
-    for name in sorted(_options_of_others(kind)):
-        value, default = getattr(o, name), DEFAULTS.get(name)
+    for name in (each for each in TASK_OPTIONS if each not in kind.own_options + kind.required_options):
+        value, default = getattr(o, name), DEFAULTS[name]
         if value is not None and (default is None or value != default):
             raise InputError(f"{name} does not apply to a {task} task. Remove it, or check task.")
     for name in kind.required_options:

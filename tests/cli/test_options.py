@@ -33,7 +33,7 @@ def test_evaluate_and_compare_take_the_declared_options():
 def test_model_selection_spells_out_no_option_in_another_way(function):
     spelt_out = {name: default for name, default in keywords(function).items() if name in NAMES - {"title"}}
     assert {"task", "label"} <= spelt_out.keys()
-    assert spelt_out.items() <= declared(function).items()
+    assert spelt_out.items() <= (declared(function) | {"label": NO_DEFAULT}).items()
 
 
 def test_configs_have_a_key_for_each_option():

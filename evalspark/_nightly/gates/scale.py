@@ -13,6 +13,7 @@ from evalspark._core.custom import IDEALS, Definition
 from evalspark._core.notes import NoteKind
 from evalspark._nightly.gates.config import COUNT_METRICS
 from evalspark._tasks.catalog import lookup
+from evalspark._tasks.task import Task
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -31,12 +32,18 @@ class Scale:
     """For a metric that varies in proportion to its distance from some value, that value: 0 for mse, 1 for r2."""
 
     @classmethod
-    def of(cls, metric: str, custom: Mapping[str, Definition] | None = None, better: str | None = None) -> "Scale":
+    def of(
+        cls,
+        metric: str,
+        custom: Mapping[str, Definition] | None = None,
+        better: str | None = None,
+        task: Task | None = None,
+    ) -> "Scale":
         if metric == "rows":
             return cls(COUNT_METRICS[metric], 0, origin=-1)  # Not 0, as a slice may have no rows.
         if metric in COUNT_METRICS:
             return cls(COUNT_METRICS[metric], 0, 1)
-        known = lookup(metric, custom=custom)
+        known = lookup(metric, task, custom)
         origin = {"log": known.low, "log complement": known.high}.get(str(known.interval))
         return cls(known.better or better, known.low, known.high, origin)
 
