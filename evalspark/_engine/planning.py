@@ -38,7 +38,9 @@ def plan_from_sample(request: Request, drawn: list[Sample]) -> Plan:
 def plan_from_totals(found: Summaries, reducer: Reducer, metrics: list[Metric], options: Options) -> Plan:
     spec, needs, first = found.spec, found.needs, found.first
     reducer = reducer.with_classes(first.classes)
-    plan = Plan(spec, reducer, needs, first.slices, [], [0], spec.sizes.survey_rows, weight_scale=found.weight_scale)
+    plan = Plan(
+        spec, reducer, needs, first.slices, [], [0], spec.sizes.small_chunk_rows, weight_scale=found.weight_scale
+    )
     if first.sample:
         # Placements take several times the memory of the scores alone.
         sizes = replace(spec.sizes, range_rows=max(spec.sizes.range_rows // 2, 1)) if needs.intervals else spec.sizes

@@ -101,7 +101,7 @@ def count_values(
 
     Of a column in `within`, only the values in those cells are counted.
     """
-    by_chunk = (_counts_of(table, within) for table in chunks(batches, sizes.survey_rows, sizes.chunk_bytes))
+    by_chunk = (_counts_of(table, within) for table in chunks(batches, sizes.small_chunk_rows, sizes.chunk_bytes))
     return reduce(ColumnCounts.merged, by_chunk, ColumnCounts({}))
 
 

@@ -135,7 +135,7 @@ def sum_crossings(plan: SearchPlan, crossings: Sequence[Crossing], batches: Batc
         losses = Span(chunk.loss.min(keepdims=True), chunk.loss.max(keepdims=True))
         return SearchTotals(cells=_cell_sums(chunk, crossings), losses=losses)
 
-    return _summed_by_chunk(plan, batches, plan.request.spec.sizes.survey_rows, of_chunk)
+    return _summed_by_chunk(plan, batches, plan.request.spec.sizes.small_chunk_rows, of_chunk)
 
 
 def sum_shortlist(plan: SearchPlan, shortlist: Sequence[Conditions], batches: Batches, task: int) -> SearchTotals:
@@ -150,7 +150,7 @@ def sum_shortlist(plan: SearchPlan, shortlist: Sequence[Conditions], batches: Ba
         return totals
 
     # Each row may need a number for each slice, so the chunks are smaller than usual.
-    return _summed_by_chunk(plan, batches, max(plan.request.spec.sizes.survey_rows // 4, 1), of_chunk)
+    return _summed_by_chunk(plan, batches, max(plan.request.spec.sizes.small_chunk_rows // 4, 1), of_chunk)
 
 
 def _summed_by_chunk(

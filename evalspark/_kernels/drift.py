@@ -96,7 +96,7 @@ class RangeGap:
 
 def profile_rows(columns: Sequence[Watched], sizes: Sizes, batches: Batches, task: int) -> Profile:
     profile, random = Profile(), np.random.default_rng(task)
-    for table in chunks(batches, sizes.survey_rows, sizes.chunk_bytes):
+    for table in chunks(batches, sizes.small_chunk_rows, sizes.chunk_bytes):
         picked = random.integers(0, len(table), random.binomial(len(table), sizes.sample_rate))
         sampled = np.full((len(picked), len(columns)), np.nan)
         part = Profile(len(table), sample=Sample(np.zeros((len(picked), 1), int), sampled))

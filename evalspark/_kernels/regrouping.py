@@ -31,7 +31,7 @@ class QueryPiece:
 def scatter(
     spec: Spec, partitions: int, batches: Iterable[pa.RecordBatch], task: int
 ) -> Iterator[tuple[int, QueryPiece]]:
-    chunk_rows = min(spec.sizes.chunk_rows, max(spec.sizes.survey_rows, _ROWS_WORTH_A_PIECE * partitions))
+    chunk_rows = min(spec.sizes.chunk_rows, max(spec.sizes.small_chunk_rows, _ROWS_WORTH_A_PIECE * partitions))
     for chunk in chunks(with_dense_vectors(batches), chunk_rows, spec.sizes.chunk_bytes):
         table = pa.table({name: _comparable(joined(chunk[name]), name in spec.query) for name in chunk.column_names})
         narrow = pa.table({name: _narrowed(joined(table[name])) for name in table.column_names})
@@ -102,7 +102,7 @@ def _whole_queries(spec: Spec, pieces: Iterable[QueryPiece]) -> Iterator[pa.Reco
     if table is None:
         return
     query, sizes = _numbered(table, spec)
-    batch_of_query = (np.cumsum(sizes) - sizes) // spec.sizes.survey_rows
+    batch_of_query = (np.cumsum(sizes) - sizes) // spec.sizes.small_chunk_rows
     within_batch = np.arange(len(sizes)) - np.searchsorted(batch_of_query, batch_of_query)
     table = table.append_column("query", pa.array(within_batch[query]))
     for _, rows in _split(table, batch_of_query[query]):

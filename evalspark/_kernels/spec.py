@@ -33,7 +33,7 @@ class Refusal(Exception):
 class Sizes:
     """How work is cut up. These affect speed and memory, never an answer."""
 
-    survey_rows: int = 1 << 18
+    small_chunk_rows: int = 1 << 18
     """For a scan that sorts nothing. Small chunks stay in the processor's cache."""
     chunk_rows: int = 1 << 21
     chunk_bytes: int = 48 << 20

@@ -70,7 +70,7 @@ def _chunks(batches: Batches, rows: int, spec: Spec) -> Iterator[pa.Table]:
 
 def sample_scores(spec: Spec, keys_of: Callable[[ChunkColumns], Array], batches: Batches, task: int) -> Mail:
     """The sort keys of the few rows that it is given."""
-    for table in _chunks(batches, spec.sizes.survey_rows, spec):
+    for table in _chunks(batches, spec.sizes.small_chunk_rows, spec):
         columns = ChunkColumns(table, spec)
         for name in table.column_names:
             columns.read_numbers(name)
@@ -82,7 +82,7 @@ def sum_rows(request: Request, batches: Batches, task: int) -> Totals:
     spec, needs = request.spec, request.needs
     totals = Totals()
     ids: dict[SliceKey, int] = {}
-    for table in _chunks(batches, spec.sizes.survey_rows, spec):
+    for table in _chunks(batches, spec.sizes.small_chunk_rows, spec):
         part, rows = decode(table, spec, request.reducer, ids, checksums=needs.checksums)
         part.slices = list(ids)
         if rows:

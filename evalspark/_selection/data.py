@@ -138,7 +138,7 @@ def check_data(problem: Problem, data: LabelledData) -> tuple[Problem, LabelledD
         dropped=counts.invalid,
         notes=[*problem.notes, *notes],
     )
-    if problem.task.has_classes:
+    if problem.is_classification:
         target = _target(problem, sorted(counts.classes))
         texts = [counts.classes.get(value, str(value)) for value in target.classes]
         problem = replace(problem, target=target, class_texts=texts)
@@ -157,7 +157,7 @@ def check_holdout(problem: Problem, holdout: LabelledData) -> tuple[Any, list[st
         spelt[name] = theirs.name
     holdout, counts, notes = _valid_rows(problem, holdout, "holdout", spelt)
     if unknown := [value for value in counts.classes if value not in problem.target.classes]:
-        remedy = "Correct or remove those rows." if problem.task.has_positive_class else "List every class in classes=."
+        remedy = "List every class in classes=." if problem.scores_each_class else "Correct or remove those rows."
         raise InputError(f"The holdout's label has {listing(unknown)}, which the data lacks. {remedy}")
     return holdout.as_holdout(problem, {theirs: ours for ours, theirs in spelt.items()}), notes
 
@@ -180,7 +180,7 @@ def _valid_rows(
     for name in problem.features if problem.needs_complete_features else []:
         faults.append(Fault(spelt[name], f"the feature {name!r} is null, NaN or infinite, which MLlib refuses"))
 
-    counts = data.count(faults, spelt[problem.label] if problem.task.has_classes else None)
+    counts = data.count(faults, spelt[problem.label] if problem.is_classification else None)
     if len(counts.classes) > MOST_CLASSES:
         raise InputError(
             f"The label {problem.label!r} has over {MOST_CLASSES:,} classes, which is the limit. If it is a quantity, "
@@ -215,7 +215,7 @@ def _target(problem: Problem, seen: list[Any]) -> Target:
     listed = [as_class(value, "classes") for value in options.classes or seen]
     if unlisted := [value for value in seen if value not in listed]:
         raise InputError(f"{has} {listing(unlisted)}, which classes= lacks. List every class.")
-    if not problem.task.has_positive_class:
+    if "positive" not in problem.task.own_options:
         return Target(tuple(listed), None)
     if len(seen) > 2:
         raise InputError(f"{has} {len(seen):,} classes ({listing(seen)}), not two. Use task='multiclass'.")

@@ -78,7 +78,7 @@ class Problem:
             raise InputError(f"The label column {label.name!r} has no values. Check the step that wrote the data.")
         fit_weight = _number_column(columns, fit_weight, "fit_weight")
         options = replace(options, weight=_number_column(columns, options.weight, "weight"))
-        if not options.task.has_classes:
+        if options.task.outcome_role == "numbers":
             _number_column(columns, label.name, "label")
         if not label.holds_values or label.kind_of_time:
             raise InputError(f"The label column {label.name!r} must hold text, numbers or booleans. Cast it.")
@@ -95,6 +95,10 @@ class Problem:
     @property
     def columns(self) -> list[str]:
         return list(self.schema)
+
+    @property
+    def is_classification(self) -> bool:
+        return self.task.outcome_role == "classes"
 
     @property
     def scores_each_class(self) -> bool:
@@ -139,9 +143,10 @@ def options_of(task: str, label: str, **given: Any) -> Options:
         if name not in _OPTIONS:
             raise InputError(f"Unknown option {name!r}. {suggestion(name, (*_OPTIONS, *_OWN_ARGUMENTS))}")
     given = {name: value for name, value in given.items() if value is not None}
-    if "threshold" in given and not kind.has_positive_class:
+    if "threshold" in given and "threshold" not in kind.own_options:
         raise InputError(f"threshold does not apply to a {kind.name} task. Remove it, or check task.")
-    score, prediction = SCORE if kind.has_classes else None, None if "threshold" in given else ESTIMATE
+    score = SCORE if kind.estimate == "score" else None
+    prediction = None if "threshold" in given else ESTIMATE
     return parse_options(task=task, label=label, score=score, prediction=prediction, **given)
 
 

@@ -37,11 +37,6 @@ class Task:
     """How the label and the predictions are read."""
     score_role: Literal["numbers", "arrays"] = "numbers"
     """How a score is read if it is one column."""
-    has_classes = False
-    has_positive_class = False
-    """Whether one class is the positive one."""
-    scores_each_class = False
-    """Whether a score has a number for each class."""
     required_options: tuple[str, ...] = ("label",)
     """The options that a call must give. A task that leaves one out does not take it."""
     own_options: tuple[str, ...] = ()

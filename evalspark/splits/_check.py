@@ -60,7 +60,7 @@ def check_split(
     >>> check.findings[["check", "value"]].values.tolist()
     [['shared_keys', 10.0], ['duplicate_rows', 10.0]]
     """
-    has_classes = None if task is None else task_named(task).has_classes
+    has_classes = None if task is None else task_named(task).outcome_role == "classes"
     zone = parse_zone(timezone)
     uses = Uses(times=(time,) if isinstance(time, str) else (), keys=key_names(key))
     requests = [TableRequest(train, uses, "train"), TableRequest(test, uses, "test")]

@@ -10,7 +10,7 @@ from evalspark._engine import job
 from evalspark._engine.arrow import threads
 from evalspark._kernels.spec import Sizes
 
-TINY = Sizes(survey_rows=37, chunk_rows=120, range_rows=46, samples_per_range=8)
+TINY = Sizes(small_chunk_rows=37, chunk_rows=120, range_rows=46, samples_per_range=8)
 
 
 @contextmanager

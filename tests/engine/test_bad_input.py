@@ -130,9 +130,9 @@ def test_a_score_vector_follows_the_positive_class_or_asks_for_the_order():
 def test_ids_are_refused_as_slices_or_classes_by_name(rows):
     data = pd.DataFrame({"k": 0, "c": np.arange(60_000), "g": 1})
     with pytest.raises(es.InputError, match=r"Slicing by 'c'.*50,000.*cluster"):
-        local.evaluate(data, 1, sizes=Sizes(survey_rows=rows), **{**HARD, "prediction": "k"}, slices=["g", "c"])
+        local.evaluate(data, 1, sizes=Sizes(small_chunk_rows=rows), **{**HARD, "prediction": "k"}, slices=["g", "c"])
     with pytest.raises(es.InputError, match="more than 10,000 distinct values"):
-        local.evaluate(data, 1, sizes=Sizes(survey_rows=rows), **HARD)
+        local.evaluate(data, 1, sizes=Sizes(small_chunk_rows=rows), **HARD)
 
 
 def reversed_(name):

@@ -24,7 +24,7 @@ OLD, NEW = ([f"{model}_{tag}" for tag in TAGS] for model in ("old", "new"))
 ARRAYS = {"task": "multilabel", "label": "y", "prediction": "p"}
 COLUMNS = {"task": "multilabel", "label": TAGS, "score": OLD}
 RATES = {"precision": sk.precision_score, "recall": sk.recall_score, "f1": sk.f1_score, "jaccard": sk.jaccard_score}
-SMALL = Sizes(survey_rows=90, chunk_rows=800, range_rows=300, samples_per_range=16)
+SMALL = Sizes(small_chunk_rows=90, chunk_rows=800, range_rows=300, samples_per_range=16)
 
 
 def tagged(seed, size=150, shares=(0.6, 0.35, 0.2, 0.15), digits=2):

@@ -27,7 +27,7 @@ LISTS = {"task": "ranking", "label": "y", "prediction": "p"}
 BOTH = {"task": "ranking", "query": "q", "label": "y", "models": ["s", "t"]}
 MEASURES = ("ndcg", "map", "mrr", "precision", "recall", "hit_rate")
 NAMES = [f"{name}_at_{k}" for name in MEASURES for k in (1, 3, 10)] + ["ndcg", "map", "mrr", "query_auc"]
-SMALL = Sizes(survey_rows=90, chunk_rows=200, range_rows=200)
+SMALL = Sizes(small_chunk_rows=90, chunk_rows=200, range_rows=200)
 
 
 def candidates(seed, count=30, longest=6, levels=3):
@@ -354,7 +354,7 @@ def test_spark_agrees_on_a_dataframe_and_on_files(spark, tmp_path):
     pq.write_table(pa.Table.from_pandas(rows), tmp_path / "rows.parquet", row_group_size=50)
     clustered = {**options, "cluster": "c", "confidence": 0.9}
     expected = es.evaluate(rows, **options), es.evaluate(rows, **clustered)
-    with local.cut_up(sizes=Sizes(survey_rows=90, range_rows=200)):
+    with local.cut_up(sizes=Sizes(small_chunk_rows=90, range_rows=200)):
         assert_same_table(es.evaluate(spark.createDataFrame(rows).repartition(2), **options), expected[0])
         assert_same_table(es.evaluate(tmp_path / "rows.parquet", **clustered, engine="spark"), expected[1])
 

@@ -101,7 +101,7 @@ def test_the_three_routes_give_the_same_table(spark, set_conf, tmp_path, small_p
 @pytest.mark.parametrize("seed", range(3, 12))
 def test_files_and_a_table_in_memory_give_the_same_table(tmp_path, small_parts, seed):
     rows, options = typed_rows(seed), call_for(seed)
-    with local.cut_up(partitions=1 + seed % 4, sizes=local.Sizes(survey_rows=70)):
+    with local.cut_up(partitions=1 + seed % 4, sizes=local.Sizes(small_chunk_rows=70)):
         assert_same(es.evaluate(rows, **options), es.evaluate(saved(rows, tmp_path, 10 * seed), **options))
 
 

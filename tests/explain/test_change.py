@@ -203,7 +203,7 @@ def test_intervals_are_as_wide_as_a_bootstrap_s(metric, cluster):
 @pytest.mark.parametrize(("metric", "cluster"), [("roc_auc", None), ("roc_auc_macro", "user"), ("r2", None)])
 def test_the_answer_does_not_depend_on_how_the_rows_are_divided(metric, cluster):
     options = {"by": ["site", "device"], "metric": metric, "cluster": cluster, **REFERENCES[metric][0]}
-    with cut_up(sizes=Sizes(survey_rows=90, chunk_rows=2000, range_rows=500, samples_per_range=8)):
+    with cut_up(sizes=Sizes(small_chunk_rows=90, chunk_rows=2000, range_rows=500, samples_per_range=8)):
         in_pieces = es.explain_change(BEFORE, TURNED_OVER, **options)
 
     assert_alike(in_pieces, es.explain_change(BEFORE, TURNED_OVER, **options))

@@ -281,7 +281,7 @@ def test_the_order_and_parts_of_the_rows_change_nothing(cluster):
     options = {"columns": [*COLUMNS, "copy", "x"], "weight": "w", "cluster": cluster}
     expected = search(d, **options).table
     assert len(expected) >= 2
-    with cut_up(7, Sizes(survey_rows=500)):
+    with cut_up(7, Sizes(small_chunk_rows=500)):
         pd.testing.assert_frame_equal(search(d.sort_values("s"), **options).table, expected, rtol=1e-8, atol=0)
 
 

@@ -20,7 +20,7 @@ FEATURES = f"{PREFIX}_features"
 def check_estimator(problem: Problem, candidate: Candidate) -> None:
     estimator, predictor = candidate.estimator, stages.predictor_of(candidate.estimator)
     label = stages.setting(predictor, "labelCol")
-    if problem.task.has_classes and (label is None or isinstance(predictor, Regressor)):
+    if problem.is_classification and (label is None or isinstance(predictor, Regressor)):
         raise InputError(f"{type(predictor).__name__} is not a classifier. Use one, or task='regression'.")
     # The label is written to labelCol, where an earlier stage could take it for the feature that it replaced.
     replaces = label and label.lower() in (name.lower() for name in problem.columns if name != problem.label)

@@ -34,7 +34,6 @@ _SCORE_SPAN = Extremes("score")
 
 class Binary(Classification):
     name = "binary"
-    has_classes = has_positive_class = True
     metrics, on_request, families = BY_DEFAULT, ON_REQUEST, FAMILIES
     own_options = ("count", "positive", "classes", "costs", "threshold")
     headlines = ("roc_auc", "average_precision", "log_loss", "cost", "f1", "accuracy", "precision", "recall", "mcc")

@@ -26,7 +26,6 @@ from evalspark._tasks.validity import MAX_CLASS_ROWS, described_values, lookalik
 class Multiclass(Classification):
     name = "multiclass"
     score_role = "arrays"
-    has_classes = scores_each_class = True
     metrics, families = BY_DEFAULT, (TOP_K,)
     own_options = ("count", "classes", "costs")
     headlines = ("accuracy", "f1_macro", "roc_auc_macro", "log_loss", "cost", "balanced_accuracy", "mcc")
