@@ -107,6 +107,8 @@ class NightlyConfig(Section):
     def _gates_fit(self) -> "NightlyConfig":
         if self.input.labels:
             raise ValueError("input.labels: a nightly job names its labels in a block of their own, labels.")
+        if self.labels and not self.evaluate.labels:
+            raise ValueError(f"labels: a {self.evaluate.task} task has no label to join. Remove the block.")
         if taken := [name for name in self.evaluate.custom or {} if name in COUNT_METRICS]:
             raise ValueError(f"evaluate.custom: {taken[0]} is one of the job's own counts. Rename the custom metric.")
         for index, gate in enumerate(self.gates):
@@ -239,7 +241,7 @@ def _check_groups(gate: Gate, options: EvaluateOptions) -> None:
 def _check_rule(gate: Gate, options: EvaluateOptions) -> None:
     """Refuse a gate that could never reach a verdict, as it would be inconclusive every night and wake no one."""
     custom = gate.metric in (options.custom or {})
-    scale = Scale.of(gate.metric, options.custom)
+    scale = Scale.of(gate.metric, options.custom, task=options.task_form)
     low, high = scale.low, scale.high
     if not custom and gate.metric not in COUNT_METRICS:
         metric = lookup(gate.metric, options.task)

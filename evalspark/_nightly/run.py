@@ -266,7 +266,7 @@ class NightlyJob:
     def _judge(
         self, result: Evaluation | Comparison, metrics: pd.DataFrame, past: Past
     ) -> tuple[list[GateOutcome], Context, list[Explanation]]:
-        main, custom = headline(metrics), self.config.evaluate.custom
+        main, custom, task = headline(metrics), self.config.evaluate.custom, self.config.evaluate.task_form
         evidence = past.evidence(self._gates, metrics, main)
         if isinstance(result, Comparison):
             constants = pd.concat([result[model].against_constant for model in result.models])
@@ -274,13 +274,13 @@ class NightlyJob:
         else:
             constants = result.against_constant
         evidence = replace(evidence, against_constant=constants)
-        scales = [Scale.of(gate.metric, custom, gate.better) for gate in self._gates]
+        scales = [Scale.of(gate.metric, custom, gate.better, task) for gate in self._gates]
         outcomes = [
             judge_ratios(gate, evidence, result) if gate.ratio_to else judge(gate, evidence, scale)
             for gate, scale in zip(self._gates, scales, strict=True)
         ]
         by_metric = {gate.metric: scale for gate, scale in zip(self._gates, scales, strict=True)}
-        context = context_of(evidence, outcomes, {main: Scale.of(main, custom), **by_metric})
+        context = context_of(evidence, outcomes, {main: Scale.of(main, custom, task=task), **by_metric})
         return outcomes, context, explanations(self.config, self._file and redact(self._file), evidence, outcomes)
 
     def _stored_rows(self, run: NightlyRun, metrics: pd.DataFrame) -> pa.Table:

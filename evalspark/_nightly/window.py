@@ -44,7 +44,8 @@ class JobInputs:
         self._session, self._timeless = session, 0
         self._join = self._planned_join()
         columns = (self._labels or self._predictions).columns
-        self._label = [find_column(columns, name, "label").name for name in config.evaluate.labels]
+        # In a task with no label, no row waits for one. So the time, which every row of a window has, stands in.
+        self._label = [find_column(columns, name, "label").name for name in config.evaluate.labels or [self._time.name]]
 
     def columns_alone(self) -> Table:
         """A table with the columns that a window has, for checking options against."""
