@@ -30,6 +30,7 @@ def evaluate(
     query: str | Sequence[str] | None = None,
     gain: str = "linear",
     empty_queries: str = "skip",
+    better: str = "higher",
     weight: str | None = None,
     count: str | None = None,
     scale: str | None = None,
@@ -55,11 +56,12 @@ def evaluate(
     Args:
         data: A row for each prediction: a Spark DataFrame, a pandas or Polars frame, an Arrow table, a dict of arrays,
             the path of Parquet, Delta, CSV or JSON Lines files, or what `read` returns.
-        task: "binary", "multiclass", "multilabel", "regression" or "ranking".
+        task: "binary", "multiclass", "multilabel", "regression", "ranking" or "mean".
         label: The column of true classes or amounts. Ranking: a candidate's relevance, or the relevant items.
-            Multilabel: a column of arrays of tags, or a list with a 0/1 column for each tag.
+            Multilabel: a column of arrays of tags, or a list with a 0/1 column for each tag. Mean: none.
         score: Binary: a column of numbers, ML Vectors or arrays. Multiclass: a column of Vectors or arrays, or a list
             of columns, with a number for each class. Multilabel: a list with a column for each of the label's.
+            Mean: the grade or pass flag to average.
         prediction: The column of hard classes, or of regression estimates. By default classes come from the score.
             Multilabel: the predicted tags, laid out as the label is.
         quantiles: Regression: each predicted quantile's level and column, as in `{0.1: "low", 0.9: "high"}`. Adds the
@@ -68,6 +70,7 @@ def evaluate(
             Without it each row is a query, and `prediction` is an array of items with the best first.
         gain: Ranking: NDCG's gain is the label if "linear", and 2^label - 1 if "exponential".
         empty_queries: Ranking: "skip" leaves out a query with nothing relevant, and "zero" scores it 0.
+        better: Mean: whether a "higher" or a "lower" score is better.
         weight: A column of sampling weights.
         count: A column that says how many identical rows each row stands for. Unlike a weight, it narrows intervals.
         scale: Regression: a column to divide each row's error by, such as that of `naive_scale`. Adds `mase`.
@@ -115,6 +118,7 @@ def compare(
     query: str | Sequence[str] | None = None,
     gain: str = "linear",
     empty_queries: str = "skip",
+    better: str = "higher",
     weight: str | None = None,
     count: str | None = None,
     scale: str | None = None,

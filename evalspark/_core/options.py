@@ -117,6 +117,13 @@ OPTIONS = (
         Flag("skip|zero", "Ranking: leave out a query with nothing relevant, or score it 0."),
         only=("evaluate", "compare"),
     ),
+    Option(
+        "better",
+        Literal["higher", "lower"],
+        "higher",
+        Flag("higher|lower", "Mean: which way the score improves. Default: higher."),
+        only=("evaluate", "compare"),
+    ),
     Option("weight", str | None, None, Flag("COLUMN", "Each row's sampling weight.")),
     Option("count", str | None, None, Flag("COLUMN", "How many identical rows each row stands for.")),
     Option("scale", str | None, None, Flag("COLUMN", "Regression: what MASE divides each row's error by.")),
@@ -209,5 +216,6 @@ TASK_OPTIONS = (
     "query",
     "gain",
     "empty_queries",
+    "better",
 )
 """The options that a task takes only if it says so."""

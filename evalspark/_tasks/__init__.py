@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from evalspark._tasks.task import Task
 
 # Names rather than imports, so that a command can list the tasks without waiting for NumPy.
-TASK_NAMES = ("binary", "multiclass", "multilabel", "regression", "ranking")
+TASK_NAMES = ("binary", "multiclass", "multilabel", "regression", "ranking", "mean")
 
 
 def task_named(name: object) -> "Task":

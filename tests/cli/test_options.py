@@ -31,7 +31,7 @@ def test_evaluate_and_compare_take_the_declared_options():
 
 @pytest.mark.parametrize("function", ["cross_validate", "tune", "learning_curve"])
 def test_model_selection_spells_out_no_option_in_another_way(function):
-    spelt_out = {name: default for name, default in keywords(function).items() if name in NAMES - {"title"}}
+    spelt_out = {name: default for name, default in keywords(function).items() if name in NAMES - {"title", "better"}}
     assert {"task", "label"} <= spelt_out.keys()
     assert spelt_out.items() <= (declared(function) | {"label": NO_DEFAULT}).items()
 
@@ -44,8 +44,10 @@ def test_configs_have_a_key_for_each_option():
 @pytest.mark.parametrize("command", ["evaluate", "compare", "tune"])
 def test_commands_have_a_flag_for_each_of_their_options(command, capsys):
     assert run([command, "--help"]) == 0
+    # A search has a `better` of its own, for a custom metric.
+    expected = {*declared(command), "better"}
     flags = {line.split()[0] for line in capsys.readouterr().out.splitlines() if line.startswith("  --")}
-    assert {option.name for option in OPTIONS if option.flag.name_for(option.name) in flags} == set(declared(command))
+    assert {option.name for option in OPTIONS if option.flag.name_for(option.name) in flags} == expected
 
 
 def test_the_manual_lists_every_flag():

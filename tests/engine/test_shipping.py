@@ -18,7 +18,8 @@ TAGS = {
     "columns of tags": {"task": "multilabel", "label": ["y", "high"], "score": ["s", "s2"]},
     "arrays of tags": {"task": "multilabel", "label": "tags", "prediction": "tags"},
 }
-CALLS = [*TASKS.values(), {"task": "binary", "label": "y", "models": ["s", "s2"]}, *TAGS.values()]
+MEAN = {"task": "mean", "score": "s"}
+CALLS = [*TASKS.values(), {"task": "binary", "label": "y", "models": ["s", "s2"]}, *TAGS.values(), MEAN]
 WITHOUT_EVALSPARK = """
 import io, pickle, sys
 
@@ -53,7 +54,7 @@ def test_stages_load_where_evalspark_is_not_installed(monkeypatch):
     assert (done.stderr, int(done.stdout)) == (b"", len(functions))
 
 
-@pytest.mark.parametrize("options", CALLS, ids=[*TASKS, "two models", *TAGS])
+@pytest.mark.parametrize("options", CALLS, ids=[*TASKS, "two models", *TAGS, "mean"])
 def test_messages_survive_the_wire_and_name_only_what_every_executor_has(options, monkeypatch):
     scan, expected = ArrowTable.scan, run(options).metrics
 

@@ -39,6 +39,7 @@ def find_slices(
     query: str | Sequence[str] | None = None,
     gain: str = "linear",
     empty_queries: str = "skip",
+    better: str = "higher",
     weight: str | None = None,
     count: str | None = None,
     scale: str | None = None,

@@ -1,0 +1,1 @@
+"""A grade or a pass flag for each row, with no label."""
