@@ -133,7 +133,8 @@ def _predicts_likeliest_class(model: Any) -> bool:
     """These ensembles are slow to predict, and their `predict` would only work out the probabilities again."""
     kind = type(model.steps[-1][1] if hasattr(model, "named_steps") else model)
     ensembles = ("RandomForestClassifier", "ExtraTreesClassifier", "HistGradientBoostingClassifier")
-    return kind.__module__.startswith("sklearn.") and kind.__name__ in ensembles
+    # A subclass, of the ensemble or of the pipeline, may have a threshold of its own.
+    return kind.__name__ in ensembles and all(each.__module__.startswith("sklearn.") for each in (kind, type(model)))
 
 
 def _finite(values: Any, what: str) -> NDArray[np.float64]:

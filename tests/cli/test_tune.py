@@ -103,7 +103,7 @@ def test_a_config_compares_mllib_with_scikit_learn(spark, table, tmp_path, capsy
         "input": "rows.parquet",
         "evaluate": {"task": "regression", "label": "y", "metrics": "rmse", "confidence": "off", "baseline": False},
         "split": {"method": "holdout", "key": "id", "test_fraction": 0.4},
-        "tune": {"metric": "rmse", "features": ["a", "b"], "models": models},
+        "tune": {"metric": "rmse", "features": ["a"], "models": models},
     }
     Path("tune.yaml").write_text(yaml.safe_dump(config))
     table.assign(id=table["id"] + 100).to_parquet("later.parquet")

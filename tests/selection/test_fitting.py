@@ -8,6 +8,7 @@ import pytest
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import Pipeline
 
 from evalspark._kernels import fitting
 from evalspark._selection.data import features_as_given
@@ -45,6 +46,16 @@ def test_an_ensemble_s_classes_are_its_own_even_where_probabilities_tie(model, c
     model.fit(features[:rows], np.arange(rows) % classes)
     _, columns = fitting.answers(model, features, fitting.Target((2, 1, 0), None))
     assert columns["estimate"].to_pylist() == list(2 - model.predict(features))
+
+
+def test_a_pipeline_that_has_its_own_way_to_choose_a_class_is_asked():
+    class Cautious(Pipeline):
+        def predict(self, x):
+            return np.zeros(len(x), int)
+
+    features = pd.DataFrame(PAIRS)
+    model = Cautious([("trees", ExtraTreesClassifier(2))]).fit(features, [0, 0, 1, 1, 1])
+    assert fitting.answers(model, features, fitting.Target((0, 1), 1))[1]["estimate"].to_pylist() == [0] * 5
 
 
 def test_a_regressor_is_not_taken_for_a_classifier():

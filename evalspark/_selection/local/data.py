@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from evalspark._core.frames import take_rows
+from evalspark._core.frames import as_pandas, take_rows
 from evalspark._core.ledger import Ledger
 from evalspark._engine.arrow.table import ArrowTable
 from evalspark._kernels.arrow import decoded, floats, joined, null_mask
@@ -84,4 +84,4 @@ class LocalData(LabelledData):
         return predicted_frame(self._as_given(), predicted[POSITION].to_numpy(), predicted, folds, names)
 
     def _as_given(self) -> Any:
-        return self.rows.to_pandas() if self._frame is None else self._frame
+        return as_pandas(self.rows) if self._frame is None else self._frame
