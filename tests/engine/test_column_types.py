@@ -3,6 +3,7 @@
 import tempfile
 from functools import cache
 
+import joblib
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -93,7 +94,19 @@ def in_cross_validate(data, column):
     """A class is the label, and a time or a key makes the folds."""
     task, label = ("multiclass", column) if kind_of(column) in CLASSES else ("binary", "y")
     setup = {"splitter": splitters_for(column)[0], "task": task, "label": label, "features": ["p", "q"]}
-    return round(es.cross_validate(GaussianNB(), data, **setup, metrics="log_loss", progress=False)["log_loss"], 9)
+    with joblib.parallel_config(n_jobs=1):
+        return round(es.cross_validate(GaussianNB(), data, **setup, metrics="log_loss", progress=False)["log_loss"], 9)
+
+
+def in_check_split(data, column):
+    """The test rows have the plain type."""
+    kind = kind_of(column)
+    role = "time" if kind in TIMES else "key" if kind in KEYS else "label"
+    test = PLAIN.select([kind]).rename_columns([column])[100:]
+    check = es.check_split(data, test, **{role: column}, columns=[], timezone=ZONE)
+    # Each library's table has other columns, which the test rows lack.
+    findings = check.findings.query("check != 'columns'")
+    return numbers(findings, "check", "severity", "value"), numbers(check.shift, "psi")
 
 
 def in_where(data, column):
@@ -145,9 +158,11 @@ KINDS = {
     in_naive_scale: TIMES + KEYS,
     in_splitters: ALL,
     in_cross_validate: ALL,
-    in_nightly: TIMES + KEYS,
+    in_check_split: ALL,
+    in_nightly: (*TIMES, "id", "uuid"),
 }
-ONLY_IN = {in_cross_validate: "memory", in_splitters: "memory", in_nightly: "parquet"}
+# A nightly job reads only files. It covers their join, and the splitters cover their folds.
+ONLY_IN = {in_cross_validate: "memory", as_label_key: "memory", in_nightly: "parquet"}
 
 
 @cache
