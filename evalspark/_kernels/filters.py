@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evalspark._kernels.arrow import floats
+from evalspark._kernels.arrow import decoded, floats
 from evalspark._kernels.reading.parts import Piece
 from evalspark._kernels.reading.stored import batch_of
 
@@ -23,7 +23,7 @@ class Missing:
     """The value is null or NaN."""
 
     def holds(self, values: pa.Array) -> pa.Array:
-        return _decoded(values).is_null(nan_is_null=True)
+        return decoded(values).is_null(nan_is_null=True)
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Between:
     high: Decimal | float | None
 
     def holds(self, values: pa.Array) -> pa.Array:
-        numbers = _comparable(_decoded(values))
+        numbers = _comparable(decoded(values))
         bounds = [(pc.greater_equal, self.low), (pc.less, self.high)]
         tests = [test(numbers, pa.scalar(bound, numbers.type)) for test, bound in bounds if bound is not None]
         return reduce(pc.and_, tests)
@@ -82,10 +82,6 @@ class TimeRange:
 
 def _encoded(values: pa.Array) -> pa.DictionaryArray:
     return values if pa.types.is_dictionary(values.type) else values.dictionary_encode()
-
-
-def _decoded(values: pa.Array) -> pa.Array:
-    return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
 
 
 def _comparable(values: pa.Array) -> pa.Array:

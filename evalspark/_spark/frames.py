@@ -90,6 +90,8 @@ def spark_typed(array: pa.Array) -> pa.Array:
         return pa.array([None if row is None else [float(x) for x in row] for row in array.to_pylist()])
     if pa.types.is_timestamp(array.type):
         return array.cast(pa.timestamp("us", array.type.tz), safe=False)
+    if pa.types.is_fixed_size_binary(array.type) or pa.types.is_large_binary(array.type):
+        return array.cast(pa.binary())
     if pa.types.is_large_string(array.type) or pa.types.is_null(array.type):
         return array.cast(pa.string())
     return array
