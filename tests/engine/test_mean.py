@@ -22,6 +22,10 @@ def answers(seed=0, size=600):
     return pd.DataFrame({**columns, "prompt": prompt, "topic": topic, "w": weight, "n": random.integers(1, 4, size)})
 
 
+def students_interval(values):
+    return stats.t.interval(0.95, len(values) - 1, values.mean(), stats.sem(values))
+
+
 ROWS = answers()
 MEAN = {"task": "mean", "confidence": 0.95}
 
@@ -44,7 +48,7 @@ def test_a_pass_rate_has_wilsons_interval(flags):
 @pytest.mark.parametrize("score", ["old", "seconds"])
 def test_many_grades_have_nearly_students_interval(score, offset):
     values = ROWS[score] + offset
-    lower, upper = stats.ttest_1samp(values, 0).confidence_interval()
+    lower, upper = students_interval(values)
     found = es.evaluate({"grade": values}, **MEAN, score="grade").interval("mean")
     assert found == pytest.approx((lower, upper), abs=0.05 * (upper - lower))
 
@@ -82,7 +86,7 @@ def test_clusters_get_the_sandwich_error():
 def test_grades_are_compared_by_the_paired_t_test(better, winner):
     comparison = local.compare(ROWS, 2, task="mean", models=["old", "new"], better=better)
     row, test = comparison.differences.iloc[0], stats.ttest_rel(ROWS["new"], ROWS["old"])
-    assert (row["lower"], row["upper"]) == pytest.approx(tuple(test.confidence_interval()))
+    assert (row["lower"], row["upper"]) == pytest.approx(students_interval(ROWS["new"] - ROWS["old"]))
     assert row["p_value"] == pytest.approx(test.pvalue, rel=1e-9, abs=0)
     assert row["better"] == es.Comparison.from_json(comparison.to_json()).differences["better"][0] == winner
 
@@ -102,8 +106,8 @@ def test_a_model_that_fails_every_row_loses():
 def test_models_on_different_scales_keep_their_whole_difference():
     rows = ROWS.assign(percent=ROWS["old"] * 20)
     row = es.compare(rows, task="mean", models=["percent", "passed"]).differences.iloc[0]
-    expected = stats.ttest_rel(rows["passed"] * 1.0, rows["percent"]).confidence_interval()
-    assert (row["lower"], row["upper"]) == pytest.approx(tuple(expected))
+    expected = students_interval(rows["passed"] - rows["percent"])
+    assert (row["lower"], row["upper"]) == pytest.approx(expected)
 
 
 def test_an_ungraded_row_is_refused_or_counted():
