@@ -26,7 +26,7 @@ _MOST_BINS = 30
 _DISCOUNT_ROWS = 1000
 
 
-def _ranked(slices: pd.DataFrame, better: str | None, overall: float, confidence: float | None) -> pd.DataFrame:
+def _worst_first(slices: pd.DataFrame, better: str | None, overall: float, confidence: float | None) -> pd.DataFrame:
     """The slices with the worst first, and whether each is `judged` and clearly `worse`.
 
     The order is by the best value that a slice's interval allows, except that those clearly better than `overall`
@@ -58,7 +58,7 @@ def _ranked(slices: pd.DataFrame, better: str | None, overall: float, confidence
 
 
 @dataclass
-class SliceRanking:
+class SliceOrder:
     """Slices (value, lower, upper, rows, positives, note) by one metric. `cells` gives the columns of `header`."""
 
     slices: pd.DataFrame
@@ -77,7 +77,7 @@ class SliceRanking:
         # The sign of a difference does not say which of two biases is nearer zero.
         self.better = None if self.champion and metric.better in IDEALS else metric.better
         self.subject = ("difference in " if self.champion else "") + wording.title(self.metric)
-        self.order = _ranked(self.slices, self.better, self.overall, self.confidence)
+        self.order = _worst_first(self.slices, self.better, self.overall, self.confidence)
         if self.champion:
             # In a comparison a slice is worse where the champion wins it, not where the gain is smaller than overall.
             self.order["worse"] = self.order["better"] == self.champion

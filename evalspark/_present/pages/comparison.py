@@ -11,7 +11,7 @@ from evalspark._core.errors import counted
 from evalspark._present import cautions, overview, wording
 from evalspark._present.drawing import BLUE, GREY, RED, Forest
 from evalspark._present.page import Cell, Chapter, Chart, Notice, Page, Table, Tile, Tone
-from evalspark._present.slices import SliceRanking
+from evalspark._present.slices import SliceOrder
 from evalspark._present.wording import joined, number, title
 from evalspark._results.comparison import Comparison
 
@@ -33,7 +33,9 @@ def page(comparison: Comparison) -> Page:
     curves = [block for blocks in overlaid.values() for block in blocks]
     if left_out:
         curves.append(f"Curves and slices are shown for {joined(shown)}, and not for {joined(left_out)}.")
-    slices = [Chapter(f"Slices: {name}", found.rankings[name].blocks()) for name in shown if name in found.rankings]
+    slices = [
+        Chapter(f"Slices: {name}", found.slice_orders[name].blocks()) for name in shown if name in found.slice_orders
+    ]
     tables = [found.table(name) for name in found.challengers]
     return Page(
         f"{joined(found.challengers, 3)} against {champion}",
@@ -52,7 +54,7 @@ def page(comparison: Comparison) -> Page:
         interval_name=wording.level(comparison.confidence),
         metrics={"rows": comparison.rows, "dropped": comparison.dropped, **found.tracked()},
         frames={"metrics": comparison.metrics, "differences": comparison.differences},
-        extra_charts=[ranking.chart() for ranking in found.rankings.values()],
+        extra_charts=[order.chart() for order in found.slice_orders.values()],
         missing_charts=missing,
         left_out=cautions.about_rows(comparison[champion]),
     )
@@ -84,7 +86,7 @@ class Differences:
         is_overall = frame["slice"] == "overall"
         self.overall = {(row.model, row.metric): row for row in frame[is_overall].itertuples()}
         sliced = frame[~is_overall & frame["metric"].isin(self.headlines[:1])]
-        self.rankings = {model: self._ranking(model, own) for model, own in sliced.groupby("model", sort=False)}
+        self.slice_orders = {model: self._slice_order(model, own) for model, own in sliced.groupby("model", sort=False)}
 
     def verdict(self, row: Any) -> str:
         """It follows the adjusted p-value, which is stricter than the interval."""
@@ -128,7 +130,7 @@ class Differences:
                 continue
             if worse:
                 yield Notice(f"{model} is worse on {joined([title(name) for name in worse])}.")
-            if model in self.rankings and (lost := list(self.rankings[model].worse["slice"])):
+            if model in self.slice_orders and (lost := list(self.slice_orders[model].worse["slice"])):
                 where = f"{title(self.headlines[0])} in {counted(len(lost), 'slice')}"
                 yield Notice(f"{model} is worse on {where}.", f"{joined(lost, 4)}.")
 
@@ -183,8 +185,8 @@ class Differences:
             named[f"{model}/{metric}_p_adjusted"] = row.p_adjusted
         return named
 
-    def _ranking(self, model: str, slices: pd.DataFrame) -> SliceRanking:
-        return SliceRanking(
+    def _slice_order(self, model: str, slices: pd.DataFrame) -> SliceOrder:
+        return SliceOrder(
             slices.assign(value=slices["difference"]),
             self.own[model].describe(self.headlines[0]),
             self.overall[model, self.headlines[0]].difference,

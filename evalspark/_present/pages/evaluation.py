@@ -9,7 +9,7 @@ from evalspark._present import cautions, overview, wording
 from evalspark._present.gaps import GapSection, largest_gap
 from evalspark._present.overview import Overview
 from evalspark._present.page import Block, Cell, Chapter, Notice, Page
-from evalspark._present.slices import SliceRanking
+from evalspark._present.slices import SliceOrder
 from evalspark._present.wording import number, title
 from evalspark._results.disparity import metrics_of, slicings_of
 from evalspark._results.evaluation import Evaluation
@@ -23,11 +23,11 @@ def page(result: Evaluation) -> Page:
     missing, by_class = own.report.why_missing(result), own.report.class_chapter(result)
     scope = ", ".join(name for name in (result.model, result.slices[0]) if name not in (None, "overall"))
     heading, scope = f"{result.task.capitalize()} evaluation", scope and f": {scope}"
-    ranking, table = _ranking(own), own.table()
+    order, table = _slice_order(own), own.table()
     unranked = "Only metrics of single classes were computed, so slices are not ranked. See the result's .metrics."
-    slices = Chapter("Slices", ranking.blocks() if ranking else [unranked] * (len(result.slices) > 1))
+    slices = Chapter("Slices", order.blocks() if order else [unranked] * (len(result.slices) > 1))
     gaps = _gaps(own)
-    pointers = [*_weakest(ranking), *largest_gap(gaps, own.task.error_rates, result.confidence)]
+    pointers = [*_weakest(order), *largest_gap(gaps, own.task.error_rates, result.confidence)]
     (opening, shown), *others = own.report.charts({"": result}).items() or [("Charts", [])]
     return Page(
         heading + scope,
@@ -48,13 +48,13 @@ def page(result: Evaluation) -> Page:
         interval_name=wording.level(result.confidence),
         metrics={**own.tracked(), "rows": result.rows, "dropped": result.dropped},
         frames={"metrics": result.metrics, **own.report.frames(result)},
-        extra_charts=[ranking.chart()] if ranking else [],
+        extra_charts=[order.chart()] if order else [],
         missing_charts=missing,
         left_out=cautions.about_rows(result),
     )
 
 
-def _ranking(own: Overview) -> SliceRanking | None:
+def _slice_order(own: Overview) -> SliceOrder | None:
     names, metrics = own.headlines[:_SLICE_METRICS], own.result._detailed_metrics
     sliced = metrics[(metrics["slice"] != own.result.slices[0]) & metrics["class"].isna()]
     if sliced.empty:
@@ -67,7 +67,7 @@ def _ranking(own: Overview) -> SliceRanking | None:
             yield [first, *(overview.cell(found[row.slice, name]) for name in names[1:])]
 
     lead, header = names[0], [title(name, capital=True) for name in names]
-    return SliceRanking(
+    return SliceOrder(
         sliced[sliced["metric"] == lead], own.describe(lead), own.rows[lead].value, own.result.confidence, header, cells
     )
 
@@ -93,10 +93,10 @@ def _gap_blocks(gaps: list[GapSection]) -> list[Block]:
     return blocks
 
 
-def _weakest(ranking: SliceRanking | None) -> Iterator[Notice]:
-    if ranking and len(ranking.worse):
-        metric, worst = ranking.metric, ranking.worse.iloc[0]
+def _weakest(order: SliceOrder | None) -> Iterator[Notice]:
+    if order and len(order.worse):
+        metric, worst = order.metric, order.worse.iloc[0]
         found = f"{title(metric, capital=True)} is {number(worst['value'], metric)} on its {worst['rows']:,} rows"
-        count = f"Clearly worse than overall: {len(ranking.worse):,} of {len(ranking.slices):,} slices."
-        text = f"{found}, against {number(ranking.overall, metric)} overall. {count}"
+        count = f"Clearly worse than overall: {len(order.worse):,} of {len(order.slices):,} slices."
+        text = f"{found}, against {number(order.overall, metric)} overall. {count}"
         yield Notice(f"Weakest slice: {worst['slice']}.", text)
