@@ -122,15 +122,23 @@ def plain_values(values: pa.Array, column: str) -> list[Any]:
     if pa.types.is_float32(values.type):
         # The shortest decimal, so that a float column's 0.1 is not 0.10000000149.
         return [None if value is None else float(str(np.float32(value))) + 0.0 for value in values.to_pylist()]
+    stored = values
     if pa.types.is_timestamp(values.type):
         # The zone is the Spark session's, which Python may not know by that name.
         values = values.cast(pa.timestamp("us", "UTC" if values.type.tz else None), safe=False)
     try:
-        return [plain_value(value) for value in values.to_pylist()]
+        plain = [plain_value(value) for value in values.to_pylist()]
     except UnicodeDecodeError:
         raise Refusal(f"Column {column!r} has text that is not UTF-8. Decode it, or read it in its encoding.") from None
     except (OverflowError, ValueError):
         raise Refusal(f"Column {column!r} has a time outside the years 1 to 9999 in UTC. Make it text.") from None
+    is_rounded = pa.types.is_timestamp(stored.type) or pa.types.is_decimal(stored.type)
+    if is_rounded and len(set(plain)) < len(stored.unique()):
+        raise Refusal(
+            f"Column {column!r} has values that differ only below a microsecond or past 17 digits, and would share a "
+            "name. Round them, or make them text."
+        )
+    return plain
 
 
 def plain_value(value: Any) -> Any:

@@ -11,15 +11,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from evalspark._kernels.arrow import chunks, encode, floats, joined, plain_values
+from evalspark._kernels.arrow import chunks, decoded, encode, floats, is_exact, joined, plain_values
+from evalspark._kernels.columns import PAST_FLOATS
 from evalspark._kernels.ranks.curves import DECILES
 from evalspark._kernels.ranks.cuts import KS
 from evalspark._kernels.ranks.runs import Parcel, Run, Track, parcels, sorted_runs
 from evalspark._kernels.ranks.segments import NEGATIVE, POSITIVE, Segment, Steps, segments
 from evalspark._kernels.reducer import Unsorted
 from evalspark._kernels.slicing import Slicing
-from evalspark._kernels.spec import Array, Sizes
+from evalspark._kernels.spec import Array, Refusal, Sizes
 from evalspark._kernels.stages import TOTALS, Batches, Mail
 from evalspark._kernels.state.base import State
 from evalspark._kernels.state.sums import Sample
@@ -27,6 +29,7 @@ from evalspark._kernels.wire import travels
 
 REFERENCE, CURRENT = NEGATIVE, POSITIVE
 MOST_CATEGORIES, MOST_CHARACTERS = 50_000, 4_000_000
+_FEWEST_FLOATS = 10_000
 _LARGEST = np.finfo(np.float64).max
 
 
@@ -107,7 +110,7 @@ def profile_rows(columns: Sequence[Watched], sizes: Sizes, batches: Batches, tas
                 sampled[:, position] = numbers[picked]
                 part.present[column.alias] = len(numbers) - int(np.count_nonzero(np.isnan(numbers)))
             elif column.alias in profile.categories and profile.categories[column.alias].rows is None:
-                part.present[column.alias] = _is_present(_decoded(values)).true_count
+                part.present[column.alias] = _is_present(decoded(values)).true_count
             else:
                 part.present[column.alias], part.categories[column.alias] = _counted(values, column)
         profile = profile.merged(part)
@@ -165,13 +168,22 @@ def _run(numbers: Array) -> Run:
 
 def _numbers(values: pa.Array, column: Watched) -> Array:
     """NaN where there is none. A time is its microseconds since 1970, and an infinity the largest float."""
-    values = _decoded(values)
+    values = decoded(values)
     if values.null_count == len(values):
         return np.full(len(values), np.nan)
     if pa.types.is_temporal(values.type):
         values = values.cast(pa.timestamp("us", getattr(values.type, "tz", None)), safe=False).cast(pa.int64())
+    elif is_exact(values.type):
+        _require_told_apart(values, column)
     rounded = floats(values).astype(f"float{column.float_bits}", copy=False).astype(np.float64, copy=False)
     return np.asarray(np.clip(rounded, -_LARGEST, _LARGEST))
+
+
+def _require_told_apart(values: pa.Array, column: Watched) -> None:
+    """Past 2^53, neighbouring integers share a float. That does no harm to hashes or nanoseconds that lie far apart."""
+    low, high = (each.as_py() for each in pc.min_max(values).values())
+    if max(abs(low), abs(high)) >= 2**53 and 0 < high - low < _FEWEST_FLOATS * np.spacing(float(max(-low, high))):
+        raise Refusal(PAST_FLOATS.format(column.name))
 
 
 def _counted(values: pa.Array, column: Watched) -> tuple[int, CategoryCounts]:
@@ -190,10 +202,6 @@ def spelt(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def _decoded(values: pa.Array) -> pa.Array:
-    return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
 
 
 def _is_present(values: pa.Array) -> pa.Array:

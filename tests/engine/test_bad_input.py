@@ -197,3 +197,15 @@ def test_a_slice_with_no_weight_or_no_valid_row_is_explained():
 def test_a_chunk_of_null_vectors_is_dropped_and_not_taken_for_changed_data():
     data = {"y": [0, 1] * 20, "s": [[0.3, 0.7]] * 37 + [None] * 3}
     assert local.evaluate(data, partitions=1, on_invalid="drop", **BINARY).dropped == 3
+
+
+@pytest.mark.parametrize(
+    "values",
+    [pa.array([1, 2], pa.timestamp("ns")), pa.array(["0.1", "0.1" + "0" * 18 + "1"]).cast(pa.decimal128(30, 25))],
+    ids=["nanoseconds", "long decimals"],
+)
+def test_slices_that_would_share_a_name_are_refused(values):
+    with pytest.raises(es.InputError, match="would share a name"):
+        es.evaluate(
+            {"y": [0.0, 1.0], "p": [0.0, 3.0], "g": values}, task="regression", label="y", prediction="p", slices=["g"]
+        )

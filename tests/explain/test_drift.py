@@ -228,3 +228,10 @@ def test_spark_gives_the_same_by_either_route_in_two_scans(spark, tmp_path, coun
         mixed = es.drift(after, reference=watched, columns=["gaps", "site"])
     assert (mixed.engine, scans_so_far()) == ("spark", 2)
     pd.testing.assert_frame_equal(mixed.table, es.drift(AFTER, reference=BEFORE, columns=["gaps", "site"]).table)
+
+
+def test_long_integers_that_floats_cannot_tell_apart_are_refused():
+    close, apart = 2**60 + np.arange(100), 2**60 + 10**9 * np.arange(100)
+    with pytest.raises(es.InputError, match=r"past 2\^53"):
+        es.drift({"x": close + 50}, reference={"x": close}, columns="x")
+    assert es.drift({"x": apart + 50 * 10**9}, reference={"x": apart}, columns="x").table["ks"][0] == pytest.approx(0.5)
