@@ -32,7 +32,8 @@ def write_rows(rows: pa.Table, folder: Path, format: str) -> None:
     elif format == "orc":
         from pyarrow import orc
 
-        orc.write_table(rows, str(file), compression="snappy")
+        # pyarrow 15 writes the wrong values for a struct in a slice of a table. Taking the rows makes a fresh table.
+        orc.write_table(rows.take(np.arange(len(rows))), str(file), compression="snappy")
     else:
         with file.open("w", encoding="utf-8", newline="") as text:
             if format == "csv":

@@ -56,7 +56,13 @@ def from_arrow(table: pa.Table, spark: SparkSession) -> DataFrame:
     # Databricks Runtime 15.4 has Spark 4's `toArrow`, but cannot take a table, so only the version tells.
     if int(pyspark.__version__.split(".")[0]) >= 4:
         return spark.createDataFrame(table, schema)
-    return spark.createDataFrame(list(zip(*(array.to_pylist() for array in arrays), strict=True)), schema)
+    return spark.createDataFrame(list(zip(*map(_python_values, arrays), strict=True)), schema)
+
+
+def _python_values(array: pa.Array) -> list[object]:
+    """Arrow gives a map as a list of pairs, and Spark takes only a dict."""
+    is_map = pa.types.is_map(array.type)
+    return [dict(value) if is_map and value is not None else value for value in array.to_pylist()]
 
 
 def to_arrow(frame: DataFrame) -> pa.Table:

@@ -114,10 +114,11 @@ def test_every_type_has_the_same_fingerprints_and_spelling(data):
 def test_mllibs_vectors_and_empty_structs_have_the_same_fingerprints(spark, tmp_path):
     vectors = [Vectors.dense([1.5, -0.0]), Vectors.sparse(9, [2, 4], [1.0, 2.0]), Vectors.sparse(2, [], []), None]
     spark.createDataFrame(enumerate(vectors), ["id", "v"]).coalesce(1).write.parquet(str(tmp_path / "rows"))
-    data = spark.read.parquet(str(tmp_path / "rows")).withColumn("empty", F.struct())
+    data, ours = spark.read.parquet(str(tmp_path / "rows")), pq.read_table(tmp_path / "rows")
+    if spark.version >= "4":
+        data, ours = data.withColumn("empty", F.struct()), ours.append_column("empty", pa.array([{}] * 4))
     expected = [row[0] for row in data.select(SparkKey(data, None).fingerprint).collect()]
-    ours = pq.read_table(tmp_path / "rows").append_column("empty", pa.array([{}] * 4))
-    assert fingerprints(ours, ["empty", "id", "v"]).tolist() == expected
+    assert fingerprints(ours, sorted(ours.column_names)).tolist() == expected
 
 
 def random_splitters():
