@@ -29,7 +29,9 @@ def evaluate(
     quantiles: Mapping[float, str] | None = None,
     query: str | Sequence[str] | None = None,
     gain: str = "linear",
-    empty_queries: str = "skip",
+    empty_queries: str | None = None,
+    relevant_from: float | None = None,
+    unretrieved: str = "count",
     better: str = "higher",
     weight: str | None = None,
     count: str | None = None,
@@ -69,7 +71,11 @@ def evaluate(
         query: Ranking: the column, or columns, shared by the candidates for one list, which `score` puts in order.
             Without it each row is a query, and `prediction` is an array of items with the best first.
         gain: Ranking: NDCG's gain is the label if "linear", and 2^label - 1 if "exponential".
-        empty_queries: Ranking: "skip" leaves out a query with nothing relevant, and "zero" scores it 0.
+        empty_queries: Ranking: "skip" leaves out a query with nothing relevant, and "zero" scores it 0. By default it
+            is left out, but rows that look like served lists are refused.
+        relevant_from: Ranking: the lowest grade that is relevant. By default any above 0. NDCG keeps every grade.
+        unretrieved: Ranking: a relevant item with no score, or a label with no prediction, is a miss under "count".
+            "ignore" leaves it out, for candidates that were sampled.
         better: Mean: whether a "higher" or a "lower" score is better.
         weight: A column of sampling weights.
         count: A column that says how many identical rows each row stands for. Unlike a weight, it narrows intervals.
@@ -117,7 +123,9 @@ def compare(
     champion: str | None = None,
     query: str | Sequence[str] | None = None,
     gain: str = "linear",
-    empty_queries: str = "skip",
+    empty_queries: str | None = None,
+    relevant_from: float | None = None,
+    unretrieved: str = "count",
     better: str = "higher",
     weight: str | None = None,
     count: str | None = None,

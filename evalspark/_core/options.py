@@ -112,9 +112,23 @@ OPTIONS = (
     ),
     Option(
         "empty_queries",
-        Literal["skip", "zero"],
-        "skip",
+        Literal["skip", "zero"] | None,
+        None,
         Flag("skip|zero", "Ranking: leave out a query with nothing relevant, or score it 0."),
+        only=("evaluate", "compare"),
+    ),
+    Option(
+        "relevant_from",
+        float | None,
+        None,
+        Flag("GRADE", "Ranking: the lowest relevant grade. Default: any above 0.", Spelling.NUMBER),
+        only=("evaluate", "compare"),
+    ),
+    Option(
+        "unretrieved",
+        Literal["count", "ignore"],
+        "count",
+        Flag("count|ignore", "Ranking: whether a relevant item with no score is a miss."),
         only=("evaluate", "compare"),
     ),
     Option(
@@ -216,6 +230,8 @@ TASK_OPTIONS = (
     "query",
     "gain",
     "empty_queries",
+    "relevant_from",
+    "unretrieved",
     "better",
 )
 """The options that a task takes only if it says so."""

@@ -62,6 +62,8 @@ class LabelJoin:
     """The label for a prediction that has none. None skips it."""
     latest: DataColumn | None
     misses: Misses | None
+    numbers_items: bool
+    """Whether the rows are a ranking's candidates, which get the column ITEM if one may be there twice."""
 
     @property
     def has_grades(self) -> bool:
@@ -120,7 +122,8 @@ def plan_join(
     lacking = [column.name for column in labels if name_key(column.name) not in map(name_key, kept)]
     brought = [name for name in lacking if uses.needs(name) or name_key(name) in label_names]
     misses = _misses(predictions, labels, keys, uses.retrieval, is_whole) if uses.retrieval else None
-    return LabelJoin(keys, label, kept, brought, _fill(matching, label, uses), latest, misses)
+    has_candidates = bool(uses.retrieval and uses.retrieval.query)
+    return LabelJoin(keys, label, kept, brought, _fill(matching, label, uses), latest, misses, has_candidates)
 
 
 def _likely_label(predictions: Sequence[DataColumn], offered: list[DataColumn]) -> list[DataColumn]:
@@ -156,10 +159,10 @@ def _misses(
 ) -> Misses | None:
     by_name = {name_key(key.ours.name): key for key in keys}
     query = [name_key(name) for name in retrieval.query] or list(by_name)
+    if retrieval.query and set(query) >= by_name.keys():
+        raise InputError("key names only the query, so all its candidates would get one label. Add the item's column.")
     if not retrieval.counts_misses or not set(query) <= by_name.keys() or not (retrieval.query or is_whole):
         return None
-    if retrieval.query and set(query) == by_name.keys():
-        raise InputError("key names only the query, so all its candidates would get one label. Add the item's column.")
     in_both = {(each.name, each.type) for each in predictions} & {(each.name, each.type) for each in labels}
     of_query = set(map(name_key, retrieval.of_query)) - by_name.keys()
     return Misses(

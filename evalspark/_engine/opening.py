@@ -93,6 +93,7 @@ def uses_of(options: Options) -> Uses:
         keys=options.query + options.cluster,
         only=not options.has_sql,
         labels=options.labels,
+        retrieval=options.task.retrieval(options),
     )
 
 

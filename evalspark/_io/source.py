@@ -62,6 +62,7 @@ class Uses:
     def __or__(self, more: "Uses") -> "Uses":
         both = {name: own + vars(more)[name] for name, own in vars(self).items() if isinstance(own, tuple)}
         copies, compares = self.copies or more.copies, self.compares or more.compares
+        both["retrieval"] = self.retrieval or more.retrieval
         return replace(self, **both, only=self.only and more.only, copies=copies, compares=compares)
 
     def binning_all_but(self, categories: list[str]) -> "Uses":

@@ -22,7 +22,7 @@ from evalspark._kernels.arrow import (
     null_mask,
     plain_values,
 )
-from evalspark._kernels.spec import Array, Model, Refusal, Spec
+from evalspark._kernels.spec import UNRETRIEVED, Array, Model, Refusal, Spec
 from evalspark._kernels.state.facts import Facts, require_few_classes, require_one_width
 
 PAST_FLOATS = (
@@ -62,6 +62,13 @@ class ChunkColumns:
         """The number of rows that are left."""
         return int(self._table.num_rows if self.kept is None else self.kept.sum())
 
+    @property
+    def added(self) -> Array:
+        """The rows that a label join added for what a ranker missed. They are no predictions, and are not counted."""
+        if not self.has(UNRETRIEVED):
+            return np.zeros(self._table.num_rows, bool)
+        return np.asarray(self.arrow(UNRETRIEVED).to_numpy(zero_copy_only=False))
+
     def arrow(self, name: str) -> pa.Array:
         """For a reducer that reads a column in its own way. It reports invalid rows with `fault`."""
         return joined(self._table[name])
@@ -69,7 +76,7 @@ class ChunkColumns:
     def has(self, name: str) -> bool:
         return name in self._table.column_names
 
-    def read_numbers(self, name: str) -> None:
+    def read_numbers(self, name: str, *, may_be_missing: bool = False) -> None:
         """A number for each row, or a row of numbers if the column holds arrays."""
         column = joined(self._table[name])
         if is_array(column.type):
@@ -85,8 +92,9 @@ class ChunkColumns:
         if not np.isfinite(values).all():
             null, by_row = null_mask(column), values.reshape(len(values), -1)
             nan = np.asarray(np.isnan(by_row).any(axis=1))
-            self.fault(name, "null", null)
-            self.fault(name, "NaN", nan & ~null)
+            if not may_be_missing:
+                self.fault(name, "null", null)
+                self.fault(name, "NaN", nan & ~null)
             self.fault(name, "infinite", ~nan & np.isinf(by_row).any(axis=1))
 
     def read_weights(self) -> None:

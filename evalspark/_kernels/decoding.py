@@ -12,7 +12,7 @@ from evalspark._kernels.columns import ChunkColumns
 from evalspark._kernels.reducer import Reducer
 from evalspark._kernels.rows import Rows
 from evalspark._kernels.slicing import Slicing, slice_rows
-from evalspark._kernels.spec import Array, SliceKey, Spec
+from evalspark._kernels.spec import UNRETRIEVED, Array, SliceKey, Spec
 from evalspark._kernels.state.facts import Checksum, marks_of
 from evalspark._kernels.state.totals import Totals
 
@@ -28,6 +28,7 @@ def decode(
         table = table.filter(floats(joined(table["count"])) != 0)
         if not table.num_rows:
             return Totals(), None
+    table = reducer.completed(table, spec)
     slicings = slice_rows(table, spec, ids)
     columns = _read(table, spec, reducer)
     invalid = columns.invalid()
@@ -62,7 +63,7 @@ def _counted(columns: ChunkColumns, invalid: Array | None, slicings: list[Slicin
         return np.asarray(np.sum([slicing.sum(values) for slicing in slicings], axis=0))
 
     count = columns.count
-    seen = by_slice(count)
+    seen = by_slice(~columns.added if columns.has(UNRETRIEVED) else count)
     dropped = np.zeros_like(seen) if invalid is None else by_slice(invalid if count is None else invalid * count)
     stored = None if count is None else by_slice(None if invalid is None else ~invalid)
     return Totals(facts=columns.facts, rows=seen - dropped, dropped=dropped, stored_rows=stored)
@@ -75,7 +76,7 @@ def _read(table: pa.Table, spec: Spec, reducer: Reducer) -> ChunkColumns:
     for name in spec.outcomes:
         reducer.read_outcome(columns, name)
     for name in dict.fromkeys(name for model in spec.models for name in model.scores):
-        columns.read_numbers(name)
+        columns.read_numbers(name, may_be_missing=reducer.scores_may_be_missing)
     if "weight" in table.column_names:
         columns.read_weights()
     for name in (name for model in spec.models for name in model.custom.values()):

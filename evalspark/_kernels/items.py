@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evalspark._kernels.arrow import UUID, decoded, encode, floats, null_mask
+from evalspark._kernels.arrow import UUID, decoded, encode, floats, is_array, null_mask
 from evalspark._kernels.columns import ChunkColumns
 from evalspark._kernels.spec import Array, Refusal
 from evalspark._kernels.state.facts import ListProfile
@@ -37,10 +37,10 @@ class Items:
 
     @classmethod
     def of(cls, column: pa.Array, kept: Array | None = None) -> Items:
-        """With `kept`, only those rows are taken, and they are numbered anew."""
+        """With `kept`, only those rows are taken, and they are numbered anew. A plain value is a row's only item."""
         if kept is not None:
             column = column.filter(pa.array(kept))
-        values = pa.nulls(0) if pa.types.is_null(column.type) else decoded(column.flatten())
+        values = decoded(column.flatten()) if is_array(column.type) else decoded(column).filter(~_absent(column))
         if pa.types.is_floating(values.type):
             # Minus zero is zero, and NaN is no item.
             values = pa.array(floats(values) + 0.0, from_pandas=True)
@@ -48,11 +48,15 @@ class Items:
 
 
 def read_items(columns: ChunkColumns, name: str, *, ranked: bool = False) -> Items:
-    """A null array, or a null in one, makes its row invalid. An empty array does not."""
+    """A null array, or a null in one, makes its row invalid. An empty array does not.
+
+    Recommendations, which are `ranked`, are never invalid: a null array has no results, and a null item is a miss.
+    """
     column = columns.arrow(name)
     items = Items.of(column)
-    columns.fault(name, "null", null_mask(column))
-    if items.values.null_count:
+    if not ranked:
+        columns.fault(name, "null", _absent(column))
+    if items.values.null_count and not ranked:
         nulls = np.bincount(items.row[null_mask(items.values)], minlength=len(column))
         columns.fault(name, "an array with a null", nulls > 0)
     if pa.types.is_floating(items.values.type) or pa.types.is_decimal(items.values.type):
@@ -67,9 +71,13 @@ def read_items(columns: ChunkColumns, name: str, *, ranked: bool = False) -> Ite
     return items
 
 
+def _absent(column: pa.Array) -> Array:
+    return np.isnan(floats(column)) if pa.types.is_floating(column.type) else null_mask(column)
+
+
 def _lengths(column: pa.Array) -> Array:
-    if pa.types.is_null(column.type):
-        return np.zeros(len(column), np.intp)
+    if not is_array(column.type):
+        return (~_absent(column)).astype(np.intp)
     return np.asarray(pc.list_value_length(column).fill_null(0))
 
 
@@ -123,9 +131,9 @@ def row_of(keys: Array) -> Array:
 
 
 def _of_one_type(columns: list[pa.Array]) -> list[pa.Array]:
-    kinds = [column.type for column in columns]
+    kinds = [column.type for column in columns if not pa.types.is_null(column.type)] or [pa.int64()]
     if len(set(kinds)) == 1:
-        return columns
+        return [column.cast(kinds[0]) for column in columns]
     # As text, an int and a bigint of any size are equal when their values are.
     as_text = all(pa.types.is_integer(kind) for kind in kinds) or any("string" in str(kind) for kind in kinds)
     common = pa.int64() if all(map(pa.types.is_signed_integer, kinds)) else pa.large_string() if as_text else "float64"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from evalspark._kernels.columns import ChunkColumns
 from evalspark._kernels.rows import ModelRows, Rows
@@ -28,6 +29,12 @@ class Reducer:
     """What a note calls the things that `units` gives."""
     pools_classes = False
     """Whether each model has one more source, after those of its classes, that holds all their scores."""
+    scores_may_be_missing = False
+    """Whether a row with a null or NaN score is valid."""
+
+    def completed(self, table: pa.Table, spec: Spec) -> pa.Table:
+        """The chunk, with any values that the task can fill in before it is sliced and read."""
+        return table
 
     def read_outcome(self, columns: ChunkColumns, name: str) -> None:
         """Read the label, or a column of predictions."""

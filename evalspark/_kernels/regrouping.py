@@ -136,6 +136,6 @@ def _numbered(table: pa.Table, spec: Spec) -> tuple[Array, Array]:
         largest = name_of_query(keys, int(np.argmax(query == sizes.argmax())), spec)
         raise Refusal(
             f"The query {largest} has more than {MAX_QUERY_ROWS:,} rows, which is the limit. If that value stands "
-            "for an unknown user, filter it out. Otherwise sample its candidates, or add a column to query."
+            "for an unknown user, filter it out. Otherwise keep its best scores and all its relevant items."
         )
     return query, sizes

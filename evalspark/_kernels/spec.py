@@ -19,6 +19,8 @@ MAX_QUERY_ROWS = 1_000_000
 
 UNRETRIEVED = "__evalspark_unretrieved"
 """The column that marks the rows which a join added to the predictions, for labels that a ranker missed."""
+ITEM = "__evalspark_item"
+"""A number that a join gives to the candidates that match one label row, by which a repeated item is known."""
 CHANGED = (
     "The data changed while it was being evaluated, so two scans saw different rows. Evaluate a fixed snapshot: pin a "
     "table version, or write the DataFrame out first if it is random, limited or still being written to."

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,15 @@ def about_notes(notes: Sequence[str]) -> list[Notice]:
     return [Notice("Note:", note) for note in notes]
 
 
-def about_rows(result: Evaluation) -> list[Notice]:
-    return list(about_ledger(result._header.ledger, "" if result.slices[0] == "overall" else "the whole table"))
+def about_rows(result: Evaluation, *rivals: Evaluation) -> list[Notice]:
+    """The models of a comparison have the same rows, but each has its own misses."""
+    ledger, place = result._header.ledger, "" if result.slices[0] == "overall" else "the whole table"
+    misses = {each.model: each._header.ledger.unretrieved for each in (result, *rivals)}
+    if not (rivals and any(misses.values())):
+        return list(about_ledger(ledger, place))
+    each = joined([f"{count:,} by {model}" for model, count in misses.items()])
+    notice = Notice(f"Relevant items not retrieved{place and f' in {place}'}:", f"{each}. Each is a miss.", "info")
+    return [*about_ledger(replace(ledger, unretrieved=0), place), notice]
 
 
 def about_ledgers(by_side: Mapping[str, Ledger]) -> list[Notice]:

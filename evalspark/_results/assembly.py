@@ -61,7 +61,7 @@ class Assembly:
         self.engine, self.title = engine, options.title
         self.notes, self._before_the_scans = notes, ledger
         self._bin_names = {name_key(name): bin_names(each.edges or ()) for name, each in options.bins.items()}
-        self.kept = found.rows > 0
+        self.kept = found.has_rows
         self.slices = [self._slice(index) for index in np.flatnonzero(self.kept).tolist()]
         self.models = [self._score(model) for model in range(len(options.models))]
 

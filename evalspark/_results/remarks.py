@@ -16,7 +16,7 @@ from evalspark._tasks.validity import lookalikes
 
 def remarks(e: Evidence, options: Options) -> Iterator[Note]:
     found = e.found
-    if emptied := int(np.count_nonzero(found.rows == 0)):
+    if emptied := int(np.count_nonzero(~found.has_rows)):
         yield Note(NoteKind.EMPTY_SLICES, f"Left out for having no valid row: {counted(emptied, 'slice')}.")
     yield from about_null_clusters(found.second.facts)
     yield from options.task.remarks(e, options)

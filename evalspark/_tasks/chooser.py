@@ -8,7 +8,7 @@ from evalspark._core.errors import InputError
 from evalspark._core.notes import Note
 from evalspark._tasks.columns import DataColumn, find_column
 
-Reading = Literal["values", "classes", "numbers", "arrays", "lists", "keys"]
+Reading = Literal["values", "classes", "numbers", "arrays", "lists", "items", "keys"]
 
 
 class ColumnChooser:
@@ -54,7 +54,9 @@ def require_readable(column: DataColumn, role: str, reading: Reading) -> None:
         raise InputError(
             f"{described}, but a multiclass score is a Vector, an array of numbers or a list of columns.{hint}"
         )
-    if reading == "lists" and not (column.items and column.items.holds_values and column.items.value_type is not bool):
+    # Under "items", a plain value stands for a list of that one item.
+    items = column.items or (column if reading == "items" else None)
+    if reading in ("lists", "items") and not (items and items.holds_values and items.value_type is not bool):
         raise InputError(
             f"{described}, but must hold arrays of text or numbers. From an array of structs, select one field."
         )

@@ -19,6 +19,7 @@ from evalspark._tasks.task import Task
 
 # JSON has no infinity, and `best_threshold` gives that where it is best to call no row positive.
 _INFINITIES = {"Infinity": math.inf, "-Infinity": -math.inf}
+_LATER_OPTIONS = ("count", "scale", "quantiles", "auc_interval", "relevant_from", "unretrieved")
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,10 @@ class Options:
     """The champion comes first."""
     query: tuple[str, ...]
     gain: str
-    empty_queries: str
+    empty_queries: str | None
+    """None skips them, unless the rows look like served lists."""
+    relevant_from: float | None
+    unretrieved: str
     weight: str | None
     count: str | None
     scale: str | None
@@ -92,11 +96,9 @@ class Options:
         record["custom"] = {name: as_text(definition) for name, definition in self.custom.items()}
         record["quantiles"] = {str(level): name for level, name in model.quantiles.items()} or None
         # Options that came after the first release are recorded only where they are used.
-        unused = {name for name in ("count", "scale", "quantiles") if record[name] is None}
+        unused = {name for name in _LATER_OPTIONS if record[name] == DEFAULTS[name]}
         for name in unused | {"query", "gain", "empty_queries"}.difference(self.task.own_options):
             del record[name]
-        if self.auc_interval == DEFAULTS["auc_interval"]:
-            del record["auc_interval"]
         threshold = next((text for text, value in _INFINITIES.items() if value == model.threshold), model.threshold)
         record.update(score=_one_or_list(model.scores), prediction=_one_or_list(model.predictions), threshold=threshold)
         record.update(self.task.recorded(self, model))
@@ -135,6 +137,8 @@ def parse_options(*, task: str, label: str | Sequence[str] | None = None, **give
         query=_names("query", o.query),
         gain=o.gain,
         empty_queries=o.empty_queries,
+        relevant_from=None if o.relevant_from is None else float(o.relevant_from),
+        unretrieved=o.unretrieved,
         weight=None if o.weight is None else _name("weight", o.weight),
         count=None if o.count is None else _name("count", o.count),
         scale=None if o.scale is None else _name("scale", o.scale),
@@ -163,6 +167,10 @@ def _check_plain_values(o: SimpleNamespace) -> None:
     for option in OPTIONS:
         if get_origin(option.type) is Literal:
             require_choice(option.name, getattr(o, option.name), get_args(option.type))
+    if o.empty_queries is not None:
+        require_choice("empty_queries", o.empty_queries, ("skip", "zero"))
+    if o.relevant_from is not None and not (is_number(o.relevant_from) and o.relevant_from > 0):
+        raise InputError(f"relevant_from must be a grade above 0, such as 4, not {o.relevant_from!r}.")
     if o.confidence is not None and not (is_number(o.confidence) and 0 < o.confidence < 1):
         raise InputError(f"confidence must be between 0 and 1, such as 0.95, not {o.confidence!r}.")
     if isinstance(o.seed, bool) or not isinstance(o.seed, numbers.Integral) or not -(2**63) <= int(o.seed) < 2**63:

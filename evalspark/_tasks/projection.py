@@ -56,7 +56,8 @@ def plan_projection(
     chooser = ColumnChooser(available)
     chosen = chooser.chosen
     options.task.check_columns(options, chooser)
-    labels = tuple(chooser.add(name, "label", options.task.outcome_role) for name in options.labels)
+    reading: Reading = "items" if options.task.label_may_be_one_item else options.task.outcome_role
+    labels = tuple(chooser.add(name, "label", reading) for name in options.labels)
     for role, name in {"weight": options.weight, "count": options.count}.items():
         if name is not None:
             chooser.add(name, role, "numbers")

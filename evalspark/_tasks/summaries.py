@@ -57,6 +57,11 @@ class Summaries:
         return np.asarray(self.first.rows)
 
     @property
+    def has_rows(self) -> Array:
+        """Whether a slice has anything to evaluate. Queries that got no results have a weight, and no rows."""
+        return np.asarray((self.rows > 0) | (self.weight > 0))
+
+    @property
     def stored_rows(self) -> Array:
         """What the work is cut up by. They are fewer than `rows` where each stands for several."""
         return self.rows if self.first.stored_rows is None else self.first.stored_rows

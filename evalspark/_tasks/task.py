@@ -9,7 +9,7 @@ import numpy as np
 
 from evalspark._core.errors import InputError
 from evalspark._core.ledger import Ledger
-from evalspark._io.source import Uses
+from evalspark._io.source import Retrieval, Uses
 from evalspark._kernels.needs import Needs
 from evalspark._kernels.plan import Plan
 from evalspark._tasks.chooser import ColumnChooser
@@ -35,6 +35,8 @@ class Task:
     """What a model's column is, when it is named with no role."""
     outcome_role: Literal["numbers", "classes", "lists"] = "numbers"
     """How the label and the predictions are read."""
+    label_may_be_one_item = False
+    """Whether a plain value may stand for a list as the label."""
     score_role: Literal["numbers", "arrays"] = "numbers"
     """How a score is read if it is one column."""
     required_options: tuple[str, ...] = ("label",)
@@ -60,6 +62,8 @@ class Task:
     baseline_name = "best constant"
     """What reports call the model that `baseline` scores. It is empty if the task has none."""
     baseline_meaning = "The best constant gives every row the same answer."
+    instead_of_dropping = ""
+    """What an error advises for invalid rows, in a task where leaving them out could flatter the model."""
 
     def form(self, options: Mapping[str, Any]) -> Task:
         """The task as a call with these options uses it, for one whose data can be laid out in several ways."""
@@ -73,6 +77,10 @@ class Task:
         """The roles of these columns, by which a text file is read."""
         outcomes: dict[str, Any] = {self.outcome_role: labels + predictions}
         return Uses(**outcomes, only=True) | Uses(numbers=scores, only=True)
+
+    def retrieval(self, options: Options) -> Retrieval | None:
+        """For a task in which a label that matches no prediction is something that the model missed."""
+        return None
 
     def check_model(self, model: ModelColumns) -> None:
         """Raise InputError for columns that the task cannot take together."""
@@ -114,6 +122,9 @@ class Task:
     def reducer(self, options: Options, columns: ColumnChooser) -> Reducer:
         """The task's work beside the rows. The usual columns have been chosen, and it may add its own."""
         raise NotImplementedError
+
+    def check_totals(self, totals: Totals, request: Request, options: Options) -> None:
+        """Raise InputError if what the first scan found cannot give an honest result."""
 
     def classes(self, totals: Totals, request: Request, options: Options) -> dict[Any, Any]:
         """Judge the class values that the first scan found, and raise InputError if they do not fit.

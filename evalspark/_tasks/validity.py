@@ -23,7 +23,8 @@ def ledger_of(totals: Totals, spec: Spec) -> Ledger:
     return Ledger(invalid=dropped, evaluated=rows, invalid_by_cause=dict(sorted(causes.items())))
 
 
-def require_valid_rows(totals: Totals, spec: Spec, *, drop_invalid: bool) -> None:
+def require_valid_rows(totals: Totals, spec: Spec, *, drop_invalid: bool, advice: str = "") -> None:
+    """`advice` takes the place of the suggestion to drop the invalid rows."""
     _require_lists_of_items(totals.facts.lists, spec)
     ledger = ledger_of(totals, spec)
     rows, dropped = ledger.evaluated, ledger.invalid
@@ -38,7 +39,7 @@ def require_valid_rows(totals: Totals, spec: Spec, *, drop_invalid: bool) -> Non
     if dropped and not drop_invalid:
         raise InputError(
             f"{dropped:,} of {counted(rows + dropped, 'row')} {'is' if dropped == 1 else 'are'} invalid: {causes}. "
-            "Fix them, or set on_invalid='drop' to leave them out and count them."
+            + (advice or "Fix them, or set on_invalid='drop' to leave them out and count them.")
         )
     weight = spec.names.get("weight")
     if totals.weight is None:

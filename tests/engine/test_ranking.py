@@ -210,11 +210,10 @@ def test_repeating_queries_narrows_an_interval_unless_they_are_clustered():
 
 def test_queries_that_are_left_out_are_counted_and_support_no_interval():
     rows = {"q": np.arange(60) // 2, "y": [1, 1] + [1, 0] * 3 + [0, 1] * 3 + [0] * 46, "s": [2, 1] * 30}
-    result = es.evaluate(rows, **ROWS, confidence=0.95)
-    assert result.notes == [
-        "Left out for having nothing relevant: 23 of 30 queries.",
-        "Left out of query_auc for having only relevant items: 1 of 30 queries.",
-    ]
+    result = es.evaluate(rows, **ROWS, confidence=0.95, empty_queries="skip")
+    assert result.notes == ["Left out for having nothing relevant: 23 of 30 queries."]
+    steps = dict(result.ledger.to_numpy())
+    assert (steps["empty_queries"], steps["left_out_of_query_auc"]) == (23, 2)
     assert set(result.metrics["note"]) == {"no interval: too few queries (under 10)"}
     assert list(result.metrics["metric"]) == [*(f"{name}_at_10" for name in MEASURES), "mrr", "query_auc"]
 
@@ -222,22 +221,18 @@ def test_queries_that_are_left_out_are_counted_and_support_no_interval():
 def test_dropping_invalid_candidates_leaves_the_rest_of_their_queries():
     rows = candidates(10)
     bad = rows[:90].assign(g="junk")
-    bad = pd.concat([bad[:2].assign(y=-1), bad[2:5].assign(s=np.inf), bad[5:].assign(q=np.nan)])
+    bad = pd.concat([bad[:2].assign(y=np.nan), bad[2:5].assign(s=np.inf), bad[5:].assign(q=np.nan)])
     result = local.evaluate(pd.concat([bad, rows]), **ROWS, slices=["g"], metrics=NAMES, on_invalid="drop")
     assert_values(result, by_query(rows).mean())
     assert (result.rows, result.dropped) == (len(rows), 90)
-    assert result.dropped_by_cause == {"q is null": 85, "s is infinite": 3, "y is negative": 2}
+    assert result.dropped_by_cause == {"q is null": 85, "s is infinite": 3, "y is NaN": 2}
 
 
 def test_invalid_lists_are_dropped_by_cause():
-    rows = {"y": [["a"], None, ["a"], ["a"], ["b"]], "p": [["a", "a"], ["a"], [None, None], ["b", "a"], ["b"]]}
+    rows = {"y": [None, ["a", None], ["a"], ["b"]], "p": [["a"], ["a"], ["b", "a"], ["b"]]}
     result = es.evaluate(rows, **LISTS, on_invalid="drop", baseline=True, confidence=0.9)
     assert (result["mrr"], result.rows) == (0.75, 2)
-    assert result.dropped_by_cause == {
-        "p is an array with a null": 1,
-        "p is an array with an item twice": 1,
-        "y is null": 1,
-    }
+    assert result.dropped_by_cause == {"y is an array with a null": 1, "y is null": 1}
     assert result.metrics["baseline"].isna().all()
 
 
@@ -247,9 +242,10 @@ TWO = {"q": [7, 7], "y": [1, 0], "s": [0.9, 0.1], "v": [0, 1], "items": [["a", "
 @pytest.mark.parametrize(
     ("columns", "options", "message"),
     [
-        ({"y": [-1, 2]}, ROWS, "y is negative in 1"),
+        ({}, {**ROWS, "relevant_from": 0}, "relevant_from must be a grade above 0"),
+        ({}, {**ROWS, "empty_queries": "drop"}, "empty_queries cannot be"),
         ({}, {**ROWS, "weight": "v"}, "weight column 'v' varies within the query q=7"),
-        ({"v": ["a", None]}, {**ROWS, "slices": ["v"]}, "slice column 'v' varies"),
+        ({"v": ["a", "b"]}, {**ROWS, "slices": ["v"]}, "slice column 'v' varies"),
         ({}, {**ROWS, "cluster": "v", "confidence": 0.9}, "cluster column 'v' varies"),
         ({"s": [[1, 2, 3]] * 2}, ROWS, "3 values a row"),
         ({}, {**ROWS, "query": None}, "name query and one score"),
@@ -259,7 +255,7 @@ TWO = {"q": [7, 7], "y": [1, 0], "s": [0.9, 0.1], "v": [0, 1], "items": [["a", "
         ({}, {**ROWS, "metrics": ["ndcg_at_0"]}, "is not known"),
         ({}, {**ROWS, "gain": "squared"}, "gain cannot be"),
         ({}, {**ROWS, "task": "binary"}, "query does not apply to a binary task"),
-        ({}, {**LISTS, "label": "items", "prediction": "items"}, "item twice in 1.*on_invalid"),
+        ({}, {**LISTS, "label": "items", "prediction": "items", "relevant_from": 2}, "needs grades"),
         ({}, {**LISTS, "label": "items", "prediction": "ids"}, "can never be equal"),
         ({"y": [[0, 0, 1], [0, 1, 0]], "p": [[0.1, 0.2, 0.9]] * 2}, LISTS, "'p' holds 0.1, but an item"),
         ({"y": [[0, 0, 1], [0, 1, 0]], "p": [[2, 1, 0]] * 2}, LISTS, "'y' hold 0/1 flags"),

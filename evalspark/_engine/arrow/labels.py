@@ -19,7 +19,7 @@ from evalspark._io.readers.opened import LocalInput
 from evalspark._kernels.arrow import floats
 from evalspark._kernels.filters import WithColumns
 from evalspark._kernels.reading.parts import Part, Piece, balanced
-from evalspark._kernels.spec import UNRETRIEVED, Array
+from evalspark._kernels.spec import ITEM, UNRETRIEVED, Array
 
 _FEWEST_LABELS_AT_ONCE = 1 << 21
 
@@ -110,6 +110,8 @@ class _Matches:
         choice = _Choice.among(matched, np.concatenate([keys for _, keys, _ in found]), self._keys.size, join)
         taken = np.where(own_keys == NOWHERE, NOWHERE, choice.rows[own_keys])
         self.labels = matched.select(join.brought).take(pa.array(taken, mask=taken == NOWHERE))
+        if join.numbers_items and np.bincount(taken[taken != NOWHERE]).max(initial=0) > 1:
+            self.labels = self.labels.append_column(ITEM, pa.array(taken + 1, mask=taken == NOWHERE))
 
         in_doubt = self._ours.filter(np.isin(own_keys, choice.conflicting))
         self.missed: pa.Table | None = None

@@ -19,7 +19,7 @@ from evalspark._engine.labels import (
     LabelJoin,
     unfit_query,
 )
-from evalspark._kernels.spec import UNRETRIEVED
+from evalspark._kernels.spec import ITEM, UNRETRIEVED
 from evalspark._spark.columns import column
 from evalspark._spark.times import TimeColumn
 from evalspark._tasks.columns import DataColumn
@@ -65,6 +65,8 @@ class _Matches:
         self._own = {name: f"__evalspark_own_{position}" for position, name in enumerate(dict.fromkeys(own))}
         self._per_key = self._one_row_a_key(labels)
         matched = self._predictions.join(self._per_key, self._same(join.keys), "left")
+        if join.numbers_items:
+            matched = matched.withColumn(ITEM, F.when(F.col(_COPIES).isNotNull(), F.xxhash64(*self._keys)))
         self.joined = matched.drop(*self._keys, *self._own.values())
 
     def audit(self) -> list[Column]:

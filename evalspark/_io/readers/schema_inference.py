@@ -115,7 +115,7 @@ class SchemaInference:
     def _conversion(self, column: TextColumn) -> Conversion:
         statistics = column.statistics
         if column.role == "lists":
-            return self._as_lists(column)
+            return self._as_one_item(column) or self._as_lists(column)
         if statistics.json_types == {"nested"}:
             kind = json_type(statistics.nested_types)
             return Conversion() if kind is None else Conversion(is_json=True, type=kind)
@@ -129,6 +129,18 @@ class SchemaInference:
             return Conversion(type=pa.null())
         stays_text = column in self._class_names or (statistics.has_padding and not self._trims(column))
         return (None if stays_text else self._typed(column)) or self._as_text(column)
+
+    def _as_one_item(self, column: TextColumn) -> Conversion | None:
+        """A ranking's label may be a plain value in each row. It is text if the recommended items are."""
+        statistics = column.statistics
+        if not self._uses.retrieval or name_key(column.name) in map(name_key, self._uses.ranked):
+            return None
+        if kinds.NOT_A_LIST not in statistics.examples or kinds.SEVERAL_ITEMS in statistics.examples:
+            return None
+        if statistics.nested_types - {pa.null()}:
+            return None
+        lists = {kind for each in self._columns if each.role == "lists" for kind in each.statistics.nested_types}
+        return (None if pa.list_(pa.string()) in lists else self._typed(column)) or self._as_text(column)
 
     def _as_lists(self, column: TextColumn) -> Conversion:
         examples = column.statistics.examples

@@ -29,9 +29,10 @@ DAY_FIRST = "day first"
 MONTH_FIRST = "month first"
 DATE_UNSURE = "day or month first"
 TEXT = "text"
-# Only a column of lists has these two.
+# Only a column of lists has these three.
 SET = "set"
 NOT_A_LIST = "not a list"
+SEVERAL_ITEMS = "several items"
 
 NOTHING = {BLANK, MISSING}
 SURELY = {".": {POINT, WHOLE_POINT}, ",": {COMMA, WHOLE_COMMA}}

@@ -26,6 +26,7 @@ _BRACKETED = re.compile(r"\[([^][]*)\]|\{([^{}]*)\}")
 _DAMAGED = re.compile(r"""^\[['"[{]|^\[[^]]*$|^\[.*\s\.\.\.[\s,]|^frozenset\(""", re.DOTALL)
 # PostgreSQL prints an array in braces too, but with no single quotes, and no space after a comma.
 PYTHON_SET = r"""^\s*(?:set\(\)|\{(?:'|np\.|(?:"[^"]*"|[^"])*, ))"""
+SEVERAL_ITEMS = r"^\s*[\[({]|[|;,]"
 
 
 class NotAList(ValueError):

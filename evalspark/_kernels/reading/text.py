@@ -16,7 +16,7 @@ from evalspark._kernels.reading.cells import PADDING, Block, by_kind, clipped, i
 from evalspark._kernels.reading.conversion import Conversion, from_json
 from evalspark._kernels.reading.csv_rows import CsvLayout
 from evalspark._kernels.reading.json_rows import JsonLayout
-from evalspark._kernels.reading.lists import PYTHON_SET, ListSpelling, NotAList
+from evalspark._kernels.reading.lists import PYTHON_SET, SEVERAL_ITEMS, ListSpelling, NotAList
 from evalspark._kernels.reading.parts import DamagedFile
 from evalspark._kernels.reading.quoting import OpenQuote
 from evalspark._kernels.reading.statistics import ColumnStatistics, Key, TextStatistics, column_statistics
@@ -107,7 +107,12 @@ class TextParser:
         try:
             lists, column = self.lists.read(cells), ColumnStatistics()
         except NotAList as error:
-            return ColumnStatistics(examples={kinds.NOT_A_LIST: clipped(str(error))})
+            # The cells may each be one item, unless some look like several.
+            column = column_statistics(cells, "lists", self.missing)
+            if len(several := cells.filter(pc.match_substring_regex(cells, SEVERAL_ITEMS))):
+                column.examples[kinds.SEVERAL_ITEMS] = clipped(several[0].as_py())
+            column.examples[kinds.NOT_A_LIST] = clipped(str(error))
+            return column
         except (pa.ArrowException, OverflowError):
             return ColumnStatistics(nested_types={None})
         if self.lists.separator and pa.types.is_list(lists.type):

@@ -56,7 +56,7 @@ def page(comparison: Comparison) -> Page:
         frames={"metrics": comparison.metrics, "differences": comparison.differences},
         extra_charts=[order.chart() for order in found.slice_orders.values()],
         missing_charts=missing,
-        left_out=cautions.about_rows(comparison[champion]),
+        left_out=cautions.about_rows(*(comparison[model] for model in comparison.models)),
     )
 
 

@@ -36,6 +36,8 @@ class RankingReport(TaskReport):
     def facts(self, result: Evaluation) -> list[str]:
         options = result.options
         query = [f"query {wording.joined(options['query'])}"] if options["query"] else []
+        query += [f"relevant from {options['relevant_from']:g}"] if "relevant_from" in options else []
+        query += ["unretrieved items ignored"] * ("unretrieved" in options)
         return query + ["exponential gain"] * (options["gain"] == "exponential")
 
 

@@ -2,87 +2,139 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from evalspark._kernels.arrow import encode, null_mask
+from evalspark._kernels.arrow import encode, joined, null_mask
 from evalspark._kernels.columns import ChunkColumns
 from evalspark._kernels.items import Items, pair_keys, read_items, row_of
 from evalspark._kernels.reducer import Reducer
 from evalspark._kernels.regrouping import name_of_query
 from evalspark._kernels.rows import ModelRows, Rows
 from evalspark._kernels.slicing import Slicing, sliced_by
-from evalspark._kernels.spec import MAX_QUERY_ROWS, Array, Refusal, Spec
+from evalspark._kernels.spec import ITEM, MAX_QUERY_ROWS, UNRETRIEVED, Array, Refusal, Spec
 from evalspark._tasks.ranking.order_kernel import ExpectedOrder, Ties, depth_in_group
 
 
 @dataclass
 class Truth:
-    """What the labels say of each query."""
+    """What the labels say of each query, whichever items a model retrieved."""
 
     relevant: Array
-    irrelevant: Array
-    """Lists do not tell how many there are, and have 0."""
-    gain: Array
+    ideal: ExpectedOrder
     counted: Array
     """Whether the query is part of the means."""
-    ideal: ExpectedOrder
-    _random: ExpectedOrder | None = field(default=None, init=False)
-
-    def random_order(self) -> ExpectedOrder:
-        """All of a query's candidates are tied."""
-        if self._random is None:
-            query = np.flatnonzero(self.relevant)
-            size, relevant = (self.relevant + self.irrelevant)[query], self.relevant[query]
-            self._random = ExpectedOrder(Ties(query, 0 * query, size, relevant, self.gain[query]), len(self.relevant))
-        return self._random
+    counted_in_ndcg: Array
+    """A grade that is too low to be relevant still has its gain."""
 
 
 @dataclass
 class RankedRows(ModelRows):
     truth: Truth
+    retrieved: Ties
+    """One tie for each query, of all that the model retrieved."""
     order: ExpectedOrder
 
     @classmethod
-    def of(cls, truth: Truth, ties: Ties, custom: dict[str, Array]) -> RankedRows:
+    def of(cls, truth: Truth, ties: Ties, sizes: Array, custom: dict[str, Array]) -> RankedRows:
         """The label and the prediction serve only to check that two scans saw the same rows."""
-        order = ExpectedOrder(ties, len(truth.relevant))
-        return cls(truth.relevant, -order.total(order.discounted_gain, np.inf), np.empty(0), custom, truth, order)
+        order = ExpectedOrder(ties, len(sizes))
+        gain = order.total(order.discounted_gain, np.inf)
+        return cls(truth.relevant, -gain, np.empty(0), custom, truth, ties.one_for_each_query(sizes), order)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._random: ExpectedOrder | None = None
 
     def with_constant(self, constant: Array) -> RankedRows:
-        return replace(self, order=self.truth.random_order())
+        """A constant score shuffles what was retrieved, and misses the same items."""
+        if self._random is None:
+            self._random = ExpectedOrder(self.retrieved.with_gain(), len(self.label))
+        return replace(self, order=self._random)
+
+    @property
+    def irrelevant(self) -> Array:
+        """How many irrelevant candidates the model retrieved for each query."""
+        return np.asarray(self.retrieved.size - self.retrieved.relevant)
+
+    @property
+    def rivals(self) -> Array:
+        """How many items `query_auc` pairs each relevant one with. A miss loses even where none is irrelevant."""
+        return np.asarray(np.maximum(self.irrelevant, self.retrieved.relevant < self.truth.relevant))
 
 
 @dataclass(frozen=True)
 class _QueryReducer(Reducer):
-    exponential_gain: bool
     counts_empty: bool
+    custom_without_results: dict[str, float]
+    """What a query with no results gets for each custom expression."""
 
     unit = "queries"
 
-    def truth(self, ideal: Ties, irrelevant: Array, columns: ChunkColumns) -> Truth:
-        queries = len(irrelevant)
+    def truth(self, ideal: Ties, may_be_empty: Array) -> Truth:
+        """`may_be_empty` marks the queries that `counts_empty` applies to."""
+        queries, empty = len(may_be_empty), may_be_empty & self.counts_empty
         relevant = np.bincount(ideal.query, ideal.relevant, queries).astype(np.intp)
-        empty, full = np.count_nonzero(relevant == 0), np.count_nonzero((relevant > 0) & (irrelevant == 0))
-        columns.facts.tallies.update({"queries": queries, "nothing relevant": int(empty), "all relevant": int(full)})
-        gain = np.bincount(ideal.query, ideal.gain, queries)
-        return Truth(relevant, irrelevant, gain, (relevant > 0) | self.counts_empty, ExpectedOrder(ideal, queries))
+        has_gain = np.bincount(ideal.query, None, queries) > 0
+        return Truth(relevant, ExpectedOrder(ideal, queries), (relevant > 0) | empty, has_gain | empty)
+
+    def custom(self, values: dict[str, Array], has_results: Array) -> dict[str, Array]:
+        return {key: np.where(has_results, own, self.custom_without_results[key]) for key, own in values.items()}
+
+    def read_others(self, columns: ChunkColumns, spec: Spec) -> None:
+        """A miss that the label join added cannot be dropped as invalid, since the model would gain by that."""
+        for name in ("weight", "label") if columns.has(UNRETRIEVED) else ():
+            invalid = columns.invalid([name])
+            if invalid is not None and (unfit := invalid & columns.added).any():
+                query = name_of_query(map(columns.arrow, spec.query), int(unfit.argmax()), spec)
+                raise Refusal(
+                    f"{f'The query {query}' if query else 'A query'} has relevant items that were not retrieved, and "
+                    f"no valid {name} to count them with. Give it one in the labels, as the column "
+                    f"{spec.names[name]!r}."
+                )
 
 
+@dataclass(frozen=True)
 class CandidateReducer(_QueryReducer):
-    """For a row per candidate. A chunk has all the rows of its queries, and a column `query` that numbers them."""
+    """For a row per candidate. A chunk has all the rows of its queries, and a column `query` that numbers them.
 
-    def read_outcome(self, columns: ChunkColumns, name: str) -> None:
-        columns.read_numbers(name)
-        columns.fault(name, "negative", (columns.numbers[name] < 0) & np.isfinite(columns.numbers[name]))
+    A candidate with no score was not retrieved.
+    """
+
+    exponential_gain: bool
+    lowest_relevant: float
+    counts_misses: bool
+    deepest_cut: int
+
+    scores_may_be_missing = True
+
+    def completed(self, table: pa.Table, spec: Spec) -> pa.Table:
+        """A join leaves gaps in the columns that belong to a query, so a row takes those from its query's others."""
+        query = joined(table["query"]).to_numpy()
+        added = ChunkColumns(table, spec).added
+        for name in _of_query(spec).keys() & set(table.column_names):
+            column = joined(table[name])
+            lacking = np.asarray(column.is_null(nan_is_null=True).to_numpy(zero_copy_only=False))
+            if not (lacking.any() or added.any()):
+                continue
+            source = _one_row_of_each(query)
+            for preferred in map(np.flatnonzero, (~lacking, ~lacking & ~added)):
+                source[query[preferred]] = preferred
+            # The hash of a cluster of several columns has a value even where an added row lacks some of them.
+            takes = lacking | (added & ~added[source][query])
+            filled = column.take(np.where(takes, source[query], np.arange(len(query))))
+            table = table.set_column(table.column_names.index(name), name, filled)
+        return table
 
     def read_others(self, columns: ChunkColumns, spec: Spec) -> None:
         for name in spec.query:
             columns.fault(name, "null", null_mask(columns.arrow(name)))
-        shared = {name: "slice" for names in spec.slicings for name in names}
-        for name, role in {**shared, "weight": "weight", "cluster": "cluster"}.items():
+        super().read_others(columns, spec)
+        for name, role in _of_query(spec).items():
             if columns.has(name):
                 _require_one_value_per_query(columns, name, role, spec)
 
@@ -90,44 +142,126 @@ class CandidateReducer(_QueryReducer):
         models = []
         for model in spec.models:
             score = columns.numbers[model.scores[0]]
-            if score.ndim == 2 and score.shape[1] != 2:
+            if score.ndim == 2 and score.shape[1] != 2 and not np.isnan(score).all():
                 raise Refusal(
                     f"The score {spec.names[model.scores[0]]!r} has {score.shape[1]} values a row. Ranking takes one "
                     "number, or a binary classifier's two. Select the one to rank by."
                 )
-            score = score if score.ndim == 1 else score[:, 1]
+            score = score if score.ndim == 1 else score[:, -1]
             models.append(ModelRows(columns.numbers["label"], np.zeros(len(score)), score, columns.custom(model)))
         return [], models
 
     def units(self, rows: Rows, columns: ChunkColumns) -> Rows:
-        query = columns.arrow("query").to_numpy()
-        if columns.kept is not None:
-            query = query[columns.kept]
+        kept = slice(None) if columns.kept is None else columns.kept
+        query = columns.arrow("query").to_numpy()[kept]
         # Queries whose rows were all dropped leave gaps in the numbers.
         query = (np.cumsum(np.bincount(query) > 0) - 1)[query]
-        sizes, relevant = np.bincount(query), rows.label > 0
-        of_relevant, gain = query[relevant], np.zeros(rows.size)
-        gain[relevant] = self._gains(of_relevant, rows.label[relevant], len(sizes))
-        ideal = Ties.by_score(of_relevant, rows.label[relevant], relevant[relevant], gain[relevant])
-        truth = self.truth(ideal, sizes - np.bincount(of_relevant, None, len(sizes)), columns)
-        models: list[ModelRows] = []
-        for model in rows.models:
-            custom = {metric: np.bincount(query, values) / sizes for metric, values in model.custom.items()}
-            models.append(RankedRows.of(truth, Ties.by_score(query, model.score, relevant, gain), custom))
+        sizes = np.bincount(query)
+        unscored = np.logical_and.reduce([np.isnan(model.score) for model in rows.models])
+        # Only what no model retrieved is ignored, so that all the models are held to the same items.
+        grade = rows.label if self.counts_misses else np.where(unscored, 0, rows.label)
+        relevant, gain = grade >= self.lowest_relevant, self._gains(query, grade, len(sizes))
+        item = columns.arrow(ITEM).fill_null(0).to_numpy()[kept] if columns.has(ITEM) else None
+        repeats = [_repeats(query, item, model.score, gain) for model in rows.models]
+
+        earning = np.setdiff1d(np.flatnonzero(gain > 0), repeats[0], assume_unique=True)
+        ideal = Ties.by_score(query[earning], grade[earning], relevant[earning], gain[earning])
+        # An item with no score and no gain plays no part, so it does not matter whether the table has its row.
+        candidates = sizes - np.bincount(query[unscored & (gain == 0)], None, len(sizes))
+        truth = self.truth(ideal, candidates > 0)
+        models = [
+            self._ranked(truth, model, query, relevant, gain, own)
+            for model, own in zip(rows.models, repeats, strict=True)
+        ]
+
+        tallies = columns.facts.tallies
+        _tally_queries(tallies, truth, models)
+        _tally_grades(tallies, truth, ideal, candidates)
+        _tally_orders(tallies, models, sizes - np.bincount(query[columns.added[kept]], None, len(sizes)))
+        tallies["retrieved by no model"] += _count(relevant & unscored)
+        tallies["longer than the cut"] += sum(_count(model.retrieved.size > self.deepest_cut) for model in models)
 
         one = _one_row_of_each(query)
         weight = np.ones(len(one)) if rows.weight is None else rows.weight[one]
         cluster = None if rows.cluster is None else rows.cluster[one]
         slicings = [Slicing(None if by.codes is None else by.codes[one], by.slices, len(one)) for by in rows.slicings]
-        return Rows(truth.relevant, weight, cluster, models, [], slicings)
+        return Rows(truth.relevant, weight, cluster, [*models], [], slicings)
 
-    def _gains(self, query: Array, label: Array, queries: int) -> Array:
-        """Scaled by the query's largest label. That leaves NDCG as it is, and 2^label cannot overflow."""
-        largest = np.zeros(queries)
-        np.maximum.at(largest, query, label)
+    def _ranked(
+        self, truth: Truth, model: ModelRows, query: Array, relevant: Array, gain: Array, repeats: Array
+    ) -> RankedRows:
+        score, queries = model.score, len(truth.relevant)
+        if len(repeats):
+            score, relevant, gain = score.copy(), relevant.copy(), gain.copy()
+            # A copy with the same score comes after the one that earns, and is not tied with it.
+            score[repeats], relevant[repeats], gain[repeats] = np.nextafter(score[repeats], -np.inf), False, 0
+        retrieved = ~missed if (missed := np.isnan(score)).any() else slice(None)
+        query = query[retrieved]
+        sizes = np.bincount(query, None, queries)
+        ties = Ties.by_score(query, score[retrieved], relevant[retrieved], gain[retrieved])
+        means = {
+            key: np.bincount(query, values[retrieved], queries) / np.maximum(sizes, 1)
+            for key, values in model.custom.items()
+        }
+        return RankedRows.of(truth, ties, sizes, self.custom(means, sizes > 0))
+
+    def _gains(self, query: Array, grade: Array, queries: int) -> Array:
+        """Scaled by the query's largest grade. That leaves NDCG as it is, and 2^grade cannot overflow."""
+        gain, graded, largest = np.zeros(len(grade)), np.flatnonzero(grade > 0), np.zeros(queries)
+        query, grade = query[graded], grade[graded]
+        np.maximum.at(largest, query, grade)
         if self.exponential_gain:
-            return np.asarray(np.exp2(label - largest[query]) * -np.expm1(-np.log(2) * label))
-        return np.asarray(label / largest[query])
+            scaled = np.exp2(grade - largest[query]) * -np.expm1(-np.log(2) * grade)
+        else:
+            scaled = grade / largest[query]
+        # Items are told from those with no grade by their gain, so it must not round to zero.
+        gain[graded] = np.maximum(scaled, np.finfo(float).tiny)
+        return gain
+
+
+def _count(mask: Array) -> int:
+    return int(np.count_nonzero(mask))
+
+
+def _tally_queries(tallies: Counter[str], truth: Truth, models: list[RankedRows]) -> None:
+    tallies.update({"queries": len(truth.relevant), "nothing relevant": _count(truth.relevant == 0)})
+    for position, model in enumerate(models):
+        tallies[f"unretrieved {position}"] += int(truth.relevant.sum() - model.retrieved.relevant.sum())
+
+
+def _tally_grades(tallies: Counter[str], truth: Truth, ideal: Ties, candidates: Array) -> None:
+    """The queries in which some order would be wrong."""
+    with_gain = np.bincount(ideal.query, ideal.size, len(candidates))
+    tallies["with an irrelevant candidate"] += _count(truth.counted & (candidates > truth.relevant))
+    tallies["with a candidate of no gain"] += _count(truth.counted_in_ndcg & (candidates > with_gain))
+    tallies["with several grades"] += _count(np.bincount(ideal.query) > 1)
+
+
+def _tally_orders(tallies: Counter[Any], models: list[RankedRows], rows_read: Array) -> None:
+    for position, model in enumerate(models):
+        unpaired = model.truth.counted & (model.truth.relevant * model.rivals == 0)
+        tallies[f"rows with no pair {position}"] += int(rows_read[unpaired].sum())
+        tallies[f"no results {position}"] += _count(model.retrieved.size == 0)
+        # These three make a Mann-Whitney test of the order of what was retrieved, with a stratum for each query.
+        pairs = model.retrieved.relevant * model.irrelevant
+        paired = np.flatnonzero(pairs)
+        tallies[f"paired {position}"] += len(paired)
+        tallies[f"misordered {position}"] += np.sum(model.order.misordered[paired] / pairs[paired]).item()
+        tallies[f"variance {position}"] += np.sum((model.retrieved.size[paired] + 1) / (12 * pairs[paired])).item()
+
+
+def _repeats(query: Array, item: Array | None, score: Array, gain: Array) -> Array:
+    """The rows with a gain whose item has a better place in their query."""
+    if item is None:
+        return np.empty(0, np.intp)
+    rows = np.flatnonzero((gain > 0) & (item != 0))  # 0 is a row that matched no label
+    rows = rows[np.lexsort((-score[rows], item[rows], query[rows]))]
+    return np.asarray(rows[1:][(item[rows[1:]] == item[rows[:-1]]) & (query[rows[1:]] == query[rows[:-1]])])
+
+
+def _of_query(spec: Spec) -> dict[str, str]:
+    """The role of each column that has one value for a whole query."""
+    return {name: "slice" for names in spec.slicings for name in names} | {"weight": "weight", "cluster": "cluster"}
 
 
 def _one_row_of_each(query: Array) -> Array:
@@ -153,13 +287,9 @@ class ListReducer(_QueryReducer):
     """For a row per query, with arrays of the relevant items and of the recommended ones."""
 
     def read_outcome(self, columns: ChunkColumns, name: str) -> None:
-        items = read_items(columns, name, ranked=name != "label")
-        if np.bincount(items.row).max(initial=0) > MAX_QUERY_ROWS:
-            raise Refusal(f"A list has more than {MAX_QUERY_ROWS:,} items, which is the limit. Keep only its top.")
-        if name != "label":
-            keys = np.sort(pair_keys([items])[0][~null_mask(items.values)])
-            twice = np.bincount(row_of(keys[1:][keys[1:] == keys[:-1]]), None, len(columns.arrow(name))) > 0
-            columns.fault(name, "an array with an item twice", twice)
+        if read_items(columns, name, ranked=name != "label").lengths.max(initial=0) > MAX_QUERY_ROWS:
+            remedy = "Check that it holds only the query's relevant items." if name == "label" else "Keep only its top."
+            raise Refusal(f"A list has more than {MAX_QUERY_ROWS:,} items, which is the limit. {remedy}")
 
     def models(self, columns: ChunkColumns, spec: Spec) -> tuple[list[Any], list[ModelRows]]:
         names = ["label", *(str(model.prediction) for model in spec.models)]
@@ -167,11 +297,19 @@ class ListReducer(_QueryReducer):
         wanted, *offered = pair_keys([labels, *lists])
         wanted = np.sort(wanted)
         wanted = wanted[np.diff(wanted, prepend=-1) > 0]
-        ideal = Ties.of_listed(row_of(wanted), depth_in_group(row_of(wanted)))
-        truth = self.truth(ideal, np.zeros(columns.size, np.intp), columns)
-        models: list[ModelRows] = []
-        for model, items, keys in zip(spec.models, lists, offered, strict=True):
-            hits = np.append(wanted, -1)[np.searchsorted(wanted, keys)] == keys
+        truth = self.truth(Ties.of_listed(row_of(wanted), depth_in_group(row_of(wanted))), np.ones(columns.size, bool))
+        models = []
+        for position, (model, items, keys) in enumerate(zip(spec.models, lists, offered, strict=True)):
+            hits = np.flatnonzero(np.append(wanted, -1)[np.searchsorted(wanted, keys)] == keys)
+            # An item that is recommended again keeps its place and earns nothing.
+            hits = hits[np.sort(np.unique(keys[hits], return_index=True)[1])]
             ties = Ties.of_listed(items.row[hits], depth_in_group(items.row)[hits])
-            models.append(RankedRows.of(truth, ties, columns.custom(model)))
-        return [], models
+            has_list = ~null_mask(columns.arrow(str(model.prediction)))[... if columns.kept is None else columns.kept]
+            models.append(RankedRows.of(truth, ties, items.lengths, self.custom(columns.custom(model), has_list)))
+            columns.facts.tallies[f"no results {position}"] += _count(~has_list)
+        _tally_queries(columns.facts.tallies, truth, models)
+        return [], [*models]
+
+    def units(self, rows: Rows, columns: ChunkColumns) -> Rows:
+        """The queries that the label join added are not among the rows, so they are counted by their weight."""
+        return replace(rows, weight=np.ones(rows.size)) if rows.weight is None and columns.has(UNRETRIEVED) else rows

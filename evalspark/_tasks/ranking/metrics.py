@@ -14,6 +14,8 @@ from evalspark._tasks.metric import Best, Family, Metric, mean_loss
 from evalspark._tasks.ranking.kernel import RankedRows
 
 CHART_CUTS = (1, 2, 3, 5, 10, 20, 50, 100)
+# A model that retrieves only relevant items may just be precise, but not if so many queries hold a range of grades.
+_QUERIES_THAT_SHOW_RATINGS = 20
 
 
 def _share(part: Array, whole: Array) -> Array:
@@ -46,12 +48,18 @@ def _hit(rows: RankedRows, k: float) -> Array:
     return rows.order.total(rows.order.first_hit, k)
 
 
+def _r_precision(rows: RankedRows) -> Array:
+    order, relevant = rows.order, rows.truth.relevant
+    return _share(order.total(order.hit * (order.rank <= relevant[order.query]), math.inf), relevant)
+
+
 def _pairs(rows: RankedRows) -> Array:
-    return np.asarray(rows.truth.relevant * rows.truth.irrelevant)
+    return np.asarray(rows.truth.relevant * rows.rivals)
 
 
 def _auc(rows: RankedRows) -> Array:
-    return _share(_pairs(rows) - rows.order.misordered, _pairs(rows))
+    """A relevant item that was not retrieved loses all its pairs."""
+    return _share(rows.retrieved.relevant * rows.rivals - rows.order.misordered, _pairs(rows))
 
 
 def _loss(name: str, formula: Callable[[RankedRows], Array], per: Loss | None = None) -> Loss:
@@ -59,7 +67,23 @@ def _loss(name: str, formula: Callable[[RankedRows], Array], per: Loss | None = 
 
 
 _COUNTED = _loss("counted queries", lambda rows: rows.truth.counted)
+_COUNTED_IN_NDCG = _loss("queries counted in ndcg", lambda rows: rows.truth.counted_in_ndcg)
 _WITH_PAIRS = _loss("queries with pairs", lambda rows: _pairs(rows) > 0)
+
+
+def why_perfect(e: Evidence, loss: Loss) -> str | None:
+    """Why the candidates would score the same in any order, if they would. That says nothing about a model."""
+    tallies = e.found.first.facts.tallies
+    has_misses = any(tallies[f"unretrieved {model}"] for model in range(len(e.found.spec.models)))
+    graded = tallies["with several grades"]
+    if loss.per is _WITH_PAIRS or not e.found.spec.query:
+        return None
+    if loss.per is _COUNTED_IN_NDCG:
+        if not (has_misses or graded or tallies["with a candidate of no gain"]):
+            return "all of a query's candidates have one grade, so any order is perfect; add the irrelevant ones"
+    elif not tallies["with an irrelevant candidate"] and (not has_misses or graded >= _QUERIES_THAT_SHOW_RATINGS):
+        return "every candidate is relevant, so any order is perfect; set relevant_from, or add the irrelevant ones"
+    return None
 
 
 def _mean_over_queries(explanation: str, loss: Loss, why_undefined: str) -> Metric:
@@ -69,7 +93,9 @@ def _mean_over_queries(explanation: str, loss: Loss, why_undefined: str) -> Metr
     )
 
     def formula(e: Evidence) -> Estimate:
-        return e.mean(loss).unless(e.found.divisor(e.model, loss) == 0, why_undefined)
+        estimate = e.mean(loss).unless(e.found.divisor(e.model, loss) == 0, why_undefined)
+        reason = why_perfect(e, loss)
+        return estimate.unless(np.ones(len(estimate.value), bool), reason) if reason else estimate
 
     def baseline(e: Evidence) -> Best:
         return [0.0] * len(e.found.rows), e.found.mean(e.model, at_random)
@@ -85,10 +111,11 @@ class Measure:
     name: str
     of_query: Callable[[RankedRows, float], Array]
     explanation: str
+    counted: Loss = _COUNTED
 
     def loss(self, k: float) -> Loss:
         of_query, name = self.of_query, self.name if k == math.inf else f"{self.name}_at_{k:.0f}"
-        return _loss(name, lambda rows: of_query(rows, k), _COUNTED)
+        return _loss(name, lambda rows: of_query(rows, k), self.counted)
 
     def at(self, k: float) -> Metric:
         explanation = self.explanation.format(top="the whole list" if k == math.inf else f"the top {k:,.0f}")
@@ -98,7 +125,7 @@ class Measure:
         return Family(rf"{self.name}_at_([1-9][0-9]{{0,14}})", lambda _, k: self.at(k), f"{self.name}_at_5")
 
 
-NDCG = Measure("ndcg", _ndcg, "Gain in {top}, discounted by rank, as a share of the best order's.")
+NDCG = Measure("ndcg", _ndcg, "Gain in {top}, discounted by rank, as a share of the best order's.", _COUNTED_IN_NDCG)
 MAP = Measure("map", _average_precision, "Mean average precision: the precision at each relevant item in {top}.")
 MRR = Measure("mrr", _reciprocal_rank, "Mean of 1 / the rank of the first relevant item, or 0 if it is not in {top}.")
 MEASURES = (
@@ -108,6 +135,11 @@ MEASURES = (
     Measure("precision", _precision, "Share of {top} that is relevant."),
     Measure("recall", _recall, "Share of a query's relevant items that are in {top}."),
     Measure("hit_rate", _hit, "Share of queries with a relevant item in {top}."),
+)
+R_PRECISION = _mean_over_queries(
+    "Share of the top R that is relevant, where the query has R relevant items.",
+    _loss("r_precision", _r_precision, _COUNTED),
+    "no query has a relevant item",
 )
 QUERY_AUC = replace(
     _mean_over_queries(
@@ -119,4 +151,4 @@ QUERY_AUC = replace(
 )
 
 AT_EACH_CUT = {measure.name: [measure.loss(k) for k in CHART_CUTS] for measure in MEASURES}
-CHART_NEEDS = Needs(means=(_COUNTED, *(loss for losses in AT_EACH_CUT.values() for loss in losses)))
+CHART_NEEDS = Needs(means=(_COUNTED, _COUNTED_IN_NDCG, *(loss for losses in AT_EACH_CUT.values() for loss in losses)))

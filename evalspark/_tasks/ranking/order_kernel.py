@@ -12,7 +12,7 @@ from evalspark._kernels.spec import Array
 
 @dataclass(frozen=True)
 class Ties:
-    """Groups of items with one score, by query and then from the top. Groups with nothing relevant are left out."""
+    """Groups of items with one score, by query and then from the top. Groups with no gain may be left out."""
 
     query: Array
     above: Array
@@ -29,7 +29,7 @@ class Ties:
         query, score = query[order], score[order]
         opens_tie = _differs_from_last(query) | _differs_from_last(score)
         starts = np.append(np.flatnonzero(opens_tie), len(order))
-        hits = np.flatnonzero(relevant[order])
+        hits = np.flatnonzero((gain > 0)[order])
         tie_of_hit = np.searchsorted(starts, hits, side="right") - 1
         first_hits = np.flatnonzero(_differs_from_last(tie_of_hit))
         start, end = starts[tie_of_hit[first_hits]], starts[tie_of_hit[first_hits] + 1]
@@ -37,7 +37,7 @@ class Ties:
             query[start],
             start - np.searchsorted(query, query[start]),
             end - start,
-            np.diff(first_hits, append=len(hits)),
+            np.add.reduceat(relevant[order[hits]].astype(np.intp), first_hits),
             np.add.reduceat(gain[order[hits]], first_hits),
         )
 
@@ -46,6 +46,14 @@ class Ties:
         """Relevant items with a gain of 1 and no ties."""
         ones = np.ones(len(query), np.intp)
         return cls(query, above, ones, ones, ones)
+
+    def one_for_each_query(self, sizes: Array) -> Ties:
+        """The same items, all tied. `sizes` counts each query's items, including those with no gain."""
+        relevant, gain = (np.bincount(self.query, values, len(sizes)) for values in (self.relevant, self.gain))
+        return Ties(np.arange(len(sizes)), np.zeros_like(sizes), sizes, relevant.astype(np.intp), gain)
+
+    def with_gain(self) -> Ties:
+        return Ties(*(values[self.gain > 0] for values in vars(self).values()))
 
 
 class ExpectedOrder:

@@ -7,19 +7,34 @@ from typing import Any, Literal
 
 import numpy as np
 
+from evalspark._core.custom import direction_of, parts_of
 from evalspark._core.errors import InputError
 from evalspark._core.ledger import Ledger
 from evalspark._core.notes import Note, NoteKind
-from evalspark._io.source import Uses
-from evalspark._kernels.needs import Needs
+from evalspark._io.source import Retrieval, Uses
+from evalspark._kernels.needs import Needs, Request
 from evalspark._kernels.reducer import Reducer
+from evalspark._kernels.spec import ITEM, UNRETRIEVED
+from evalspark._kernels.state.totals import Totals
 from evalspark._tasks.chooser import ColumnChooser
 from evalspark._tasks.classification.class_order import check_names, names_of_scores
+from evalspark._tasks.custom import key_of
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.metric import Metric
 from evalspark._tasks.options import ModelColumns, Options
 from evalspark._tasks.ranking.kernel import CandidateReducer, ListReducer
-from evalspark._tasks.ranking.metrics import AT_EACH_CUT, CHART_CUTS, CHART_NEEDS, MAP, MEASURES, MRR, NDCG, QUERY_AUC
+from evalspark._tasks.ranking.metrics import (
+    AT_EACH_CUT,
+    CHART_CUTS,
+    CHART_NEEDS,
+    MAP,
+    MEASURES,
+    MRR,
+    NDCG,
+    QUERY_AUC,
+    R_PRECISION,
+    why_perfect,
+)
 from evalspark._tasks.tables import ShareInterval, Tables
 from evalspark._tasks.task import Task
 
@@ -27,32 +42,51 @@ _LAYOUTS = (
     "For a row per candidate, name query and one score column. For a row per query, give label and prediction as "
     "arrays of items, with no query."
 )
+_USUAL_CUT = 10
+# A score is called inverted where it is this many standard errors worse than a random order.
+_CLEAR_ERRORS = 3
 
 
 class RankedCandidates(Task):
     name = "ranking"
     estimate: Literal["score", "prediction"] = "score"
-    own_options = ("query", "gain", "empty_queries")
-    metrics = (*(measure.at(10) for measure in MEASURES), MRR.at(math.inf), QUERY_AUC)
-    on_request = (NDCG.at(math.inf), MAP.at(math.inf))
+    own_options = ("query", "gain", "empty_queries", "relevant_from", "unretrieved")
+    metrics = (*(measure.at(_USUAL_CUT) for measure in MEASURES), MRR.at(math.inf), QUERY_AUC)
+    on_request = (NDCG.at(math.inf), MAP.at(math.inf), R_PRECISION)
     families = tuple(measure.family() for measure in MEASURES)
     headlines = ("ndcg_at_10", "map_at_10", "recall_at_10", "hit_rate_at_10", "mrr", "query_auc")
     chart_needs = CHART_NEEDS
     baseline_name = "random order"
     baseline_meaning = "A random order shuffles each query's candidates."
+    instead_of_dropping = (
+        "Fix them, as leaving a candidate out would move the others up. Give the label 0 to one that nobody judged, "
+        "and a null score to one that was not retrieved."
+    )
 
     def form(self, options: Mapping[str, Any]) -> Task:
         query = options.get("query")
         return TASK if query is not None and np.size(query) else _LISTS
 
+    def retrieval(self, options: Options) -> Retrieval:
+        of_query = (*(name for names in options.slices for name in names), *options.cluster, options.weight)
+        return Retrieval(options.query, tuple(filter(None, of_query)), options.unretrieved == "count")
+
     def check_model(self, model: ModelColumns) -> None:
         if (len(model.scores), model.prediction is not None) != ((1, False) if self.estimate == "score" else (0, True)):
             raise InputError(f"These columns fit neither layout of a ranking task. {_LAYOUTS}")
 
+    def check_options(self, options: Options) -> None:
+        if options.relevant_from is not None and not options.query:
+            raise InputError("relevant_from needs grades, and every item in a list is relevant. Filter the lists.")
+
     def check_columns(self, options: Options, columns: ColumnChooser) -> None:
-        label = columns.find(options.labels[0], "label")
-        if not label.is_empty and (self.outcome_role == "lists") != (label.items is not None):
-            raise InputError(f"The label column {label.name!r} has type {label.type_name}. {_LAYOUTS}")
+        """Candidates have a grade, and a row per query has a list of recommendations."""
+        name, role = options.labels[0], "label"
+        if not options.query:
+            name, role = options.models[0].predictions[0], "prediction"
+        column = columns.find(name, role)
+        if not column.is_empty and bool(options.query) == (column.items is not None):
+            raise InputError(f"The {role} column {column.name!r} has type {column.type_name}. {_LAYOUTS}")
 
     def check_fitting(self) -> None:
         raise InputError(
@@ -63,29 +97,99 @@ class RankedCandidates(Task):
     def reducer(self, options: Options, columns: ColumnChooser) -> Reducer:
         for score in (columns.find(name, "score") for model in options.models for name in model.scores):
             columns.notes += check_names(names_of_scores([score]), None, columns.chosen["label"])
-        reducer = ListReducer if self.outcome_role == "lists" else CandidateReducer
-        return reducer(exponential_gain=options.gain == "exponential", counts_empty=options.empty_queries == "zero")
+        columns.chosen |= {each.name: each for each in columns.available if each.name in (UNRETRIEVED, ITEM)}
+        counts_empty, custom = options.empty_queries == "zero", _custom_without_results(options)
+        if not options.query:
+            return ListReducer(counts_empty, custom)
+        return CandidateReducer(
+            counts_empty,
+            custom,
+            exponential_gain=options.gain == "exponential",
+            lowest_relevant=columns.chosen["label"].rounded(options.relevant_from or 0) or math.ulp(0),
+            counts_misses=options.unretrieved == "count",
+            deepest_cut=_deepest_cut(options),
+        )
+
+    def recorded(self, options: Options, model: ModelColumns) -> dict[str, Any]:
+        return {"empty_queries": options.empty_queries or "skip"}
+
+    def check_totals(self, totals: Totals, request: Request, options: Options) -> None:
+        """In lists that were served, a query has something relevant only if the model found it."""
+        tallies, spec = totals.facts.tallies, request.spec
+        # Factors take a part of rows that were already checked as a whole.
+        if not options.query or options.empty_queries or spec.factors or not any(map(self._skips, _named(options))):
+            return
+        knows_misses = UNRETRIEVED in spec.names or tallies["retrieved by no model"]
+        empty, queries = tallies["nothing relevant"], tallies["queries"]
+        if queries / 2 < empty < queries and not (knows_misses or tallies["longer than the cut"]):
+            raise InputError(
+                f"{empty:,} of {queries:,} queries have nothing relevant, and none has more than "
+                f"{_deepest_cut(options):,} candidates, so these look like the lists that were served. Leaving those "
+                "queries out would give any model a perfect hit rate and recall. Join all the relevant items as a "
+                "table of labels, with the query and the item as key. Or set empty_queries='zero' to score those "
+                "queries 0, or 'skip' if every query's candidates are all here."
+            )
+
+    def _skips(self, name: str) -> bool:
+        """Whether `empty_queries` bears on the metric."""
+        return name != QUERY_AUC.name and self.find_metric(name) is not None
 
     def chart_tables(self, evidence: Evidence, share_interval: ShareInterval | None) -> Tables:
         found, model = evidence.found, evidence.model
         by_name = {
-            name: np.column_stack([found.mean(model, loss) for loss in losses]) for name, losses in AT_EACH_CUT.items()
+            name: np.column_stack([found.mean(model, loss) for loss in losses])
+            * (np.nan if why_perfect(evidence, losses[0]) else 1)
+            for name, losses in AT_EACH_CUT.items()
         }
         slices, cuts = np.nonzero(~np.isnan(by_name[NDCG.name]))
         values = {name: np.minimum(each[slices, cuts], 1) for name, each in by_name.items()}
         return {"at_k": {"slice": slices, "k": np.array(CHART_CUTS)[cuts], **values}}
 
     def ledger(self, evidence: Evidence) -> Ledger:
-        return Ledger(empty_queries=evidence.found.first.facts.tallies["nothing relevant"])
+        tallies, model = evidence.found.first.facts.tallies, evidence.model
+        unpaired = tallies[f"rows with no pair {model}"] * (QUERY_AUC.loss in evidence.found.needs.losses)
+        return Ledger(
+            unretrieved=tallies[f"unretrieved {model}"],
+            empty_queries=tallies["nothing relevant"],
+            left_out_of={QUERY_AUC.name: unpaired} if unpaired else {},
+        )
 
     def remarks(self, evidence: Evidence, options: Options) -> Iterator[Note]:
-        tallies = evidence.found.first.facts.tallies
+        tallies, model = evidence.found.first.facts.tallies, evidence.model
         of_all = f"of {tallies['queries']:,} {'query' if tallies['queries'] == 1 else 'queries'}"
         if empty := tallies["nothing relevant"]:
             fate = "Scored 0" if options.empty_queries == "zero" else "Left out"
             yield Note(NoteKind.EMPTY_QUERIES, f"{fate} for having nothing relevant: {empty:,} {of_all}.")
-        if (full := tallies["all relevant"]) and set(QUERY_AUC.needs.losses) <= set(evidence.found.needs.losses):
-            yield Note(NoteKind.REMARK, f"Left out of query_auc for having only relevant items: {full:,} {of_all}.")
+        if (unanswered := tallies[f"no results {model}"]) and options.unretrieved == "count":
+            yield Note(NoteKind.REMARK, f"No results{options.models[model].owner}: {unanswered:,} {of_all}.")
+        paired, misordered = tallies[f"paired {model}"], tallies[f"misordered {model}"]
+        if misordered - paired / 2 > _CLEAR_ERRORS * math.sqrt(tallies[f"variance {model}"]):
+            yield Note(
+                NoteKind.INVERTED,
+                f"The score {options.models[model].scores[0]!r} may be inverted: among the retrieved candidates, "
+                f"query_auc is {1 - misordered / paired:.2f}. A higher score ranks higher, so negate a rank or a "
+                "distance.",
+            )
+
+
+def _named(options: Options) -> tuple[str, ...]:
+    """The built-in metrics that a call asks for."""
+    names = options.metrics or tuple(metric.name for metric in options.task.metrics)
+    return tuple(name for name in names if name not in options.custom)
+
+
+def _deepest_cut(options: Options) -> int:
+    cuts = [name.rpartition("_at_")[2] for name in _named(options)]
+    return max((int(cut) for cut in cuts if cut.isdecimal()), default=_USUAL_CUT)
+
+
+def _custom_without_results(options: Options) -> dict[str, float]:
+    """A query with no results scores 0, unless that might pass for a good value. It adds nothing to a ratio."""
+    return {
+        key_of(name, part): 0 if part != "mean" or direction_of(definition) == "higher" else math.nan
+        for name, definition in options.custom.items()
+        for part in parts_of(definition)
+    }
 
 
 class RankedLists(RankedCandidates):
@@ -93,6 +197,8 @@ class RankedLists(RankedCandidates):
 
     estimate = "prediction"
     outcome_role = "lists"
+    label_may_be_one_item = True
+    instead_of_dropping = ""
     baseline_meaning = "Lists have no random order to compare with. For one, evaluate a row per candidate."
 
     def __init__(self) -> None:
