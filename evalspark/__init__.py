@@ -24,9 +24,9 @@ if _TYPE_CHECKING:
     from evalspark._explain.drift.result import Drift
     from evalspark._explain.weak.api import find_slices
     from evalspark._explain.weak.result import WeakSlices
+    from evalspark._nightly.batch import run_nightly
     from evalspark._nightly.history.api import read_history
     from evalspark._nightly.outcome import NightlyRun
-    from evalspark._nightly.run import run_nightly
     from evalspark._results.comparison import Comparison
     from evalspark._results.evaluation import Evaluation
     from evalspark._results.split_check import SplitCheck
@@ -91,7 +91,7 @@ _HOMES = {
     "Change": "_explain.change.result",
     "drift": "_explain.drift.api",
     "Drift": "_explain.drift.result",
-    "run_nightly": "_nightly.run",
+    "run_nightly": "_nightly.batch",
     "NightlyRun": "_nightly.outcome",
     "read_history": "_nightly.history.api",
     "main": "_cli.main",

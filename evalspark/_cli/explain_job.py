@@ -46,10 +46,12 @@ def between_inputs(file: str | None, overrides: Overrides) -> tuple["Change", Re
 
 
 def between_runs(file: str, dates: Sequence[str], overrides: Overrides) -> tuple["Change", ResultOutput]:
-    """The windows are read from the job's inputs as they are now. Its history is neither read nor written."""
+    """The windows are read from the job's inputs as they are now. History gives only the edges of its bins."""
     from evalspark._explain.change.api import explain
+    from evalspark._nightly.bins import KeptEdges
     from evalspark._nightly.config import NightlyConfig
     from evalspark._nightly.dates import as_date
+    from evalspark._nightly.history.api import open_store
     from evalspark._nightly.window import JobInputs
 
     days = [as_date(date, "Each run's date") for date in dates]
@@ -57,7 +59,9 @@ def between_runs(file: str, dates: Sequence[str], overrides: Overrides) -> tuple
     # A gate may name a slice that --by has replaced.
     changes = {"input": overrides["input"], "evaluate": overrides["evaluate"], "gates": []}
     config = load_config(NightlyConfig, file, changes | {"engine": overrides["evaluate"]["engine"]})
-    options = _options(config.evaluate, subject)
+    history = config.output.history
+    slices = KeptEdges(config, lambda: open_store(history.path, history.table, spark_session)).slices()
+    options = _options(config.evaluate.model_copy(update={"slices": slices}), subject)
     guard = output.guard(config, file, *config.stored_paths())
     inputs = JobInputs(config, spark_session)
     guard.protect(*inputs.opened)

@@ -67,6 +67,10 @@ class Table(ABC):
         table.ledger = ledger
         return table
 
+    def held(self, columns: Sequence[str]) -> "Table":
+        """The same rows, for many scans of these columns. Spark reads them each time, as serverless has no cache."""
+        return self
+
     def _derived(self, table: _Table) -> _Table:
         """A table that was made from this one keeps its origins, its notes and its ledger."""
         table = copy.copy(table)

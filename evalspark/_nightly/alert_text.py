@@ -1,11 +1,13 @@
 """Word an alert so that it fits a service's limits, and so that no chat service obeys the text in it."""
 
+import datetime as dt
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from evalspark._core.credentials import redact
-from evalspark._core.errors import shortened
+from evalspark._core.errors import capped, shortened
+from evalspark._nightly.statuses import BROKEN
 from evalspark._present.text import literal
 
 _MOST_LINES = 60
@@ -36,6 +38,10 @@ class Alert:
         place = self.report or lines[0]
         for width in range(len(place), 10, -1):
             yield _inert(shortened(place, width))
+
+
+def error_alert(name: str, date: dt.date, error: Exception) -> Alert:
+    return Alert("error", f"{name} {date}: {BROKEN}", capped(str(error) or repr(error)).splitlines())
 
 
 def _inert(line: str) -> str:

@@ -1,6 +1,5 @@
 """Send a run's verdict to people, through Apprise. A URL holds a secret, so it is in no message and no log."""
 
-import datetime as dt
 import logging
 import os
 import re
@@ -10,7 +9,8 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from evalspark._core.errors import InputError, capped, shortened
+from evalspark._core.calendar import parse_duration
+from evalspark._core.errors import InputError, shortened
 from evalspark._core.section import OneOrMore, Section
 from evalspark._nightly.alert_text import Alert
 
@@ -34,6 +34,8 @@ class Notify(Section):
     when: OneOrMore[Literal["pass", "inconclusive", "warn", "fail", "error"]] = Field(
         default=["warn", "fail", "error"], min_length=1
     )
+    repeat: str | None = None
+    """How long a lasting alarm stays quiet after it was sent. With None, each date's is sent."""
 
     @model_validator(mode="before")
     @classmethod
@@ -52,24 +54,29 @@ class Notify(Section):
             raise ValueError("Give the name of an environment variable, such as ALERT_URLS, with no $.")
         return name
 
+    @field_validator("repeat")
+    @classmethod
+    def _is_a_duration(cls, repeat: str | None) -> str | None:
+        try:
+            parse_duration("1d" if repeat is None else repeat, "repeat")
+        except InputError:
+            raise ValueError("Give a whole number of days, weeks or months, such as 7d.") from None
+        return repeat
+
     def check(self) -> None:
         """Refuse what could never be sent. Nothing is sent."""
         with _no_logging():
             if problem := self._services()[1]:
                 raise InputError(problem)
 
-    def of_error(self, name: str, date: dt.date, error: Exception) -> None:
-        cause = capped(f"The run did not finish: {str(error) or repr(error)}")
-        self.send(Alert("error", f"{name} {date}: error", cause.splitlines()))
-
-    def send(self, alert: Alert) -> str | None:
-        """Send the alert, if its verdict is one that was asked for. Returns what went wrong."""
+    def send(self, alert: Alert | None) -> str | None:
+        """Send the alert, if there is one. Returns what went wrong."""
         with _no_logging():
             # Also on a quiet night, so that a wrong setting shows before an alert is needed.
             services, problem = self._services()
             problems = [problem] if problem else []
             for place, service in services.items():
-                if alert.verdict in self.when and not _delivered(service, alert):
+                if alert and not _delivered(service, alert):
                     problems.append(
                         f"The notification through {service.service_name} ({place} in {self.urls_from}) was not "
                         "delivered. Try its URL with `apprise -vv`."

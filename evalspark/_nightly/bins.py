@@ -1,6 +1,7 @@
 """Keep a job's quantile bins the same from night to night, so that each has a history to be compared with."""
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,25 +13,23 @@ from evalspark._nightly.history.api import runs_of
 from evalspark._results.comparison import Comparison
 from evalspark._results.evaluation import Evaluation
 
-
-def slices_of(result: Evaluation | Comparison) -> list[Any]:
-    """The `slices` option that repeats the result's, with the edges that its quantile bins had."""
-    return list((result[result.champion] if isinstance(result, Comparison) else result).options["slices"])
+TAG_PREFIX = "evalspark.bins."
 
 
 class KeptEdges:
     """The first run to find a column's edges stores them among its tags in history, and so does each run after it."""
 
-    def __init__(self, config: NightlyConfig, store: records.Store) -> None:
+    def __init__(self, config: NightlyConfig, store: Callable[[], records.Store]) -> None:
+        """`store` is called only if the job has quantile bins."""
         self._slicings, self._bins = parse_slices(config.evaluate.slices)
         self._tags = {
-            column: f"evalspark.bins.{name_key(column)}.q{each.quantiles}"
+            column: f"{TAG_PREFIX}{name_key(column)}.q{each.quantiles}"
             for column, each in self._bins.items()
             if each.quantiles
         }
         if self._tags:
             # Later dates count too, so that a backfill gets the bins that the job already has.
-            for tags in map(json.loads, runs_of(store.read(records.Query(config.name, overall_only=True)))["tags"]):
+            for tags in map(json.loads, runs_of(store().read(records.Query(config.name, overall_only=True)))["tags"]):
                 for column, tag in self._tags.items():
                     if tag in tags:
                         self._bins[column] = replace(self._bins[column], edges=tuple(json.loads(tags[tag])))
@@ -39,11 +38,12 @@ class KeptEdges:
         """The `slices` to evaluate by."""
         return spelt_slices(self._slicings, self._bins)
 
-    def keep(self, result: Evaluation | Comparison) -> dict[str, str]:
-        """Take the edges from a run's result, and return the tags that store them.
+    def keep(self, result: Evaluation | Comparison) -> None:
+        """Take the edges from a run's result. A column with only one value has none, and leaves them to the next."""
+        slices = (result[result.champion] if isinstance(result, Comparison) else result).options["slices"]
+        self._bins |= {column: each for column, each in parse_slices(list(slices))[1].items() if each.edges}
 
-        A night on which the column had only one value has no edges, and leaves them to the next.
-        """
-        found = {column: each for column, each in parse_slices(slices_of(result))[1].items() if each.edges}
-        self._bins |= found
-        return {tag: json.dumps(found[column].edges) for column, tag in self._tags.items() if column in found}
+    def tags(self) -> dict[str, str]:
+        """The tags that store the edges."""
+        edges = {tag: self._bins[column].edges for column, tag in self._tags.items()}
+        return {tag: json.dumps(own) for tag, own in edges.items() if own}

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, AliasPath, BeforeValidator, ConfigDict, Fie
 
 from evalspark._config.sections import EvaluateOptions
 from evalspark._core.bins import parse_slices
-from evalspark._core.calendar import parse_duration, parse_zone, shift, start_of_day
+from evalspark._core.calendar import Duration, parse_duration, parse_zone, shift, start_of_day
 from evalspark._core.credentials import redact
 from evalspark._core.errors import InputError, suggestion
 from evalspark._core.section import OneOrMore, Section
@@ -33,6 +33,21 @@ class Labels(LabelMatching):
 
     input: InputConfig
     key: OneOrMore[str] = Field(min_length=1)
+    settle: str | None = None
+    """How long after a window's end its labels are all in. With None, they are due at once."""
+
+    @model_validator(mode="after")
+    def _readable(self) -> "Labels":
+        if self.settle is not None:
+            parse_duration(self.settle, "settle", allow_zero=True)
+        return self
+
+
+class Expect(Section):
+    """The least shares of a window's rows with which a run can be judged."""
+
+    labelled: float = Field(0.9, ge=0, le=1)
+    valid: float = Field(0.95, ge=0, le=1)
 
 
 class WindowConfig(Section):
@@ -97,6 +112,7 @@ class NightlyConfig(Section):
     window: WindowConfig
     evaluate: EvaluateOptions
     drift: NightlyDrift | None = None
+    expect: Expect = Expect()
     gates: list[Gate] = Field(default_factory=list)
     output: NightlyOutput
     notify: Notify | None = None
@@ -149,9 +165,20 @@ class NightlyConfig(Section):
         return isinstance(self.labels.missing, Fill) or bool(retrieval and retrieval.query)
 
     @property
-    def runs_without_labels(self) -> bool:
-        """Whether a window with no labels gets its drift measured, rather than an error or a label assumed."""
-        return self.drift is not None and (self.labels is None or self.skips_unlabelled)
+    def settle(self) -> Duration | None:
+        given = self.labels and self.labels.settle
+        return parse_duration(given, "settle", allow_zero=True) if given else None
+
+    @property
+    def waits_without_settle(self) -> bool:
+        """Whether a run with too few labels is provisional and not broken: in a job that watches drift at once."""
+        delay = parse_duration(self.window.delay, "delay", allow_zero=True)
+        return self.drift is not None and not (self.settle or delay.amount or self.fills_labels)
+
+    def expects(self, share: Literal["labelled", "valid"]) -> bool:
+        """Whether `expect` checks this share. The job's own gate on it takes the place of the default."""
+        metric = "label_coverage" if share == "labelled" else "dropped_fraction"
+        return share in self.expect.model_fields_set or all(gate.metric != metric for gate in self.gates)
 
     def metric_settings(self) -> dict[str, Any]:
         """The settings that decide a metric's value, by their keys in the config. Defaults are left out."""

@@ -21,22 +21,28 @@ _NO_TEXT = dict.fromkeys(["model", "class", "note", "note_kind", "no_interval"])
 def count_metrics(
     gates: Sequence[Gate],
     window: WindowRows,
-    metrics: pd.DataFrame,
+    metrics: pd.DataFrame | None,
     config: NightlyConfig,
     slices: list[Any],
     confidence: float,
 ) -> list[pd.DataFrame]:
     """A table for each count that a gate names: overall, and by slice if a gate asks for that.
 
-    `slices` are those that `metrics` was evaluated by, with the edges of any bins.
+    `slices` are those that `metrics` was evaluated by, with the edges of any bins. A provisional run has no `metrics`,
+    and all its predictions count as rows.
     """
     watching = [gate for gate in gates if gate.metric in COUNT_METRICS]
     by_slice = {gate.metric for gate in watching if gate.slices}
-    evaluated = metrics[metrics["class"].isna()].drop_duplicates("slice").set_index("slice")
+    if metrics is None:
+        evaluated = pd.DataFrame({"slice_values": "{}", "rows": window.rows}, pd.Index([OVERALL], name="slice"))
+    else:
+        evaluated = metrics[metrics["class"].isna()].drop_duplicates("slice").set_index("slice")
     counts = evaluated[["slice_values"]].assign(present=window.rows, labelled=window.labelled)
-    if slices and by_slice - {"rows"}:
+    if slices and (by_slice if metrics is None else by_slice - {"rows"}):
         counts = _labels_by_slice(window, slices)
-    counts["evaluated"] = evaluated["rows"].reindex(counts.index, fill_value=0)
+    counts["evaluated"] = (
+        counts["present"] if metrics is None else evaluated["rows"].reindex(counts.index, fill_value=0)
+    )
     counts["usable"] = counts["labelled" if config.skips_unlabelled else "present"]
 
     reach = normal_quantile(confidence)

@@ -24,14 +24,20 @@ def as_date(value: object, role: str) -> dt.date:
     raise InputError(f"{role} must be a date, written as 2026-12-24, not {value!r}.")
 
 
-def yesterday(timezone: str, now: str | None = None) -> dt.date:
-    """The last day that has ended in `timezone`. `now` is an ISO time, in UTC unless it says otherwise."""
+def as_instant(value: object, role: str) -> dt.datetime:
+    """A time is in UTC unless it says otherwise, a date is its midnight in UTC, and None is now."""
+    if value is None:
+        return dt.datetime.now(dt.timezone.utc)
     try:
-        instant = dt.datetime.now(dt.timezone.utc) if now is None else TypeAdapter(dt.datetime).validate_python(now)
+        instant = TypeAdapter(dt.datetime).validate_python(value)
     except ValueError:
-        raise InputError(f"--as-of must be a time, written as 2026-12-25T03:00:00Z, not {now!r}.") from None
-    instant = instant if instant.tzinfo else instant.replace(tzinfo=dt.timezone.utc)
-    return instant.astimezone(parse_zone(timezone)).date() - dt.timedelta(days=1)
+        raise InputError(f"{role} must be a time, written as 2026-12-25T03:00:00Z, not {value!r}.") from None
+    return instant if instant.tzinfo else instant.replace(tzinfo=dt.timezone.utc)
+
+
+def yesterday(timezone: str, now: dt.datetime | str | None = None) -> dt.date:
+    """The last day that has ended in `timezone`."""
+    return as_instant(now, "--as-of").astimezone(parse_zone(timezone)).date() - dt.timedelta(days=1)
 
 
 def days_between(first: dt.date, last: dt.date) -> list[dt.date]:

@@ -14,11 +14,21 @@ from evalspark._core.ledger import Ledger
 from evalspark._explain.change.result import Change
 from evalspark._explain.drift.result import Drift
 from evalspark._io.paths import absolute
+from evalspark._nightly import statuses
 from evalspark._nightly.alert_text import Alert
-from evalspark._nightly.gates.verdicts import FAIL, GATE_COLUMNS, INCONCLUSIVE, WARN, Check, GateOutcome, verdict_of
+from evalspark._nightly.gates.verdicts import (
+    FAIL,
+    GATE_COLUMNS,
+    INCONCLUSIVE,
+    PASS,
+    WARN,
+    Check,
+    GateOutcome,
+    verdict_of,
+)
 from evalspark._nightly.history.records import FINAL, PROVISIONAL, ledger_from_counts
 from evalspark._present.cautions import about_ledger
-from evalspark._present.page import Page
+from evalspark._present.page import Notice, Page
 from evalspark._results import tables
 from evalspark._results.comparison import Comparison
 from evalspark._results.evaluation import Evaluation
@@ -26,6 +36,8 @@ from evalspark._results.plain_data import from_plain, stored_fields, to_plain
 from evalspark._results.result import Result
 
 _CHECKS_IN_ALERT = 3
+# To find no fall says little unless one of this share of the reference, beyond the margin, would have been found.
+_USEFUL_FALL = 0.15
 _TREND_COLUMNS: dict[str, Any] = {
     **dict.fromkeys(("run_date", "data_date"), "datetime64[ns]"),
     **dict.fromkeys(("verdict", "model", "slice", "class", "metric"), object),
@@ -92,13 +104,17 @@ class NightlyRun(Result, kind="nightly run"):
     _context: Context
     finished_at: dt.datetime = field(default_factory=lambda: dt.datetime.now(dt.timezone.utc))
     replaced: str | None = None
-    """A warning, if this run took the place in history of one that covered another period."""
+    """A warning, if this run took the place in history of one with another window or more rows."""
     _explanations: Sequence[Explanation] = ()
     drift: Drift | None = None
     """How the window's columns have shifted, if the job has a `drift` block."""
     _ledger: Ledger = field(default_factory=Ledger)
     state: str = FINAL
     """`final`, or `provisional` while the run waits for its labels."""
+    overdue: str | None = None
+    """A warning, if this or a stored run has waited 30 days for its labels. The verdict is then at best `warn`."""
+    caught_up: Mapping[str, str] = field(default_factory=dict)
+    """The verdict of each stored date that was judged along with this one, because its labels had settled."""
 
     @property
     def ledger(self) -> pd.DataFrame:
@@ -108,7 +124,27 @@ class NightlyRun(Result, kind="nightly run"):
     @property
     def verdict(self) -> str:
         """The worst of the gates' outcomes: `fail`, `warn`, `inconclusive` or `pass`."""
-        return verdict_of(self._outcomes)
+        verdict = verdict_of(self._outcomes)
+        return WARN if self.overdue and verdict != FAIL else verdict
+
+    @property
+    def status(self) -> str:
+        """What people are told: OK, Too little data, Waiting for labels, Late, Warning or Failed."""
+        own = [statuses.LATE] * bool(self.overdue) + [statuses.WAITING] * (self.state == PROVISIONAL)
+        return min([statuses.OK, *own, *map(self._status_of, self._outcomes)], key=statuses.WORST_FIRST.index)
+
+    def _status_of(self, outcome: GateOutcome) -> str:
+        """A healthy night is stored as inconclusive, since noise could hide a small fall. It is OK if only that."""
+        if outcome.status != INCONCLUSIVE:
+            return statuses.OF_VERDICT[outcome.status]
+        if self.state == PROVISIONAL and not any(check.rows for check in outcome.checks):
+            return statuses.WAITING
+        sees_enough = any(
+            check.status == PASS
+            or check.detectable - outcome.gate.allowed(check.reference) <= _USEFUL_FALL * abs(check.reference)
+            for check in outcome.checks
+        )
+        return statuses.OK if outcome.no_fall_found and sees_enough else statuses.TOO_LITTLE_DATA
 
     @property
     def failed(self) -> bool:
@@ -136,8 +172,11 @@ class NightlyRun(Result, kind="nightly run"):
         return pd.DataFrame(rows, columns=["gate", "metric", *(column.name for column in fields(Check))])
 
     def raise_if_failed(self) -> None:
-        """Raise a RuntimeError that lists the failed gates, so that a notebook or a scheduler's task fails too."""
-        if self.failed:
+        """Raise a RuntimeError that lists the failed gates, so that a notebook or a scheduler's task fails too.
+
+        A failure of a date in `caught_up` counts.
+        """
+        if self.failed or FAIL in self.caught_up.values():
             raise RuntimeError(repr(self))
 
     def to_json(self) -> str:
@@ -165,14 +204,16 @@ class NightlyRun(Result, kind="nightly run"):
         }
 
     def _contents(self) -> dict[str, Any]:
-        details = ("notes", "replaced", "verdict_path", "finished_at", "_explanations", "_context")
+        details = ("notes", "replaced", "overdue", "verdict_path", "finished_at", "_explanations", "_context")
         return {
             **self._facts(),
+            "status": self.status,
             "state": self.state,
+            "caught_up": self.caught_up,
             "ledger": self._ledger,
             "finished_at": self.finished_at.replace(microsecond=0),
             "report": self.report_path,
-            "notes": [self.replaced, *self.notes] if self.replaced else self.notes,
+            "notes": [*filter(None, [self.replaced, self.overdue]), *self.notes],
             "gates": self._outcomes,
             **({"drift": self.drift} if self.drift else {}),
             "timezone": getattr(self.window[0].tzinfo, "key", None),
@@ -207,7 +248,7 @@ class NightlyRun(Result, kind="nightly run"):
         result = attributes["result"]
         evaluated, dropped = (0, 0) if result is None else (result.rows, result.dropped)
         ledger = ledger_from_counts(attributes | {"evaluated_rows": evaluated, "dropped_rows": dropped})
-        return attributes | {"_ledger": ledger, "state": FINAL if evaluated else PROVISIONAL}
+        return attributes | {"_ledger": ledger, "state": FINAL if evaluated else PROVISIONAL, "caught_up": {}}
 
     @property
     def _alarms(self) -> list[GateOutcome]:
@@ -220,6 +261,10 @@ class NightlyRun(Result, kind="nightly run"):
         alike = sum(outcome.status == self.verdict for outcome in self._outcomes)
         if self.failed:
             return f"{alike} of {total} failed"
+        if self.status == statuses.LATE:
+            return "labels are overdue, and no gate failed"
+        if self.status == statuses.WAITING:
+            return "no gate has failed so far"
         if self.verdict == WARN:
             return f"{alike} of {total} warned, and none failed"
         if self.no_fall_found:
@@ -230,14 +275,19 @@ class NightlyRun(Result, kind="nightly run"):
 
     def _size(self) -> str:
         evaluated = self._ledger.evaluated
-        return counted(evaluated, "row") if evaluated else f"{counted(self.window_rows, 'row')} with no labels yet"
+        return counted(evaluated, "row") if evaluated else f"{counted(self.window_rows, 'row')} not yet evaluated"
+
+    def _left_out(self) -> list[Notice]:
+        """A provisional run has no figures that these rows would be missing from."""
+        return list(about_ledger(self._ledger)) if self.state == FINAL else []
 
     def _alert(self) -> Alert:
         """The verdict, and the worst checks of each gate that failed or warned."""
         lines = [f"{self._summary()}; {self._size()}"]
-        lines += [f"{notice.title} {notice.text}" for notice in about_ledger(self._ledger)]
+        lines += [f"{notice.title} {notice.text}" for notice in self._left_out()]
+        lines += filter(None, [self.overdue])
         for outcome in self._alarms:
-            lines += ["", f"{outcome.status}: {outcome.gate}"]
+            lines += ["", f"{self._status_of(outcome)}: {outcome.gate}"]
             worst = [check for check in outcome.checks if check.status == outcome.checks[0].status]
             lines += [f"- {check.place}: {check.describe(outcome.gate)}" for check in worst[:_CHECKS_IN_ALERT]]
             if len(worst) > _CHECKS_IN_ALERT:
@@ -245,7 +295,7 @@ class NightlyRun(Result, kind="nightly run"):
             elif not worst:
                 lines.append(f"- {outcome.message}")
         report = self.report_path and absolute(self.report_path)
-        return Alert(self.verdict, f"{self.name} {self.date}: {self.verdict}", lines, report)
+        return Alert(self.verdict, f"{self.name} {self.date}: {self.status}", lines, report)
 
     def _page(self) -> Page:
         from evalspark._nightly.pages.run import page

@@ -16,6 +16,7 @@ from evalspark._core.errors import InputError, capped
 from evalspark._io.files import failure_explained, link_followed, locate, write_file
 from evalspark._io.paths import URI, below, mounted, without_settings
 from evalspark._nightly.history.records import FORMAT_VERSION
+from evalspark._nightly.statuses import BROKEN
 from evalspark._present.page import Notice, Page
 from evalspark._results.result import Result
 from evalspark._version import __version__
@@ -63,6 +64,7 @@ class ReportFolder:
             "name": self.name,
             "run_date": date.isoformat(),
             "verdict": "error",
+            "status": BROKEN,
             "error": capped(str(error)) or _UNFINISHED,
             "evalspark_version": __version__,
         }
@@ -96,7 +98,7 @@ class ReportFolder:
             return json.dumps(verdict, indent=1)
         from evalspark._present import markup
 
-        title = f"{self.name} {date}: error"
+        title = f"{self.name} {date}: {BROKEN}"
         return markup.document(Page(title, title, answers=[Notice("No verdict.", verdict["error"], "error")]))
 
 

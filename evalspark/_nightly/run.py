@@ -1,10 +1,11 @@
-"""The nightly job: evaluate a window, judge it, store it, report it."""
+"""One date of a nightly job: evaluate its window, judge it, store it, report it."""
 
 import datetime as dt
 import json
+import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -15,21 +16,25 @@ import pyarrow as pa
 from evalspark import _api
 from evalspark._config.loading import load_config
 from evalspark._config.named_paths import named_paths
-from evalspark._core.credentials import errors_redacted, redact
+from evalspark._core.calendar import parse_zone, shift
+from evalspark._core.credentials import redact
 from evalspark._core.errors import InputError, counted
-from evalspark._engine.opening import Session, callers_session
+from evalspark._engine.opening import Session
+from evalspark._engine.table import Table
 from evalspark._io.access import require_writable
 from evalspark._io.overwrite_guard import OverwriteGuard
 from evalspark._io.paths import below
-from evalspark._nightly.bins import KeptEdges, slices_of
+from evalspark._nightly import provisional
+from evalspark._nightly.alert_text import error_alert
+from evalspark._nightly.bins import TAG_PREFIX, KeptEdges
 from evalspark._nightly.config import Audience, NightlyConfig, ReportPlace
 from evalspark._nightly.context import context_of, headline
 from evalspark._nightly.counts import count_metrics
-from evalspark._nightly.dates import as_date, yesterday
 from evalspark._nightly.drift import DriftWatch, as_metrics, with_drift_trend
+from evalspark._nightly.expectations import InputChecks, require_checks
 from evalspark._nightly.explanations import explanations
-from evalspark._nightly.gates.config import COUNT_METRICS
-from evalspark._nightly.gates.judging import judge, judge_without_labels
+from evalspark._nightly.gates.config import COUNT_METRICS, Gate
+from evalspark._nightly.gates.judging import judge
 from evalspark._nightly.gates.ratios import judge_ratios
 from evalspark._nightly.gates.scale import Scale
 from evalspark._nightly.gates.verdicts import GateOutcome
@@ -38,6 +43,7 @@ from evalspark._nightly.history.api import open_store
 from evalspark._nightly.history.past import TREND_RUNS, Past, StoredRun, stored_runs
 from evalspark._nightly.outcome import Context, Explanation, NightlyRun
 from evalspark._nightly.outputs import ReportFolder, WouldChangeInput
+from evalspark._nightly.reruns import check_rerun
 from evalspark._nightly.window import JobInputs, WindowRows
 from evalspark._results.comparison import Comparison
 from evalspark._results.evaluation import Evaluation
@@ -48,32 +54,6 @@ from evalspark._version import __version__
 # History keeps each gate's worst checks. The rest can be worked out from its metrics, and are in the JSON verdict.
 _CHECKS_STORED = 20
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
-
-
-def run_nightly(config: str | os.PathLike[str] | Mapping[str, Any], date: dt.date | str | None = None) -> NightlyRun:
-    """Run the job that `config`, a YAML file or a mapping, describes, for `date` (by default, yesterday).
-
-    History and the report are written as by `evalspark nightly`. A failed gate does not raise: read the run's
-    `verdict`, or call its `raise_if_failed()`. Bad config or data, an empty window included, raises InputError.
-
-    >>> pd.DataFrame({"day": "2026-12-24", "y": [0, 1] * 200, "p": 0.9}).to_parquet("scores.parquet")
-    >>> config = {
-    ...     "name": "churn",
-    ...     "input": "scores.parquet",
-    ...     "window": {"time": "day"},
-    ...     "evaluate": {"task": "binary", "label": "y", "score": "p"},
-    ...     "gates": [{"metric": "accuracy", "min": 0.8}],
-    ...     "output": {"history": "history"},
-    ... }
-    >>> run = es.run_nightly(config, date="2026-12-24")
-    >>> run.verdict, run.result["accuracy"]
-    ('fail', 0.5)
-    """
-    day = None if date is None else as_date(date, "date")
-    with errors_redacted():
-        job = NightlyJob.load(config, lambda timezone: [day or yesterday(timezone)], callers_session)
-        job.prepare()
-        return job.run(job.dates[0])
 
 
 class NightlyJob:
@@ -105,60 +85,65 @@ class NightlyJob:
                 ReportFolder(place.name, place.reports).withdraw(dates_in(place.timezone), error)
             with suppress(InputError):
                 audience = load_config(Audience, source, overrides)
-                audience.notify.of_error(audience.name, dates_in(audience.timezone)[0], error)
+                if "error" in audience.notify.when:
+                    audience.notify.send(error_alert(audience.name, dates_in(audience.timezone)[0], error))
             raise
 
     def check(self) -> None:
         """Check the history's place and the inputs' schemas. Nothing is evaluated or written."""
-        self._store.check()
+        self.store.check()
         self._protect(*self._inputs.opened)
         self._keywords  # noqa: B018 (working them out checks them)
         if self._drift:
             self._drift.check(self.config.window.bounds(self.dates[0]))
 
-    def prepare(self) -> None:
-        """Check, and do once what all dates share. Call it before `run`."""
-        with self._errors_told(self.dates):
+    def prepare(self, as_of: dt.datetime) -> list[dt.date]:
+        """Check, and do once what all dates share. Returns the other stored dates that are now due to be judged."""
+        with self.reports.errors_recorded(self.dates):
             self._require_writable()
             self.check()
+            settled = self._settled_dates(as_of)
+            self._protect(*named_paths(self.config, self._file), *self._inputs.opened, dates=settled)
+            if settled or len(self.dates) > 1:
+                self._inputs.hold()
             self._inputs.note_unplaced()
+        return settled
 
-    def run(self, date: dt.date) -> NightlyRun:
-        with self._errors_told([date]):
-            run, metrics = self._evaluate(date)
+    def run(self, date: dt.date, as_of: dt.datetime, *, may_replace: bool) -> NightlyRun:
+        with self.reports.errors_recorded([date]):
+            run, metrics = self._evaluate(date, as_of, may_replace)
             if self._drift:
                 earlier = sorted(day for day in self._runs if day < date)[-TREND_RUNS:]
-                run = with_drift_trend(self._drift.added_to(run), self._store, earlier)
+                run = with_drift_trend(self._drift.added_to(run), self.store, earlier)
+            require_checks(run._outcomes)
             # In this order, a verdict on disk means that all else is there too.
             rows = self._stored_rows(run, metrics)
-            self._store.replace(run.name, date, rows)
-            self._runs.update(stored_runs(records.to_pandas(rows, self._store)))
+            self.store.replace(run.name, date, rows)
+            self._runs.update(stored_runs(records.to_pandas(rows, self.store)))
             self.reports.write(date, run)
-            if self.config.notify and (problem := self.config.notify.send(run._alert())):
-                run = replace(run, notes=[problem, *run.notes])
-                self.reports.write(date, run)
         return run
 
-    @contextmanager
-    def _errors_told(self, dates: Sequence[dt.date]) -> Iterator[None]:
-        """Put an error in the dates' verdicts, and send it to whoever is to hear of it."""
-        try:
-            with self.reports.errors_recorded(dates):
-                yield
-        except Exception as error:
-            if self.config.notify:
-                self.config.notify.of_error(self.config.name, dates[0], error)
-            raise
+    def _is_settling(self, window_end: dt.datetime, as_of: dt.datetime) -> bool:
+        settle, zone = self.config.settle, parse_zone(self.config.window.timezone)
+        return settle is not None and as_of < shift(window_end.astimezone(zone), settle)
+
+    def _settled_dates(self, as_of: dt.datetime) -> list[dt.date]:
+        """A date that broke when it was due is tried again, until the job has judged 30 days beyond it."""
+        if not self.config.settle:
+            return []
+        latest = max((day for day, run in self._runs.items() if run.has_metrics), default=dt.date.min)
+        waiting = [day for day, run in self._runs.items() if not (run.has_metrics or self._is_settling(run.end, as_of))]
+        return sorted(day for day in waiting if day not in self.dates and latest - day < provisional.OVERDUE_AFTER)
 
     def _require_writable(self) -> None:
         if under_spark_submit():
             # Only the session knows the deploy mode, and the keys that were given with --conf.
             self._session()
         require_writable(filter(None, [self.reports.path(self.dates[0], "json")]))
-        self._store.require_writable()
+        self.store.require_writable()
 
-    def _protect(self, *inputs: Any) -> None:
-        files = [self.reports.path(date, ending) for date in self.dates for ending in ("html", "json")]
+    def _protect(self, *inputs: Any, dates: Sequence[dt.date] = ()) -> None:
+        files = [self.reports.path(date, ending) for date in dates or self.dates for ending in ("html", "json")]
         history = self.config.output.history.path
         try:
             OverwriteGuard([*files, history and below(history, f"{self.config.name}.json")]).protect(*inputs)
@@ -166,17 +151,17 @@ class NightlyJob:
             raise WouldChangeInput(str(error)) from None
 
     @cached_property
-    def _store(self) -> records.Store:
+    def store(self) -> records.Store:
         return open_store(self.config.output.history.path, self.config.output.history.table, self._session)
 
     @cached_property
     def _runs(self) -> dict[dt.date, StoredRun]:
         """Read once and then kept up to date, or each date of a backfill would open every earlier run."""
-        return stored_runs(self._store.read(records.Query(self.config.name, last=max(self.dates), overall_only=True)))
+        return stored_runs(self.store.read(records.Query(self.config.name, overall_only=True)))
 
     @cached_property
     def _edges(self) -> KeptEdges:
-        return KeptEdges(self.config, self._store)
+        return KeptEdges(self.config, lambda: self.store)
 
     @cached_property
     def _inputs(self) -> JobInputs:
@@ -202,50 +187,70 @@ class NightlyJob:
             _api.check_options(data, **keywords)
         return keywords
 
-    def _evaluate(self, date: dt.date) -> tuple[NightlyRun, pd.DataFrame]:
+    def _evaluate(self, date: dt.date, as_of: dt.datetime, may_replace: bool) -> tuple[NightlyRun, pd.DataFrame]:
         """The run, and its metrics with the counts that its gates watch."""
-        config, bounds = self.config, self.config.window.bounds(date)
-        past = Past(self._store, self._runs, config.name, date, bounds)
-        window = self._inputs.window(date, needs_labels=not config.runs_without_labels)
-        end = bounds[1].astimezone(dt.timezone.utc)
-        if self._inputs.awaits_labels(window):
-            past.require_no_metrics()
-            result, metrics = None, pd.DataFrame(columns=list(records.METRIC_COLUMNS))
-            outcomes = [judge_without_labels(gate, window.rows) for gate in self._gates]
-            context = Context(metrics, None, self._confidence)
-            explained: list[Explanation] = []
-        else:
-            result = self._measure(window)
-            metrics = self._with_counts(result, window).assign(confidence=self._confidence, window_end=end)
-            outcomes, context, explained = self._judge(result, metrics, past)
+        config, stored = self.config, self._runs.get(date)
+        bounds, tags = config.window.bounds(date), config.tags
+        if stored and date not in self.dates:
+            # A date that is caught up keeps the window and the tags that it had, such as its model's version.
+            zone = bounds[0].tzinfo
+            bounds = (stored.start.astimezone(zone), stored.end.astimezone(zone))
+            tags = {name: value for name, value in stored.tags.items() if not name.startswith(TAG_PREFIX)}
+        is_settling = self._is_settling(bounds[1], as_of)
+        window = self._inputs.window(date, bounds, needs_labels=not (is_settling or config.waits_without_settle))
+        checks = InputChecks(config, window, [self._runs[day] for day in sorted(self._runs) if day < date])
+        is_final = not (is_settling or (config.waits_without_settle and checks.lacks_labels()))
+        if is_final:
+            checks.require_labels()
+        replaced = check_rerun(stored, window, is_final=is_final, replace=may_replace)
+
+        gates = [gate for gate in self._gates if is_final or not provisional.needs_labels(gate, config)]
+        result = self._measure(window) if is_final else self._measure_without_labels(window, gates)
+        ledger = replace(window.usable.ledger, no_label=window.rows, filled=0)
+        ledger = result._header.ledger if is_final and result else ledger
+        checks.require_valid(ledger, lambda: self._inputs.timed_rows)
+        if result:
+            self._edges.keep(result)
+        metrics = self._with_counts(result, window, gates, is_final)
+        outcomes, context, explained = self._judge(result, metrics, gates, self._past(date, bounds))
+        judged = dict(zip(map(id, gates), outcomes, strict=True))
+
         notes = self._inputs.notes_on(window)
-        if end > dt.datetime.now(dt.timezone.utc):
+        if bounds[1] > as_of:
             notes.append(f"The window is open until {bounds[1].isoformat()}. Run this date again after that.")
+        waiting = {day: run.end for day, run in self._runs.items() if day < date and not run.has_metrics}
+        waiting |= {} if is_final else {date: bounds[1]}
         run = NightlyRun(
             name=config.name,
             date=date,
             window=bounds,
-            result=result,
+            result=result if is_final else None,
             window_rows=window.rows,
             labelled_rows=window.labelled,
-            tags={name: redact(value) for name, value in config.tags.items()},
+            tags={name: redact(value) for name, value in tags.items()},
             config_hash=config.digest(),
             notes=list(map(redact, notes)),
             report_path=self.reports.place(date, "html"),
             verdict_path=self.reports.place(date, "json"),
-            _outcomes=outcomes,
+            _outcomes=[judged.get(id(gate)) or provisional.waiting(gate, config) for gate in self._gates],
             _context=context,
-            _explanations=explained,
-            replaced=past.replaced(),
-            _ledger=replace(window.usable.ledger, no_label=window.rows) if result is None else result._header.ledger,
-            state=records.PROVISIONAL if result is None else records.FINAL,
+            _explanations=explained if is_final else [],
+            replaced=replaced,
+            _ledger=ledger,
+            state=records.FINAL if is_final else records.PROVISIONAL,
+            overdue=provisional.overdue(waiting, as_of) if config.waits_without_settle else None,
         )
         return run, metrics
 
+    def _past(self, date: dt.date, bounds: tuple[dt.datetime, dt.datetime]) -> Past:
+        return Past(self.store, self._runs, self.config.name, date, bounds)
+
+    def _computed(self, rows: Table, keywords: Mapping[str, Any]) -> Evaluation | Comparison:
+        sliced: dict[str, Any] = {**keywords, "slices": self._edges.slices()}
+        return (_api.compare if self.config.evaluate.models else _api.evaluate)(rows, **sliced)
+
     def _measure(self, window: WindowRows) -> Evaluation | Comparison:
-        config = self.config
-        keywords: dict[str, Any] = {**self._keywords, "slices": self._edges.slices()}
-        result = (_api.compare if config.evaluate.models else _api.evaluate)(window.usable, **keywords)
+        config, result = self.config, self._computed(window.usable, self._keywords)
         expected = window.labelled if config.skips_unlabelled else window.rows
         # The window counts rows as they are stored, and the result the rows that they stand for.
         if not config.evaluate.count and result.rows + result.dropped != expected:
@@ -255,36 +260,48 @@ class NightlyJob:
             )
         return result
 
-    def _with_counts(self, result: Evaluation | Comparison, window: WindowRows) -> pd.DataFrame:
-        metrics = result._detailed_metrics
-        counts = count_metrics(self._gates, window, metrics, self.config, slices_of(result), self._confidence)
-        types = metrics.dtypes.to_dict()
-        return pd.concat(
-            [metrics, *(table.reindex(columns=types).astype(types) for table in counts)], ignore_index=True
-        )
+    def _measure_without_labels(self, window: WindowRows, gates: Sequence[Gate]) -> Evaluation | Comparison | None:
+        if all(gate.metric in COUNT_METRICS for gate in gates):
+            return None
+        return self._computed(window.everything, provisional.without_labels(self._keywords))
+
+    def _with_counts(
+        self, result: Evaluation | Comparison | None, window: WindowRows, gates: Sequence[Gate], is_final: bool
+    ) -> pd.DataFrame:
+        tables = [result._detailed_metrics] if result else []
+        # History finds a run by its rows, so a provisional run always stores how many predictions it had.
+        watching, measured = (gates, tables[0]) if is_final else ([*gates, Gate(metric="rows", min=0)], None)
+        counts = count_metrics(watching, window, measured, self.config, self._edges.slices(), self._confidence)
+        if tables:
+            types = tables[0].dtypes.to_dict()
+            tables += [table.reindex(columns=types).astype(types) for table in counts]
+        else:
+            tables = [table.assign(baseline=math.nan, weight=table["rows"].astype(float)) for table in counts]
+        end = window.bounds[1].astimezone(dt.timezone.utc)
+        return pd.concat(tables, ignore_index=True).assign(confidence=self._confidence, window_end=end)
 
     def _judge(
-        self, result: Evaluation | Comparison, metrics: pd.DataFrame, past: Past
+        self, result: Evaluation | Comparison | None, metrics: pd.DataFrame, gates: Sequence[Gate], past: Past
     ) -> tuple[list[GateOutcome], Context, list[Explanation]]:
         main, custom, task = headline(metrics), self.config.evaluate.custom, self.config.evaluate.task_form
-        evidence = past.evidence(self._gates, metrics, main)
+        evidence = past.evidence(gates, metrics, main)
         if isinstance(result, Comparison):
             constants = pd.concat([result[model].against_constant for model in result.models])
             evidence = replace(evidence, differences=result.differences, champion=result.champion)
         else:
-            constants = result.against_constant
+            constants = result and result.against_constant
         evidence = replace(evidence, against_constant=constants)
-        scales = [Scale.of(gate.metric, custom, gate.better, task) for gate in self._gates]
+        scales = [Scale.of(gate.metric, custom, gate.better, task) for gate in gates]
         outcomes = [
-            judge_ratios(gate, evidence, result) if gate.ratio_to else judge(gate, evidence, scale)
-            for gate, scale in zip(self._gates, scales, strict=True)
+            judge_ratios(gate, evidence, result) if result and gate.ratio_to else judge(gate, evidence, scale)
+            for gate, scale in zip(gates, scales, strict=True)
         ]
-        by_metric = {gate.metric: scale for gate, scale in zip(self._gates, scales, strict=True)}
+        by_metric = {gate.metric: scale for gate, scale in zip(gates, scales, strict=True)}
         context = context_of(evidence, outcomes, {main: Scale.of(main, custom, task=task), **by_metric})
         return outcomes, context, explanations(self.config, self._file and redact(self._file), evidence, outcomes)
 
     def _stored_rows(self, run: NightlyRun, metrics: pd.DataFrame) -> pa.Table:
-        edges = {} if run.result is None else self._edges.keep(run.result)
+        tags, settings = {**run.tags, **self._edges.tags()}, self.config.metric_settings()
         facts = run._facts() | {
             "format_version": records.FORMAT_VERSION,
             "evalspark_version": __version__,
@@ -292,7 +309,7 @@ class NightlyJob:
             "window_end": run.window[1].astimezone(dt.timezone.utc),
             "finished_at": run.finished_at,
             "confidence": self._confidence,
-            "tags": records.stored_tags({**run.tags, **edges}, run.state, run._ledger, self.config.metric_settings()),
+            "tags": records.stored_tags(tags, run.status, run.state, run._ledger, settings),
             "gates": json.dumps([outcome.to_dict(_CHECKS_STORED) for outcome in run._outcomes], allow_nan=False),
         }
         tables = [metrics, as_metrics(run.drift)] if run.drift else [metrics]

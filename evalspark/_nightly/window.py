@@ -3,6 +3,7 @@
 import datetime as dt
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from evalspark._core.calendar import parse_zone, unreadable_times
 from evalspark._core.errors import InputError, counted
@@ -18,6 +19,7 @@ from evalspark._tasks.columns import find_column
 
 @dataclass(frozen=True)
 class WindowRows:
+    bounds: tuple[dt.datetime, dt.datetime]
     everything: Table
     usable: Table
     """Both as in a `LabelledTable`."""
@@ -31,6 +33,7 @@ class JobInputs:
 
     def __init__(self, config: NightlyConfig, session: Session) -> None:
         self._config, requests = config, _requests(config)
+        self._uses = {name: request.uses for name, request in requests.items()}
         engine, has_sql = config.engine or config.evaluate.engine, config.evaluate.has_sql
         opened = open_tables(list(requests.values()), engine, has_sql=has_sql, session=session)
         self.opened = [table.origin for table in opened]
@@ -46,6 +49,21 @@ class JobInputs:
         columns = (self._labels or self._predictions).columns
         # In a task with no label, no row waits for one. So the time, which every row of a window has, stands in.
         self._label = [find_column(columns, name, "label").name for name in config.evaluate.labels or [self._time.name]]
+
+    def hold(self) -> None:
+        """Read each input once for all the windows to come, where the engine can."""
+
+        def held(table: Table, name: str) -> Table:
+            return table.held([column.name for column in table.columns if self._uses[name].needs(column.name)])
+
+        self._predictions = held(self._predictions, "predictions")
+        self._labels = self._labels and held(self._labels, "labels")
+        self.reference = self.reference and held(self.reference, "reference")
+
+    @cached_property
+    def timed_rows(self) -> int:
+        """The predictions of all dates that have a time. Counting them takes a scan."""
+        return self._predictions.labelled([self._time.name]).count().rows - self._timeless
 
     def columns_alone(self) -> Table:
         """A table with the columns that a window has, for checking options against."""
@@ -68,14 +86,17 @@ class JobInputs:
             return
         labels, keyless = self._labels.count_keys(self._join.keys)
         types_differ = any(key.ours.type != key.theirs.type for key in self._join.keys)
-        if not labels and types_differ and not self._config.runs_without_labels:
+        if not labels and types_differ and not (self._config.waits_without_settle or self._config.settle):
             # A file with no rows and the wrong types is more likely a broken export than a day with no labels.
             raise InputError("In the labels: the data is empty. Check the step that wrote it.")
         if keyless:
             self.notes.append(f"No prediction can match the labels' {counted(keyless, 'row')} with no key.")
 
-    def window(self, date: dt.date, *, needs_labels: bool = True) -> WindowRows:
-        start, end = self._config.window.bounds(date)
+    def window(
+        self, date: dt.date, bounds: tuple[dt.datetime, dt.datetime] | None = None, *, needs_labels: bool = True
+    ) -> WindowRows:
+        """`bounds` are by default those that the config gives the date."""
+        start, end = bounds or self._config.window.bounds(date)
         labelled = self.during(start, end).labelled(self._label, self._join, self._labels_for(start, end))
         window = labelled.count()
         span = f"the window for {date}, from {start.isoformat()} to {end.isoformat()}"
@@ -89,15 +110,10 @@ class JobInputs:
         if needs_labels and self._config.skips_unlabelled and not window.labelled:
             raise InputError(
                 f"None of the {counted(window.rows, 'prediction')} in {span}, has a label. "
-                "Check labels.key, or lengthen window.delay so that the labels have time to arrive."
+                "Check labels.key, or set labels.settle to the time that labels take to arrive."
             )
-        return WindowRows(
-            labelled.everything, labelled.usable.with_ledger(ledger), window.rows, window.labelled, window.keyless
-        )
-
-    def awaits_labels(self, window: WindowRows) -> bool:
-        """Whether the run can only measure drift, and leaves its metrics to a rerun."""
-        return self._config.runs_without_labels and not window.labelled
+        usable = labelled.usable.with_ledger(ledger)
+        return WindowRows((start, end), labelled.everything, usable, window.rows, window.labelled, window.keyless)
 
     def notes_on(self, window: WindowRows) -> list[str]:
         notes = list(self.notes)

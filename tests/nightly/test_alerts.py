@@ -65,10 +65,10 @@ def test_a_warning_is_reported_and_stored_and_exits_0(job, nightly, server, tmp_
 
     assert nightly(job, "--reports", str(tmp_path / "reports")) == 0
 
-    assert "warn (1 of 2 gates warned, and none failed" in capsys.readouterr().out
+    assert "Warning (1 of 2 gates warned, and none failed" in capsys.readouterr().out
     assert "Warning: accuracy at least 0.8" in (tmp_path / "reports/churn/2026-03-04.html").read_text()
     assert es.read_history(job["output"]["history"], view="gates")["status"].tolist() == ["warn", "pass"]
-    assert [(each["title"], each["type"]) for each in server.messages] == [("churn 2026-03-04: warn", "warning")]
+    assert [(each["title"], each["type"]) for each in server.messages] == [("churn 2026-03-04: Warning", "warning")]
     assert cli.run(["history", job["output"]["history"], "--report", str(tmp_path / "history.html")]) == 0
     assert nightly(job | {"gates": [*job["gates"], FAILING]}) == 3
 
@@ -93,7 +93,7 @@ def test_a_failure_sends_the_verdict_the_worst_checks_and_the_reports_place(job,
 
     [message] = server.messages
     stored = es.read_history(job["output"]["history"]).query("slice == 'country=DE' and metric == 'accuracy'")
-    assert (message["title"], message["type"]) == ("churn 2026-03-04: fail", "failure")
+    assert (message["title"], message["type"]) == ("churn 2026-03-04: Failed", "failure")
     assert f"- country=DE: {stored['value'].iloc[-1]:.4f} (99% interval" in message["message"]
     assert message["message"].endswith(f"Report: {tmp_path}/reports/churn/2026-03-04.html")
     assert es.run_nightly(job | {"notify": None}, "2026-03-04").config_hash == stored["config_hash"].iloc[-1]
@@ -111,8 +111,47 @@ def test_a_run_that_cannot_finish_sends_its_cause(job, nightly, server, change, 
     assert nightly(job | change) == 2
     assert nightly(job | change | {"notify": {"urls_from": "ALERT_URLS", "when": "fail"}}) == 2
     [message] = server.messages
-    assert message["title"] == "churn 2026-03-04: error"
+    assert message["title"] == "churn 2026-03-04: Broken"
     assert cause in message["message"]
+
+
+def titles(server):
+    return [message["title"].removeprefix("churn ") for message in server.messages]
+
+
+def test_a_rerun_sends_nothing_again_and_recovery_is_told_once(job, nightly, server):
+    strict = job | {"gates": [FAILING | {"min": 0.99}]}
+    codes = [nightly(each, date=f"2026-03-0{day}") for each, day in [(strict, 1), (strict, 1), (job, 2), (job, 3)]]
+    assert codes == [3, 3, 0, 0]
+    assert titles(server) == ["2026-03-01: Failed", "2026-03-02: OK"]
+    assert server.messages[1]["message"].startswith("Recovered: the run of 2026-03-01 was reported as Failed.")
+
+
+def test_a_broken_night_is_told_once_and_so_is_its_mending(job, nightly, server):
+    broken = job | {"input": job["input"]["path"] + ".gone"}
+    assert [nightly(each, date="2026-03-01") for each in (broken, broken, job, job)] == [2, 2, 0, 0]
+    assert titles(server) == ["2026-03-01: Broken", "2026-03-01: OK"]
+
+
+def test_a_backfill_sends_one_summary(job, nightly, server):
+    assert nightly(job, "--from", "2026-03-02", "--to", "2026-03-05", date="") == 2
+    assert titles(server) == ["2026-03-02 to 2026-03-05: Broken"]
+    assert server.messages[0]["message"].startswith("Broken: 1; Failed: 1; OK: 2")
+    assert "churn 2026-03-04: Failed" in server.messages[0]["message"]
+
+
+def test_repeat_quietens_a_lasting_failure_but_not_a_new_one(job, server):
+    job |= {"gates": [FAILING | {"min": 0.99}], "notify": job["notify"] | {"repeat": "2d"}}
+    assert all(es.run_nightly(job, f"2026-03-0{day}").failed for day in (1, 2, 3))
+    es.run_nightly(job | {"gates": [*job["gates"], FAILING]}, "2026-03-04")
+    assert titles(server) == ["2026-03-01: Failed", "2026-03-03: Failed", "2026-03-04: Failed"]
+
+
+def test_an_alert_that_was_not_delivered_is_sent_by_the_rerun(job, nightly, server, monkeypatch):
+    for url in (f"{server.url}/full", server.url):
+        monkeypatch.setenv("ALERT_URLS", url)
+        assert nightly(job) == 3
+    assert titles(server) == ["2026-03-04: Failed"]
 
 
 def test_a_failed_notification_is_reported_and_loses_no_run_and_no_secret(

@@ -42,7 +42,6 @@ def test_the_task_s_parameters_run_the_right_date(run_date, expected, monkeypatc
     for reference, value in values.items():
         arguments = [argument.replace(reference, value) for argument in arguments]
     asked = []
-    monkeypatch.setattr("evalspark._nightly.run.NightlyJob.prepare", lambda job: None)
     monkeypatch.setattr("evalspark._cli.commands.nightly._run", lambda *given: asked.extend(given))
 
     cli.main(arguments)

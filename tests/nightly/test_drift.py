@@ -46,7 +46,7 @@ def stored(job, date):
 def test_drift_is_gated_before_labels_come_and_a_rerun_adds_the_metrics(job, label, scores, tmp_path):
     job["gates"] = [ACCURACY, PSI | {"severity": "warn"}]
     job["output"]["reports"] = str(tmp_path / "reports")
-    early = es.run_nightly(job, "2026-03-04")
+    early = es.run_nightly(job, "2026-03-04", as_of="2026-03-05")
     assert (early.verdict, early.result, early.gates["status"].tolist()) == ("warn", None, ["inconclusive", "warn"])
     before, after = scores["p"][400:1200], scores["p"][1200:]
     values = stored(job, "2026-03-04")
@@ -56,12 +56,12 @@ def test_drift_is_gated_before_labels_come_and_a_rerun_adds_the_metrics(job, lab
     verdict = json.loads(Path(early.verdict_path).read_text())
     assert (verdict["evaluated_rows"], verdict["drift"]["reference_rows"]) == (0, 800)
     for text in (repr(early), Path(early.report_path).read_text()):
-        assert all(words in text for words in ("psi of p at most 0.2", "no labels yet", "Drift from the 2d before"))
+        assert all(words in text for words in ("psi of p at most 0.2", "provisional", "Drift from the 2d before"))
 
     label(4)
     later = es.run_nightly(job | {"output": {"history": job["output"]["history"]}}, "2026-03-04")
     assert (later.gates["status"].tolist(), later.replaced) == (["pass", "warn"], None)
-    assert stored(job, "2026-03-04").to_dict() == values.to_dict() | {"accuracy": later.result["accuracy"]}
+    assert stored(job, "2026-03-04").to_dict() == values.drop("rows").to_dict() | {"accuracy": later.result["accuracy"]}
     assert "Drift from the 2d before" in repr(later)
 
 
@@ -85,13 +85,13 @@ def test_only_gates_that_ask_for_it_fail_for_want_of_labels(job, label):
     coverage = {"metric": "label_coverage", "min": 0.9}
     job["gates"] = [ACCURACY, {"metric": "rows", "min": 1}, coverage, ACCURACY | {"inconclusive": "fail"}]
     statuses = es.run_nightly(job, "2026-03-02").gates["status"].tolist()
-    assert statuses == ["inconclusive", "inconclusive", "fail", "fail"]
+    assert statuses == ["inconclusive", "pass", "fail", "fail"]
 
 
 @pytest.mark.parametrize("empty", [None, np.nan])
 def test_an_empty_label_column_waits_too(job, scores, save, empty):
     job |= {"input": save(scores.assign(y=empty), "scores"), "drift": {"columns": "p", "reference": "1w"}}
-    run = es.run_nightly(job | {"gates": [PSI]}, "2026-03-03")
+    run = es.run_nightly(job | {"gates": [PSI]}, "2026-03-03", as_of="2026-03-04")
     assert (run.verdict, run.result, run.drift.reference_rows) == ("pass", None, 800)
 
 

@@ -222,13 +222,15 @@ def test_the_trend_follows_the_task_s_first_headline(job):
     assert es.run_nightly(job, FIRST)._context.trend["metric"].tolist() == ["roc_auc"]
 
 
-def test_a_rerun_that_replaces_another_period_says_so(job, nightly, capsys):
+def test_a_rerun_with_another_window_needs_replace(job, nightly, capsys):
     assert [es.run_nightly(job, "2026-03-02").replaced for _ in range(2)] == [None, None]
-    job["window"]["delay"] = "1d"
-    assert nightly(job, "--date", "2026-03-02") == 0
-    printed = " ".join("".join(capsys.readouterr()).split())
-    assert "REPLACED a run of another period" in printed
-    assert "covered 2026-03-02 00:00 to 2026-03-03 00:00 UTC, and now covers 2026-03-01 00:00" in printed
+    job["window"]["length"] = "2d"
+    for flags, code, rows in [((), 2, 400), (("--replace",), 0, 800)]:
+        assert nightly(job, "--date", "2026-03-02", *flags) == code
+        assert es.read_history(job["output"]["history"], view="runs")["window_rows"].tolist() == [rows]
+        printed = " ".join(capsys.readouterr().out.split())
+        assert "covered 2026-03-02 00:00 to 2026-03-03 00:00 UTC, and this covers 2026-03-01 00:00" in printed
+    assert "REPLACED" in printed
 
 
 @pytest.mark.parametrize("timezone", ["UTC", "Pacific/Honolulu", "Pacific/Auckland"])
@@ -279,7 +281,7 @@ def test_a_broken_rerun_puts_its_error_in_the_place_of_the_page(job, nightly, tm
     page.chmod(0o600)
     assert nightly(job | change, "--date", str(FIRST)) == 2
     assert json.loads(Path(run.verdict_path).read_text())["verdict"] == "error"
-    assert "<title>churn 2026-03-01: error</title>" in page.read_text()
+    assert "<title>churn 2026-03-01: Broken</title>" in page.read_text()
     assert page.stat().st_mode & 0o777 == 0o600
 
 

@@ -55,7 +55,7 @@ def test_history_at_a_path_needs_no_pyspark(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2], check=False)
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith("12 rows")
-    assert ["churn", "2026-12-24", "fail", "200", "0.6550", "accuracy"] in map(str.split, done.stdout.splitlines())
+    assert ["churn", "2026-12-24", "Failed", "200", "0.6550", "accuracy"] in map(str.split, done.stdout.splitlines())
     assert "1 of 3 runs failed" in (tmp_path / "history.html").read_text()
 
 

@@ -24,10 +24,16 @@ def healthy():
 def test_a_healthy_night_says_that_no_fall_was_found_and_what_would_have_been(healthy):
     assert healthy.verdict == INCONCLUSIVE
     page = read_words(healthy)
-    assert page.texts("h1")[0].startswith("No fall found: ")
+    assert page.texts("h1")[0].startswith("OK: ")
     for opening in (page.texts("es-notice")[0], repr(healthy).splitlines()[1]):
         assert "No fall found" in opening
         assert "0.0625 would have failed" in opening
+
+
+def test_no_fall_found_is_not_ok_if_only_a_huge_one_would_have_been(healthy):
+    [outcome] = healthy._outcomes
+    blind = replace(outcome, checks=[replace(outcome.checks[0], detectable=0.3)])
+    assert replace(healthy, _outcomes=[blind]).status == "Too little data"
 
 
 def test_a_run_that_replaced_another_period_says_so_before_any_note(healthy):

@@ -25,8 +25,11 @@ def command(
     last: Annotated[str | None, flag("--to", "DATE", "Backfill to this date, included. Default: yesterday.")] = None,
     as_of: Annotated[
         str | None,
-        flag("--as-of", "TIME", "Count yesterday from this time, such as a scheduled start, and not from now."),
+        flag("--as-of", "TIME", "Take this time as now, such as a scheduled start: for yesterday and labels.settle."),
     ] = None,
+    replace: Annotated[
+        bool, flag("--replace", None, "Replace a stored run that had another window or more labelled rows.")
+    ] = False,
     check: Annotated[bool, flag("--check", None, "Validate the config and the inputs' schemas, and stop.")] = False,
     name: Annotated[str | None, flag("--name", "NAME", "The job's name in history.")] = None,
     tag: Annotated[list[str] | None, flag("--tag", "KEY=VALUE", "Store this with the run.")] = None,
@@ -59,8 +62,7 @@ def command(
         _say_valid(settings, job.dates[-1], json)
     else:
         job = NightlyJob.load(config, dates_in, spark_session, overrides)
-        job.prepare()
-        _run(job, bool(first), json)
+        _run(job, as_of or None, replace, bool(first), json)
 
 
 def _say_valid(settings: "NightlyConfig", date: dt.date, json: bool) -> None:
@@ -73,22 +75,21 @@ def _say_valid(settings: "NightlyConfig", date: dt.date, json: bool) -> None:
         terminal.say(f"The window for {date} is from {start} to {end}.")
 
 
-def _run(job: "NightlyJob", backfill: bool, json: bool) -> None:
-    from evalspark._nightly.history.records import BrokenHistory
+def _run(job: "NightlyJob", as_of: str | None, replace: bool, backfill: bool, json: bool) -> None:
+    from evalspark._nightly.batch import Batch
+    from evalspark._nightly.dates import as_instant
+    from evalspark._nightly.statuses import BROKEN
 
     verdicts: list[dict[str, Any]] = []
     failures: list[str] = []
     errors: list[str] = []
-    for day in job.dates:
-        try:
-            with terminal.progress(f"Evaluating {day}"):
-                run = job.run(day)
-        except InputError as error:
-            # One bad night does not hold up the rest of a backfill.
-            verdicts.append(job.reports.error_verdict(day, error))
-            errors.append(f"{day}: {error}" if backfill else str(error))
-            if isinstance(error, BrokenHistory):
-                break
+    for day, run in Batch(job, as_instant(as_of, "--as-of"), replace=replace).runs(terminal.progress):
+        if isinstance(run, InputError):
+            errors.append(str(run) if job.dates == [day] else f"{day}: {run}")
+            if json:
+                verdicts.append(job.reports.error_verdict(day, run))
+            else:
+                terminal.say(f"{job.config.name} {day}: {BROKEN}. {run}", "bold red")
             continue
         failures += [f"{day}: {row.gate}: {row.message}" for row in run.gates.itertuples() if row.status == "fail"]
         if json:
@@ -96,10 +97,10 @@ def _run(job: "NightlyJob", backfill: bool, json: bool) -> None:
         else:
             terminal.show(run)
     if json:
-        terminal.print_json({"format_version": 1, "runs": verdicts} if backfill else verdicts[0])
+        terminal.print_json({"format_version": 1, "runs": verdicts} if backfill else verdicts[-1])
     failed = [f"{counted(len(failures), 'gate')} of {job.config.name} failed:", *failures] if failures else []
     if errors:
-        lead = [f"{len(errors):,} of {counted(len(job.dates), 'date')} could not be evaluated:"] if backfill else []
+        lead = [f"{counted(len(errors), 'date')} could not be evaluated:"] if backfill else []
         raise InputError("\n".join(lead + errors + failed))
     if failed:
         raise GateFailed("\n".join(failed))

@@ -14,6 +14,7 @@ from evalspark._core import calendar
 from evalspark._core.errors import InputError, pyspark_required
 from evalspark._engine.arrow import labels as joining
 from evalspark._engine.arrow import threads
+from evalspark._engine.arrow.held import held
 from evalspark._engine.arrow.keys import ISO_TEXT, LOCAL_TEXT, ZONED_TEXT
 from evalspark._engine.arrow.labels import table_of
 from evalspark._engine.filters import Filter, Period
@@ -65,6 +66,9 @@ class ArrowTable(Table):
 
     def filtered(self, *filters: Filter) -> "ArrowTable":
         return self._of(filtered_rows(self.rows, filters))
+
+    def held(self, columns: Sequence[str]) -> "ArrowTable":
+        return self._of(held(self.rows, columns))
 
     def without_rows(self) -> "ArrowTable":
         return self._of(replace(self.rows, pieces=()))

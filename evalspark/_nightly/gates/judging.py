@@ -40,14 +40,6 @@ def outcome_on_values(gate: Gate, checks: Sequence[Check], skipped: int = 0) -> 
     return GateOutcome.of(gate, _worst_first(judged, gate), skipped, [])
 
 
-def judge_without_labels(gate: Gate, rows: int) -> GateOutcome:
-    """Only the coverage of the labels is known, and a limit on it is how to hear that they never came."""
-    if gate.metric == "label_coverage" and not gate.relative:
-        return outcome_on_values(gate, [Check.of_value(OVERALL, rows, 0.0)])
-    waiting = replace(Check.of_value(OVERALL, 0, math.nan), reason="the window has no labels yet")
-    return outcome_on_values(gate, [waiting])
-
-
 def _worst_first(checks: Sequence[Check], gate: Gate) -> list[Check]:
     return sorted(checks, key=lambda check: (WORST_FIRST.index(check.status), -_excess(check, gate)))
 

@@ -29,7 +29,7 @@ def read_history(
     `name` keeps one job's runs, and `start` and `end` keep the run dates between them, both included.
 
     `view="metrics"` gives `name`, `run_date`, the columns of `Evaluation.metrics` and then the run's verdict, window
-    and counts. `"runs"` gives a row for each run, with its `state` (final or provisional) and, as JSON, its `ledger`
+    and counts. `"runs"` gives a row for each run, with its `status`, its `state` and, as JSON, its `ledger`
     and the `settings` that decide its metrics. `"gates"` gives a row for each gate of each run.
 
     >>> pd.DataFrame({"day": "2026-12-24", "y": [1.0, 2.0], "guess": [1.5, 2.5]}).to_parquet("rows.parquet")

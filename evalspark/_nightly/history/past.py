@@ -1,4 +1,4 @@
-"""What history has to say about a run: the figures for its gates, and the run that it replaces."""
+"""What history has to say about a run: the figures for its gates."""
 
 import datetime as dt
 import json
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from evalspark._core.errors import InputError
+from evalspark._core.ledger import Ledger
 from evalspark._nightly.gates.config import COUNT_METRICS, Gate
 from evalspark._nightly.gates.evidence import SPREAD_RUNS, GateEvidence, Suspect, reference_dates
 from evalspark._nightly.gates.verdicts import is_sound
@@ -27,6 +27,10 @@ class StoredRun(NamedTuple):
     """False for a provisional run, which is no reference."""
     settings: dict[str, Any] | None
     """Those that decided its metrics. None for a run of release 0.2 or earlier."""
+    rows: int
+    labelled: int
+    ledger: Ledger
+    tags: dict[str, str]
 
 
 def stored_runs(rows: pd.DataFrame) -> dict[dt.date, StoredRun]:
@@ -38,6 +42,10 @@ def stored_runs(rows: pd.DataFrame) -> dict[dt.date, StoredRun]:
             json.loads(run.gates),
             run.state == records.FINAL,
             json.loads(run.settings) if isinstance(run.settings, str) else None,
+            run.window_rows,
+            run.labelled_rows,
+            Ledger._from_dict(json.loads(run.ledger)),
+            json.loads(run.tags),
         )
         for run in runs_of(rows).itertuples()
     }
@@ -57,26 +65,6 @@ class Past:
         self._store, self._name, self._date = store, name, date
         self._start, self._end = (bound.astimezone(dt.timezone.utc) for bound in window)
         self._runs = {day: runs[day] for day in sorted(runs) if day < date and runs[day].has_metrics}
-        self._same_date = runs.get(date)
-
-    def replaced(self) -> str | None:
-        """A warning, if storing this run will remove one that covered another period."""
-        old = self._same_date
-        if old is None or (old.start, old.end) == (self._start, self._end):
-            return None
-        return (
-            f"This run REPLACED a run of another period. History's run of {self._date} covered "
-            f"{old.start:%Y-%m-%d %H:%M} to {old.end:%Y-%m-%d %H:%M} UTC, and now covers {self._start:%Y-%m-%d %H:%M} "
-            f"to {self._end:%Y-%m-%d %H:%M} UTC. To keep both, give each window a job name of its own and run both."
-        )
-
-    def require_no_metrics(self) -> None:
-        """For a run with no labels, which would take their place."""
-        if self._same_date and self._same_date.has_metrics:
-            raise InputError(
-                f"No prediction in the window for {self._date} has a label, though history has metrics for that date, "
-                "which this run would remove. Check the labels and their key, or give the job a new name."
-            )
 
     def evidence(self, gates: Sequence[Gate], tonight: pd.DataFrame, headline: str) -> GateEvidence:
         """Tonight's figures beside the stored ones that its gates and its trends need."""

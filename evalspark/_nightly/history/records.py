@@ -18,6 +18,7 @@ import pyarrow as pa
 from evalspark._core.bins import slice_order
 from evalspark._core.errors import InputError, listing
 from evalspark._core.ledger import Ledger
+from evalspark._nightly import statuses
 
 FORMAT_VERSION = 1
 OVERALL = "overall"
@@ -40,7 +41,7 @@ RUN_COLUMNS = {
     **{"finished_at": _INSTANT, "format_version": pa.int32(), "gates": _TEXT},
 }
 SCHEMA = pa.schema(KEY_COLUMNS | METRIC_COLUMNS | RUN_COLUMNS)
-ADDED_COLUMNS = ("state", "ledger", "settings")
+ADDED_COLUMNS = ("status", "state", "ledger", "settings")
 """The last two are JSON. `settings` is null for a run of release 0.2 or earlier."""
 _ADDED_TAG = "evalspark.run"
 # A store replaces rows by name and date, so each kind of memo has a date on which no job runs.
@@ -100,8 +101,8 @@ def to_rows(metrics: pd.DataFrame, run: Mapping[str, Any]) -> pa.Table:
     return pa.table(columns, schema=SCHEMA)
 
 
-def stored_tags(tags: Mapping[str, str], state: str, ledger: Ledger, settings: Mapping[str, Any]) -> str:
-    added = {"state": state, "ledger": json.dumps(ledger.to_dict()), "settings": json.dumps(settings)}
+def stored_tags(tags: Mapping[str, str], status: str, state: str, ledger: Ledger, settings: Mapping[str, Any]) -> str:
+    added = {"status": status, "state": state, "ledger": json.dumps(ledger.to_dict()), "settings": json.dumps(settings)}
     return json.dumps({**tags, _ADDED_TAG: added})
 
 
@@ -172,6 +173,7 @@ def _with_added_columns(rows: pd.DataFrame) -> pd.DataFrame:
     for run in rows[is_first].to_dict("records"):
         tags = json.loads(run["tags"])
         added = tags.pop(_ADDED_TAG, None) or {
+            "status": _released_status(run),
             "state": FINAL if run["evaluated_rows"] else PROVISIONAL,
             "ledger": json.dumps(ledger_from_counts(run).to_dict()),
             "settings": None,
@@ -180,6 +182,12 @@ def _with_added_columns(rows: pd.DataFrame) -> pd.DataFrame:
     positions = is_first.cumsum().to_numpy("int64") - 1
     columns = {name: pa.array([run[name] for run in runs], _TEXT).take(positions) for name in ("tags", *ADDED_COLUMNS)}
     return rows.assign(**pa.table(columns).to_pandas())
+
+
+def _released_status(run: Mapping[Any, Any]) -> str:
+    if run["verdict"] in ("pass", "inconclusive") and not run["evaluated_rows"]:
+        return statuses.WAITING
+    return statuses.OF_VERDICT.get(run["verdict"], "")
 
 
 def check_columns(found: Sequence[str], place: object) -> None:

@@ -44,7 +44,7 @@ class HistoryView(Reportable):
             self.gates[self.gates["status"] == "fail"].groupby(["name", "run_date"])["metric"].unique().map(", ".join)
         )
         keys = list(zip(self.runs["name"], self.runs["run_date"], strict=True))
-        table = self.runs[["name", "verdict"]].assign(rows=self.runs["evaluated_rows"])
+        table = self.runs[["name", "status"]].assign(rows=self.runs["evaluated_rows"])
         table.insert(1, "date", self.runs["run_date"].astype(str))
         table = pd.concat([table, pd.DataFrame([values.get(key, {}) for key in keys])], axis=1)
         return table.assign(**{"failed on": [failed.get(key) for key in keys]})

@@ -3,11 +3,7 @@
 from dataclasses import replace
 
 from evalspark._nightly.outcome import NightlyRun
-from evalspark._present.page import Chapter, Notice, Page, Table
-
-_NO_LABELS = Notice(
-    "The window has no labels yet.", "Only drift was measured. Run this date again to add the metrics.", "info"
-)
+from evalspark._present.page import Chapter, Page, Table
 
 
 def drift_part(run: NightlyRun) -> Page:
@@ -19,7 +15,6 @@ def drift_part(run: NightlyRun) -> Page:
     opening = Chapter(heading, [f"{own.facts[0]}.", *own.answers, *own.notices, *sizes.blocks], notebook=True)
     return replace(
         own,
-        answers=[_NO_LABELS] if not run._ledger.evaluated else [],
         chapters=[opening, *(replace(each, title="Distributions of those columns") for each in distributions)],
         printed=[replace(table, title=heading, note="") for table in own.printed if isinstance(table, Table)],
     )

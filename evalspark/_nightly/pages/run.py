@@ -8,13 +8,12 @@ from functools import partial
 from evalspark._core.errors import counted
 from evalspark._nightly.gates.config import Gate
 from evalspark._nightly.gates.verdicts import FAIL, INCONCLUSIVE, WARN, WORST_FIRST, Check, GateOutcome
-from evalspark._nightly.history.records import OVERALL, drift_metric
+from evalspark._nightly.history.records import OVERALL, PROVISIONAL, drift_metric
 from evalspark._nightly.outcome import NightlyRun
 from evalspark._nightly.pages import explanations
 from evalspark._nightly.pages.drift import drift_part
-from evalspark._nightly.pages.timeline import TONES, WORDS, trend_charts
+from evalspark._nightly.pages.timeline import TONES, trend_charts
 from evalspark._present import drawing, wording
-from evalspark._present.cautions import about_ledger
 from evalspark._present.page import Block, Cell, Chapter, Notice, Page, Table, Tile, Tone
 
 _MOST_CHECKS, _MOST_MOVERS = 15, 10
@@ -30,23 +29,31 @@ def page(run: NightlyRun) -> Page:
     trends = trend_charts(run._context.trend, partial(_limits, run), "trend of ")
     bars = f"Bars are each run's {wording.level(run._context.confidence)}."
     leading = [outcome for outcome in outcomes if outcome.no_fall_found] if run.no_fall_found else run._alarms
-    others = [f"  {each.status:<12}  {each.gate}: {each.message}" for each in outcomes if each not in leading]
-    verdict, tone = _word(run.verdict, run.no_fall_found), TONES[run.verdict]
+    others = [f"  {run._status_of(each):<18}  {each.gate}: {each.message}" for each in outcomes if each not in leading]
     warnings = [Notice("History was rewritten.", run.replaced, "error")] if run.replaced else []
+    if run.caught_up:
+        failures = [date for date, verdict in run.caught_up.items() if verdict in (FAIL, "error")]
+        text = f"{wording.joined(failures, 3)} failed or broke." if failures else "None failed."
+        title = f"Also judged {counted(len(run.caught_up), 'earlier date')} whose labels had settled."
+        warnings.append(Notice(title, text, "error" if failures else "info"))
     return replace(
         night,
-        title=f"{verdict}: {run.name}, {run.date}",
-        line=f"{run.name} {run.date}: {run.verdict} ({run._summary()}; {run._size()})",
+        title=f"{run.status}: {run.name}, {run.date}",
+        line=f"{run.name} {run.date}: {run.status} ({run._summary()}; {run._size()})",
         facts=[*facts, f"config {run.config_hash}"],
-        left_out=list(about_ledger(run._ledger)) if run._ledger.evaluated else [],
-        answers=[*map(_answer, leading), *drift.answers],
-        tiles=[Tile("Verdict", verdict, [run._summary()], tone), _rows(run), *(night.tiles or drift.tiles)[:2]],
+        left_out=run._left_out(),
+        answers=[*(_answer(run, outcome) for outcome in leading), *_about_waiting(run)],
+        tiles=[
+            Tile("Status", run.status, [run._summary()], TONES[run.status]),
+            _rows(run),
+            *(night.tiles or drift.tiles)[:2],
+        ],
         notices=[*warnings, *(Notice("Note:", note, "info") for note in run.notes)],
         chapters=[
             Chapter("Failed gates", [_checks(outcome) for outcome in failed], notebook=True),
             Chapter("Gates that warned", [_checks(each) for each in outcomes if each.status == WARN], notebook=True),
             *explanations.chapters(run._explanations),
-            Chapter("All gates", _gates(outcomes), notebook=True),
+            Chapter("All gates", _gates(run, outcomes), notebook=True),
             Chapter("Trend", [None if run.result is None else bars, *trends]),
             Chapter("Slices that moved most", _movers(run._context.movement)),
             *drift.chapters,
@@ -64,20 +71,23 @@ def page(run: NightlyRun) -> Page:
     ).titled(None if run.result is None else run.result.title)
 
 
-def _word(status: str, no_fall_found: bool) -> str:
-    """A healthy night is stored as inconclusive, since noise could hide a small fall."""
-    return "No fall found" if no_fall_found else WORDS[status]
+def _answer(run: NightlyRun, outcome: GateOutcome) -> Notice:
+    status = run._status_of(outcome)
+    title = f"{'No fall found' if outcome.no_fall_found else status}: {outcome.gate}."
+    return Notice(title, f"Figures: {outcome.message}.", TONES[status])
 
 
-def _answer(outcome: GateOutcome) -> Notice:
-    title = f"{_word(outcome.status, outcome.no_fall_found)}: {outcome.gate}."
-    return Notice(title, f"Figures: {outcome.message}.", TONES[outcome.status])
+def _about_waiting(run: NightlyRun) -> list[Notice]:
+    notices = [Notice("Labels are overdue.", run.overdue)] if run.overdue else []
+    if run.state == PROVISIONAL:
+        notices.append(Notice("This run is provisional.", "Only what needs no label was judged.", "info"))
+    return notices
 
 
 def _rows(run: NightlyRun) -> Tile:
     evaluated, dropped = run._ledger.evaluated, run._ledger.invalid
     if not evaluated:
-        return Tile("Rows in the window", f"{run.window_rows:,}", ["none has a label yet"])
+        return Tile("Rows in the window", f"{run.window_rows:,}", [f"{run.labelled_rows:,} labelled so far"])
     details = [f"of {run.window_rows:,} in the window"]
     if run.labelled_rows < run.window_rows:
         details.append(f"{wording.percent(run.labelled_rows / run.window_rows)} had a label")
@@ -104,10 +114,10 @@ def _series(gate: Gate, check: Check) -> tuple[str, str | None, str]:
     return gate.metric, gate.class_, check.slice
 
 
-def _gates(outcomes: Sequence[GateOutcome]) -> list[Table]:
+def _gates(run: NightlyRun, outcomes: Sequence[GateOutcome]) -> list[Table]:
     """A row for each gate, and then the checks of those that could not decide."""
     rows = [
-        (str(each.gate), Cell(_word(each.status, each.no_fall_found), tone=TONES[each.status]), each.message)
+        (str(each.gate), Cell(run._status_of(each), tone=TONES[run._status_of(each)]), each.message)
         for each in outcomes
     ]
     undecided = [outcome for outcome in outcomes if outcome.status == INCONCLUSIVE]

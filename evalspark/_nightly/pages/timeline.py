@@ -6,14 +6,19 @@ from functools import partial
 import pandas as pd
 
 from evalspark._core.errors import counted
-from evalspark._nightly.gates.verdicts import FAIL, INCONCLUSIVE, PASS, WARN
+from evalspark._nightly import statuses
+from evalspark._nightly.gates.verdicts import FAIL, WARN
 from evalspark._nightly.history.records import OVERALL
 from evalspark._nightly.history.timeline import HistoryView
 from evalspark._present import drawing, wording
 from evalspark._present.page import Axes, Block, Cell, Chapter, Chart, Page, Table, Tile, Tone
 
-TONES: dict[str, Tone] = {FAIL: "error", WARN: "warning", INCONCLUSIVE: "info", PASS: "good"}
-WORDS = {FAIL: "Failed", WARN: "Warning", INCONCLUSIVE: "Inconclusive", PASS: "Passed"}
+TONES: dict[str, Tone] = {
+    statuses.OK: "good",
+    **dict.fromkeys([statuses.TOO_LITTLE_DATA, statuses.WAITING], "info"),
+    **dict.fromkeys([statuses.LATE, statuses.WARNING], "warning"),
+    **dict.fromkeys([statuses.FAILED, statuses.BROKEN], "error"),
+}
 _MOST_RUNS, _MOST_CHARTS = 60, 12
 # Red is kept for failed runs.
 _MODEL_STYLES = (0, 2, 3, 5, 4)
@@ -38,7 +43,7 @@ def page(timeline: HistoryView) -> Page:
 def _latest(name: str, runs: pd.DataFrame) -> Tile:
     last = runs.iloc[-1]
     failures = f"{(runs['verdict'] == FAIL).sum():,} of {counted(len(runs), 'run')} failed"
-    return Tile(name, WORDS[last["verdict"]], [f"on {last['run_date']:%Y-%m-%d}", failures], TONES[last["verdict"]])
+    return Tile(name, last["status"], [f"on {last['run_date']:%Y-%m-%d}", failures], TONES[last["status"]])
 
 
 def _blocks(timeline: HistoryView, name: str, runs: pd.DataFrame) -> list[Block]:
@@ -48,10 +53,10 @@ def _blocks(timeline: HistoryView, name: str, runs: pd.DataFrame) -> list[Block]
     rows: list[list[str | Cell]] = []
     for run in runs[::-1][:_MOST_RUNS].itertuples():
         failed = gates[gates["run_date"] == run.run_date]
-        verdict = Cell(WORDS[run.verdict], tone=TONES[run.verdict])
+        verdict = Cell(run.status, tone=TONES[run.status])
         why = Cell("; ".join(failed["gate"]), "; ".join(failed["message"]))
         rows.append([f"{run.run_date:%Y-%m-%d}", verdict, f"{run.evaluated_rows:,}", why])
-    header = ["Date", "Verdict", "Rows", "Gates that failed or warned"]
+    header = ["Date", "Status", "Rows", "Gates that failed or warned"]
     table = Table(header, rows, "Runs, latest first", "", (0, 3), total=len(runs), things="runs", source="the history")
     return [*charts[:_MOST_CHARTS], left_out if len(charts) > _MOST_CHARTS else None, table]
 

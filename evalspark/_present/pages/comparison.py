@@ -102,7 +102,7 @@ class Differences:
         alone = len(self.challengers) == 1
         for model, metric in product(self.challengers, self.headlines if alone else self.headlines[:1]):
             row = self.overall[model, metric]
-            label = title(metric, capital=True) if alone else f"{model}: {title(metric)}"
+            label = f"Change in {title(metric)}" if alone else f"{model}: change in {title(metric)}"
             change, verdict = _change(row), self.verdict(row)
             values = f"{number(row.theirs, metric)} → {number(row.mine, metric)}"
             yield Tile(label, change.text, [" to ".join(change.interval), values, verdict], _TONES.get(verdict))

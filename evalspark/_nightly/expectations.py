@@ -1,0 +1,117 @@
+"""Whether a window's inputs are fit to be judged. A run whose inputs are not is broken, and stores nothing."""
+
+from collections.abc import Callable, Sequence
+from statistics import median
+
+from scipy import special
+
+from evalspark._core.errors import InputError, counted
+from evalspark._core.ledger import Ledger
+from evalspark._nightly.config import NightlyConfig
+from evalspark._nightly.gates.verdicts import GateOutcome
+from evalspark._nightly.history.past import StoredRun
+from evalspark._nightly.window import WindowRows
+from evalspark._present.wording import joined, percent
+
+# How often chance alone may trip one check, for a job that sits exactly on its limit.
+_FALSE_ALARMS = 0.001
+_RECENT_RUNS = 7
+# Under these shares of the usual number, matched labels and a window's rows have collapsed.
+_LABELS_COLLAPSE, _ROWS_COLLAPSE = 0.5, 0.2
+
+
+def clearly_under(share: float, hits: float, rows: float) -> bool:
+    """Whether `hits` of `rows` is too few for chance to explain, if each row is a hit with probability `share`."""
+    return hits < share * rows and special.betainc(rows - hits, hits + 1, 1 - share) < _FALSE_ALARMS
+
+
+class InputChecks:
+    """The checks of one window. `earlier` are the job's stored runs of earlier dates, oldest first."""
+
+    def __init__(self, config: NightlyConfig, window: WindowRows, earlier: Sequence[StoredRun]) -> None:
+        self._config, self._window, self._earlier = config, window, earlier
+
+    def lacks_labels(self) -> bool:
+        """Whether too few predictions have a label, by `expect` or else by the job's own gate."""
+        window, config = self._window, self._config
+        floors = [gate.min for gate in config.gates if gate.metric == "label_coverage" and gate.min]
+        if config.expects("labelled"):
+            return not window.labelled or clearly_under(config.expect.labelled, window.labelled, window.rows)
+        return not window.labelled or window.labelled < min(floors, default=0) * window.rows
+
+    def require_labels(self) -> None:
+        window, config = self._window, self._config
+        if not config.expects("labelled") or not config.expect.labelled:
+            return
+        if config.fills_labels:
+            self._require_usual_matches()
+        elif self._needs_labels and clearly_under(config.expect.labelled, window.labelled, window.rows):
+            raise InputError(
+                f"Only {window.labelled:,} of {counted(window.rows, 'prediction')} "
+                f"({percent(window.labelled / window.rows)}) have a label, and the job expects "
+                f"{percent(config.expect.labelled)}. Check the labels and their key. If labels take time, set "
+                "labels.settle. If they are sparse on purpose, lower expect.labelled."
+            )
+
+    def require_valid(self, ledger: Ledger, input_rows: Callable[[], int]) -> None:
+        """`input_rows` counts the rows of all dates, and is called only if some rows are in no window."""
+        window, config = self._window, self._config
+        usable = ledger.invalid + ledger.evaluated
+        invalid = ledger.invalid / usable if usable and config.expects("valid") else 0.0
+        if not config.labels and self._needs_labels:
+            # A null in the predictions' own label column is invalid too, and `labelled` has judged those.
+            invalid = max(invalid - 1 + window.labelled / window.rows, 0)
+        unplaced = self._unplaced_tonight(ledger, input_rows) if ledger.malformed or ledger.no_time else 0
+        rows, valid = window.rows + unplaced, round(window.rows * (1 - invalid))
+        if clearly_under(config.expect.valid, valid, rows):
+            causes = {"malformed": ledger.malformed, "no time": ledger.no_time} if unplaced else {}
+            causes |= ledger.invalid_by_cause if invalid else {}
+            raise InputError(
+                f"Only {valid:,} of {counted(rows, 'row')} ({percent(valid / rows)}) are valid, and the job expects "
+                f"{percent(config.expect.valid)}: {joined([f'{why} in {n:,}' for why, n in causes.items() if n])}. "
+                "Mend the step that writes them. If that many are normal, lower expect.valid."
+            )
+
+    @property
+    def _needs_labels(self) -> bool:
+        """A ranking's candidate with no label is just not relevant, unless the job says to skip it."""
+        retrieval = self._config.evaluate.uses().retrieval
+        return self._config.skips_unlabelled or not (retrieval and retrieval.query)
+
+    def _require_usual_matches(self) -> None:
+        """With `fill`, a dead feed of labels looks like a night with no events. Only their number shows it."""
+        window, runs = self._window, [run for run in self._earlier if run.has_metrics][-_RECENT_RUNS:]
+        if not runs:
+            return
+        # The lower of the usual number and the usual share, so that a change in traffic alone is no collapse.
+        usual = min(median(run.labelled for run in runs), window.rows * median(run.labelled / run.rows for run in runs))
+        # If nothing changed, tonight has an equal share of all these nights' labels. That allows for noise in `usual`.
+        together = window.labelled + usual * len(runs)
+        if window.labelled < _LABELS_COLLAPSE * usual and clearly_under(1 / (len(runs) + 1), window.labelled, together):
+            raise InputError(
+                f"Only {window.labelled:,} of {counted(window.rows, 'prediction')} matched a label, where earlier runs "
+                f"had about {usual:,.0f}. The rest would be filled in, which flatters or wrongs the model. Check the "
+                f"labels' feed. If the drop is real, set expect.labelled to 0 for the next {_RECENT_RUNS} runs."
+            )
+
+    def _unplaced_tonight(self, ledger: Ledger, input_rows: Callable[[], int]) -> int:
+        """How many of the input's malformed and timeless rows to hold against this window. They have no date."""
+        unplaced, rows = ledger.malformed + ledger.no_time, self._window.rows
+        fair_share = unplaced * rows / input_rows()
+        # A run of release 0.2 or earlier has no settings, and did not store these counts.
+        runs = [run for run in self._earlier if run.settings is not None][-_RECENT_RUNS:]
+        if not runs:
+            return round(fair_share)
+        new = unplaced - runs[-1].ledger.malformed - runs[-1].ledger.no_time
+        has_collapsed = rows < _ROWS_COLLAPSE * min(run.rows for run in runs)
+        # A window that has its usual rows has lost none, so one bad night does not break the healthy ones after it.
+        lacking = max(median(run.rows for run in runs) - rows, 0)
+        return round(min(unplaced if has_collapsed else max(new, fair_share), lacking))
+
+
+def require_checks(outcomes: Sequence[GateOutcome]) -> None:
+    """A gate that checked nothing would be inconclusive every night, and wake no one."""
+    for outcome in outcomes:
+        if not outcome.checks:
+            remedy = "Lower min_rows, or lengthen the window" if outcome.skipped else "Check its slices and the input"
+            raise InputError(f"The gate '{outcome.gate}' checked nothing: {outcome.message}. {remedy}.")

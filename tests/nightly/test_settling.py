@@ -1,0 +1,100 @@
+"""Labels take time: provisional runs, and catching up on them."""
+
+import json
+
+import pytest
+
+import evalspark as es
+from evalspark._cli import main as cli
+
+FLOOR = {"metric": "accuracy", "min": 0.8, "inconclusive": "fail"}
+
+
+@pytest.fixture
+def label(job, predictions, save):
+    """`label(n)` writes the first n labels, which settle in two days."""
+
+    def write(rows):
+        job["labels"] = {"input": save(predictions.head(rows)[["id", "y"]], "labels"), "key": "id", "settle": "2d"}
+
+    job |= {"input": save(predictions.drop(columns="y"), "scores"), "gates": [FLOOR]}
+    write(1)
+    return write
+
+
+def stored(job, *columns):
+    return es.read_history(job["output"]["history"], view="runs")[list(columns)].to_numpy().tolist()
+
+
+def morning_after(job, day, **more):
+    return es.run_nightly(job | more, as_of=f"2026-03-{day + 1:02}T06:00:00Z")
+
+
+@pytest.mark.parametrize("missing", ["skip", {"fill": 0}])
+def test_only_gates_that_need_no_label_are_judged_at_once(job, label, predictions, missing):
+    job["labels"]["missing"] = missing
+    job["evaluate"]["slices"] = ["country"]
+    job["gates"] += [
+        {"metric": "label_coverage", "min": 0.9},
+        {"metric": "rows", "min": 200, "slices": "country"},
+        {"metric": "selection_rate", "max": 0.1},
+        {"metric": "selection_rate", "ratio_to": "country=DE", "min": 0.5},
+    ]
+    run = morning_after(job, 1)
+    assert (run.state, run.result) == ("provisional", None)
+    assert run.gates["status"].tolist() == ["inconclusive", "inconclusive", "pass", "fail", "pass"]
+    assert run.checks.query("status == 'fail'")["value"].tolist() == [(predictions["p"][:400] >= 0.5).mean()]
+    assert es.NightlyRun.from_json(run.to_json()).status == "Failed"
+
+
+def test_a_selection_rate_of_named_classes_needs_no_label(job, label, predictions, save):
+    called = (predictions["p"] > 0.7).map({True: "fraud", False: "fine"})
+    job["input"] = save(predictions.drop(columns="y").assign(called=called), "classes")
+    job["labels"]["input"] = save(predictions.head(1)[["id"]].assign(y="fraud"), "labels")
+    job["evaluate"] = {"task": "binary", "label": "y", "prediction": "called", "positive": "fraud"}
+    run = morning_after(job, 1, gates=[{"metric": "selection_rate", "max": 0.9}])
+    assert run.checks["value"].tolist() == [(called[:400] == "fraud").mean()]
+
+
+def test_a_run_catches_up_on_settled_dates_and_they_keep_their_tags(job, label):
+    assert [morning_after(job, day, tags={"v": str(day)}).status for day in (1, 2)] == ["Waiting for labels"] * 2
+    label(800)
+    run = morning_after(job, 4, tags={"v": "4"}, gates=[FLOOR | {"min": 0.5}])
+    assert run.caught_up == {"2026-03-01": "pass", "2026-03-02": "pass"}
+    assert stored(job, "state", "tags") == [
+        ["final", '{"v": "1"}'],
+        ["final", '{"v": "2"}'],
+        ["provisional", '{"v": "4"}'],
+    ]
+
+
+def test_the_worst_of_the_dates_decides_the_exit(job, label, tmp_path, capsys):
+    def nightly(as_of):
+        (tmp_path / "job.yaml").write_text(json.dumps(job))
+        return cli.run(["nightly", "--config", str(tmp_path / "job.yaml"), "--as-of", as_of])
+
+    job["gates"] = [FLOOR | {"min": 0.99}]
+    assert nightly("2026-03-02T06:00Z") == 0
+    assert nightly("2026-03-03T23:59Z") == 0
+    assert nightly("2026-03-04T00:00Z") == 2
+    assert "2026-03-01: Only 1 of 400 predictions" in capsys.readouterr().err
+    assert stored(job, "state") == [["provisional"]] * 3
+    label(400)
+    assert nightly("2026-03-04T00:00Z") == 3
+    assert stored(job, "status") == [["Failed"], ["Waiting for labels"], ["Waiting for labels"]]
+
+
+def test_a_failure_that_was_caught_up_raises_too(job, label):
+    morning_after(job, 1)
+    label(400)
+    with pytest.raises(RuntimeError, match="2026-03-01 failed"):
+        morning_after(job, 3, gates=[FLOOR | {"min": 0.99}]).raise_if_failed()
+
+
+def test_a_job_that_watches_drift_with_no_settle_waits_and_then_warns(job, label):
+    del job["labels"]["settle"]
+    job |= {"drift": {"columns": "p", "reference": "1d"}, "gates": [{"metric": "accuracy", "min": 0.8}]}
+    assert morning_after(job, 1).status == "Waiting for labels"
+    late = es.run_nightly(job, "2026-03-04", as_of="2026-04-01")
+    assert (late.status, late.verdict) == ("Late", "warn")
+    assert "labels of 1 run, from 2026-03-01 on" in late.overdue
