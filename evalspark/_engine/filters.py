@@ -10,6 +10,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from evalspark._core import calendar
@@ -20,6 +21,8 @@ from evalspark._kernels.filters import Among, Between, Missing
 from evalspark._tasks.columns import DataColumn, find_column
 
 _RANGE_KEYS = {"from", "before", "timezone"}
+# The years 1 and 9999 stand for "never", and have no room for a day around them.
+_WINDOW_TIME = re.compile(rf"(?! *(0001|9999)){calendar.ISO_TEXT}", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -103,20 +106,32 @@ def _range(column: DataColumn, bounds: Mapping[str, Any]) -> Condition:
 
 
 def _values(column: DataColumn, wanted: Any) -> list[Condition]:
+    wanted = wanted.to_pylist() if isinstance(wanted, pa.Array | pa.ChunkedArray) else wanted
     given = list(wanted) if isinstance(wanted, Collection) and not isinstance(wanted, str | bytes) else [wanted]
     if not given:
         raise InputError(f"where lists no value for {column.name!r}, so no row could match. Give one, or leave it out.")
-    values = [each.item() if isinstance(each, np.generic) else each for each in given]
-    present = [each for each in values if each is not None and each == each]
-    missing: list[Condition] = [Missing()] if len(present) < len(values) else []
+    present = [_plain(each) for each in given if pd.isna(each) is not True]
+    missing: list[Condition] = [Missing()] if len(present) < len(given) else []
     if column.is_empty:
         return [*missing, Among(())]
     if column.kind_of_time:
         return [*missing, *(_day_or_instant(column, each) for each in present)]
     if column.holds_bytes:
         return [*missing, Among(tuple(_uuid(column, each) for each in present))]
-    read = _text if _holds_text(column) else _boolean if column.value_type is bool else _number
+    if _holds_text(column):
+        # Times in CSV and JSON are text, where a date must still find its whole day.
+        texts = tuple(_text(column, each) for each in present)
+        times = [_day_or_instant(column, each) for each in texts if _WINDOW_TIME.match(each)]
+        return [*missing, Among(texts), *times]
+    read = _boolean if column.value_type is bool else _number
     return [*missing, Among(tuple(read(column, each) for each in present))]
+
+
+def _plain(value: object) -> object:
+    """NumPy's own `item` would turn a time in nanoseconds into an integer."""
+    if isinstance(value, np.datetime64):
+        return str(value)
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _day_or_instant(column: DataColumn, value: object) -> Period:
@@ -133,7 +148,7 @@ def _moment(column: DataColumn, value: object, zone: ZoneInfo) -> dt.datetime:
 
 def _text(column: DataColumn, value: object) -> str:
     """1.10 and True can be written in several ways, and only one of them would match."""
-    is_plain = isinstance(value, str | int | dt.date | uuid.UUID) and not isinstance(value, bool | dt.datetime)
+    is_plain = isinstance(value, str | int | dt.date | uuid.UUID | pd.Period) and not isinstance(value, bool)
     if not is_plain:
         raise _unfit(column, value, "Give the value as text, spelt as the column spells it.")
     return str(value)

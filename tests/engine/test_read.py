@@ -51,6 +51,9 @@ CASES = [
     ({"day": [dt.date(2026, 10, 24), "2026-10-26"]}, lambda d: d["at"].dt.day.isin([24, 26])),
     ({"at": "2026-10-24"}, lambda d: d["at"].dt.day == 24),
     ({"at": {"from": "2026-10-26T12:00:00+02:00"}}, lambda d: d["at"] >= "2026-10-26 10:00Z"),
+    ({"text": ["2026-10-24", dt.datetime(2026, 10, 23)]}, lambda d: (d["at"].dt.day == 24) | (d.index == 0)),
+    ({"at": np.array(["2026-10-23T00:30"], "M8[ns]")}, lambda d: d.index == 1),
+    ({"country": pd.NA, "age": pa.array(range(30))}, lambda d: d["country"].isna() & (d["age"] < 30)),
     ({"at": BERLIN}, lambda d: d["at"].dt.tz_convert("Europe/Berlin").dt.day == 25),
     ({"text": BERLIN}, lambda d: d["at"].dt.tz_convert("Europe/Berlin").dt.day == 25),
 ]
@@ -72,7 +75,7 @@ def assert_rows(result, expected):
     assert (result.rows, result["mae"]) == (len(expected), pytest.approx(expected["p"].mean()))
 
 
-@pytest.mark.parametrize(("where", "mask"), CASES, ids=str)
+@pytest.mark.parametrize(("where", "mask"), CASES, ids=[" ".join(where) for where, _ in CASES])
 def test_where_keeps_the_rows_that_pandas_keeps(rows, path, where, mask):
     for data in (rows, path, rows.astype({"country": "category", "day": "category"})):
         assert_rows(es.evaluate(es.read(data, where=where), **MAE), rows[mask(rows)])
