@@ -76,6 +76,13 @@ def test_spark_joins_the_same_labels(spark, tmp_path):
         es.evaluate(es.read(frame, labels=tmp_path / "y.parquet", key=["id", "site"]), **AUC)
 
 
+def test_whole_numbers_match_as_categories_and_as_pandas_writes_them_beside_a_gap(tmp_path):
+    predictions, outcomes = made_up(0)
+    predictions.astype({"id": float}).to_json(tmp_path / "p.json", orient="records", lines=True)
+    assert_as_merged(joined(tmp_path / "p.json", outcomes), predictions, outcomes)
+    assert_as_merged(joined(predictions, outcomes.astype({"id": "category"})), predictions, outcomes)
+
+
 def test_identical_label_rows_count_once_and_others_are_refused():
     predictions = {"id": [1, 2], "p": [0.2, 0.8]}
     repeated = {"id": [1, 2, 2], "y": [0, 1, 1], "loaded": [1, 1, 2]}
@@ -127,6 +134,9 @@ def test_commands_and_configs_take_labels(tmp_path, monkeypatch, capsys):
         with pytest.raises(SystemExit):
             es.main([*command, "--output", "y.csv"])
         assert len(pd.read_csv("y.csv")) == len(outcomes)
+    capsys.readouterr()
+    es.main(["drift", "p.parquet", *flags, "--reference", "p.parquet", "--columns", "p", "--json"])
+    assert json.loads(capsys.readouterr().out)["reference_rows"] == len(predictions)
 
 
 RUN = {"q": [1, 1, 2], "item": ["a", "b", "a"], "rank": [1, 2, 1], "s": [0.9, 0.4, 0.5]}

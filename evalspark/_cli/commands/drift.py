@@ -31,7 +31,9 @@ class DriftJobConfig(InputJob):
 def command(
     *,
     config: ConfigFlag = None,
-    path: Annotated[str | None, flag("--reference", "PATH", "The rows to compare with, read as the input is.")] = None,
+    path: Annotated[
+        str | None, flag("--reference", "PATH", "The rows to compare with. --where is not for them.")
+    ] = None,
     table: Annotated[str | None, flag("--reference-table", "NAME", "Compare with a catalog table.")] = None,
     options: Annotated[Overrides, FlagGroup(DriftOptions.flags())],
     output: OutputFlags,
@@ -67,7 +69,7 @@ def _reference(job: DriftJobConfig, path: str | None, table: str | None) -> Inpu
     if path:
         # Unless the config says otherwise, the reference is read as the input is, though not filtered or joined.
         settings = job.drift.reference or job.input.model_copy(
-            update={"where": {}, "labels": None, "key": [], "missing": None}
+            update={"where": {}, "labels": None, "key": [], "missing": None, "latest": None}
         )
         return settings.model_copy(update={"path": path, "table": None, "sql": None})
     if not job.drift.reference:

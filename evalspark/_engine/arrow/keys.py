@@ -79,6 +79,8 @@ def in_micros(times: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def comparable(values: pa.ChunkedArray, key: KeyPair) -> pa.ChunkedArray:
     """One side of a key as it is compared. A missing key is null."""
+    if pa.types.is_dictionary(values.type):
+        values = values.cast(values.type.value_type)
     if key.compared_as == "stored" and key.ours.type == key.theirs.type:
         return values
     if _holds_bytes(values):

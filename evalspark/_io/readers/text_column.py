@@ -103,7 +103,8 @@ class TextColumn:
 
         # pandas writes an integer column that has a gap as 1.0, 2.0.
         has_gap = self.statistics.holds_only(kinds.WHOLE_NUMBERS) and self.role not in (None, "numbers", "times")
-        if has_gap and not self.is_json_number and not (self.is_copied and self.role == "keys"):
+        is_float = self.is_json_number and self.role != "join_keys"
+        if has_gap and not is_float and not (self.is_copied and self.role == "keys"):
             whole = replace(plain, type=pa.int64())
             is_spelt_one_way = places == {1} if self.role in ("groups", "categories") else len(places) == 1
             return whole if not self.keeps_spelling or (is_spelt_one_way and not self.is_merged_by(whole)) else None
