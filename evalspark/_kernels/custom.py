@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from evalspark._kernels.arrow import array_widths, decoded, floats, is_array, matrix, null_mask
 from evalspark._kernels.spec import Array, Refusal
@@ -44,7 +45,7 @@ class CustomFunction:
     def _called(self, rows: pa.RecordBatch) -> Array:
         arguments = {parameter: _as_numpy(rows.column(name)) for parameter, name in self.columns.items()}
         try:
-            values = np.asarray(self.function(**arguments, **self.constants), np.float64)
+            values = np.ma.asarray(self.function(**arguments, **self.constants), np.float64).filled(np.nan)
         except Exception as error:
             raise Refusal(
                 f"The custom metric {self.metric!r} failed with {type(error).__name__}: {error}. Its function is "
@@ -86,6 +87,20 @@ def with_custom_columns(
     return first_stage((extended(*each) for each in enumerate(with_dense_vectors(batches))), task)
 
 
+class _Digits(str):
+    """Text that looks like a number, as a file's slice `0.5` does. NumPy would silently find it unequal to 0.5."""
+
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int | float | np.number):
+            raise TypeError(f"the text {self!r} is compared with a number. Quote the number, or use astype(float)")
+        return super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
 def _as_numpy(column: pa.Array) -> Array:
     """The same array on every engine. Narrow numbers are widened, so that a product cannot overflow unseen."""
     column = decoded(column)
@@ -95,6 +110,9 @@ def _as_numpy(column: pa.Array) -> Array:
     if pa.types.is_boolean(kind) and not column.null_count:
         return np.asarray(column.to_numpy(zero_copy_only=False))
     if pa.types.is_integer(kind) and not column.null_count:
-        return np.asarray(column.to_numpy(), np.uint64 if kind == pa.uint64() else np.int64)
+        # Unsigned numbers would wrap around below zero, so only those that need all 64 bits stay so.
+        return np.asarray(column.to_numpy(), np.int64 if column.to_numpy().max() < 2**63 else np.uint64)
+    if pa.types.is_string(kind) and pc.all(pc.match_substring_regex(column, r"^[-+]?[\d.,]+$")).as_py():
+        return np.array([each and _Digits(each) for each in column.to_pylist()], object)
     is_number = (pa.types.is_boolean, pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null)
     return floats(column) if any(test(kind) for test in is_number) else np.asarray(column.to_numpy(False))

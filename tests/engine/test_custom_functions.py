@@ -109,3 +109,17 @@ def test_a_nightly_job_in_python_can_gate_a_function(rows, tmp_path):
 def test_a_function_that_cannot_give_the_right_answer_is_refused(rows, function, message):
     with pytest.raises(es.InputError, match=message):
         es.evaluate(rows, **BINARY, score="p", custom={"mine": function})
+
+
+def test_numpy_hides_no_wrong_value(tmp_path):
+    rows = pd.DataFrame({"y": [0, 1], "p": [0.2, 0.9], "n": np.uint64([1, 3]), "dose": [0.5, 1.5]})
+    custom = {"signed": lambda n: n - 4, "masked": lambda n: np.ma.log(n - 2)}
+    result = es.evaluate(rows, **BINARY, score="p", custom=custom)
+    assert result["signed"] == -2
+    assert np.isnan(result["masked"])
+
+    rows.to_csv(tmp_path / "a.csv")
+    sliced = {**BINARY, "score": "p", "slices": ["dose"]}
+    assert es.evaluate(tmp_path / "a.csv", **sliced, custom={"low": lambda dose: dose == "0.5"})["low"] == 0.5
+    with pytest.raises(es.InputError, match="Quote the number"):
+        es.evaluate(tmp_path / "a.csv", **sliced, custom={"low": lambda dose: dose != 0.5})
