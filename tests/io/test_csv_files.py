@@ -249,6 +249,8 @@ def test_drift_refuses_to_guess_whether_bare_delimiters_are_missing_values(read)
     with pytest.raises(InputError, match=r"1 malformed row.*na_rep='NA'"):
         read("p,q\n1,2\n,\n3,4\n,\n", uses=watched)
     assert read("p,q\n1,2\nNA,NA\n3,4\n,\n", uses=watched).column("p") == [1, None, 3]
+    with pytest.raises(InputError, match="2 malformed rows"):
+        read("p\n1\n\n\n3\n\n", uses=watched)
 
 
 def test_quotes_inside_text_and_sparks_escapes(read):

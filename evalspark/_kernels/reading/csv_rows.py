@@ -101,7 +101,10 @@ class CsvLayout:
         is_data = np.array(first_filled.is_valid())
         if self.width > 1:
             found.blanks += int(np.sum(~np.trim_zeros(is_data))) if first_filled.null_count else 0
-        elif first_filled.null_count:
+        elif len(lines := text.strip().splitlines()) - lines.count("") <= len(is_data):
+            # No field spans lines here. Polars and DuckDB write a lone missing value as a blank line.
+            found.blanks += lines.count("")
+        if self.width == 1 and first_filled.null_count:
             # With no delimiter to show it, a missing value is written "", to tell it from a blank line.
             blanks = pc.unique(columns[0].filter(first_filled.is_null())).to_pylist()
             quoted = [blank for blank in blanks if self.quoting.quote + blank + self.quoting.quote in text]
