@@ -10,7 +10,7 @@ _MASK = "***"
 # A shorter value could not be told from the words and numbers of a message.
 _SHORTEST = 4
 _NAME = (
-    r"[\w.-]*(?:password|passwd|passphrase|pwd|secret|token|credentials?|signature|sig|authorization"
+    r"[\w.-]*(?:password|passwd|passphrase|pwd|secret|token|credentials?|signature|sig|authorization|user[._]info"
     r"|(?:access|account|api|private|secret|license)[._-]?key(?:[._-]?id)?)(?:\.[\w.-]+)?"
 )
 _QUOTED = r"""\{[^}]*\}|"[^"]*"|'[^']*'"""

@@ -69,6 +69,7 @@ SOURCES = [
     {"path": "rows", "format": "jdbc", "options": {"url": f"jdbc:h2:mem:a;PASSWORD={SECRET}"}},
     {"table": "rows", "options": {"fs.azure.account.key.a.dfs.core.windows.net": SECRET}},
     {"table": "rows", "options": {"password": SECRET}},
+    {"table": "rows", "options": {"basic.auth.user.info": SECRET}},
 ]
 
 
