@@ -1,7 +1,6 @@
 """The blocks that several configs have: `evaluate:`, made from the declared options, and `drift:`."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
@@ -137,12 +136,7 @@ class _OptionsSection(Section):
         from evalspark._engine.opening import uses_of
         from evalspark._tasks.options import parse_options
 
-        if "models" in type(self).model_fields:
-            return uses_of(parse_options(**self.keywords()))
-        # Model selection makes the model's output itself, so the input has no such column.
-        task_named(self.task).check_fitting()
-        fitted: dict[str, Any] = {task_named(self.task).estimate: "fitted"}
-        return uses_of(replace(parse_options(**self.keywords(), **fitted), models=()))
+        return uses_of(parse_options(**self.keywords()))
 
 
 if TYPE_CHECKING:
