@@ -17,15 +17,15 @@ from scipy import special
 
 from evalspark._api import evaluate_groups
 from evalspark._nightly.gates.config import Gate
-from evalspark._nightly.gates.evidence import SPREAD_RUNS, GateEvidence, Suspect
+from evalspark._nightly.gates.evidence import LEVEL_RUNS, SPANS, SPREAD_RUNS, GateEvidence, Suspect
 from evalspark._nightly.gates.judging import judge
 from evalspark._nightly.gates.scale import Scale
 from evalspark._nightly.gates.verdicts import FAIL
 
-POSITIVE_SHARE = 0.2
 # Slice 0 is the large one. The smallest have about six positive rows.
 SIZES = (10_000, *(round(size) for size in np.geomspace(3_000, 30, 49)))
-FIRST = dt.date(2024, 1, 1)
+FIRST = dt.date(2024, 1, 1)  # A Monday.
+SATURDAY = 5
 WATCHED = "segment=0"
 COLUMNS = ["model", "slice", "slice_values", "class", "metric", "value", "lower", "upper", "rows", "note"]
 
@@ -38,20 +38,22 @@ class World:
     """The standard deviation of each slice's true AUC from night to night."""
     fall: float = 0.0
     """How far slice 0's true AUC is below the others'."""
+    positive_share: float = 0.2
 
     def predictions(self, random: np.random.Generator, night: int) -> pd.DataFrame:
         """Binormal scores: a positive row's is higher by sqrt(2) * Phi^-1(AUC). They are calibrated for `auc`."""
         truth = self.auc + self.wobble * random.standard_normal(len(self.sizes))
         truth[0] -= self.fall
         segment = np.repeat(np.arange(len(self.sizes)), self.sizes)
-        label = random.random(len(segment)) < POSITIVE_SHARE
+        label = random.random(len(segment)) < self.positive_share
         latent = random.normal(label * math.sqrt(2) * special.ndtri(truth)[segment])
         usual = math.sqrt(2) * special.ndtri(self.auc)
-        score = special.expit(usual * latent - usual**2 / 2 + special.logit(POSITIVE_SHARE))
+        score = special.expit(usual * latent - usual**2 / 2 + special.logit(self.positive_share))
         return pd.DataFrame({"night": night, "segment": segment, "y": label, "p": score})
 
     def nights(self, random: np.random.Generator, count: int, metrics: Sequence[str] = ("roc_auc",)) -> "list[Night]":
-        options = {"task": "binary", "label": "y", "score": "p", "slices": ["segment"], "metrics": list(metrics)}
+        options = {"task": "binary", "label": "y", "score": "p", "metrics": list(metrics)}
+        options["slices"] = ["segment"] if len(self.sizes) > 1 else None
         at_once, found = max(1_000_000 // sum(self.sizes), 1), []
         for start in range(0, count, at_once):
             batch = range(start, min(start + at_once, count))
@@ -72,24 +74,21 @@ class SimulatedJob:
 
     gate: Gate
     nights: list[Night] = field(default_factory=list)
-    sound: list[dt.date] = field(default_factory=list)
     suspects: list[Suspect] = field(default_factory=list)
 
     def run(self, night: Night) -> set[str]:
         """Judge and store the next night, and give the slices that failed."""
-        dates = [FIRST + dt.timedelta(days=offset) for offset in range(len(self.nights) + 1)]
-        date, recent = dates[-1], dates[-3:-1]
-        self.nights.append(night)
-        earlier = self._table(sorted({*self.sound[-SPREAD_RUNS:], *recent}))
-        evidence = GateEvidence(date, self._table([date]), earlier, self.sound, recent, self.suspects)
+        *dates, date = (FIRST + dt.timedelta(days=offset) for offset in range(len(self.nights) + 1))
+        self.nights.append({name: column[night["metric"] == self.gate.metric] for name, column in night.items()})
+        read = SPREAD_RUNS + LEVEL_RUNS
+        earlier = self._table(sorted({*dates[:read], *dates[-read:]}))
+        evidence = GateEvidence(date, self._table([date]), earlier, dates, dates[1 - max(SPANS) :], self.suspects)
         outcome = judge(self.gate, evidence, Scale.of(self.gate.metric))
-        if outcome.status != FAIL:
-            self.sound.append(date)
-        self.suspects += [Suspect(date, self.gate.metric, None, None, c.slice) for c in outcome.checks if c.suspect]
+        self.suspects += [Suspect(date, self.gate.metric, None, *place) for place in outcome.suspects]
         return {check.slice for check in outcome.checks if check.status == FAIL}
 
     def branch(self) -> "SimulatedJob":
-        return SimulatedJob(self.gate, list(self.nights), list(self.sound), list(self.suspects))
+        return SimulatedJob(self.gate, list(self.nights), list(self.suspects))
 
     def _table(self, dates: Sequence[dt.date]) -> pd.DataFrame:
         like = self.nights[0]
@@ -105,6 +104,12 @@ def history_gate(metric: str = "roc_auc", **options: object) -> Gate:
 
 def drawn(random: np.random.Generator, nights: Sequence[Night], count: int) -> list[Night]:
     return [nights[index] for index in random.choice(len(nights), count, replace=False)]
+
+
+def weeks(random: np.random.Generator, usual: Sequence[Night], dips: Sequence[Night], days: range) -> list[Night]:
+    """Nights that dip at weekends. Day 0 is a Monday."""
+    weekdays, weekends = (iter(drawn(random, nights, len(days))) for nights in (usual, dips))
+    return [next(weekends if day % 7 >= SATURDAY else weekdays) for day in days]
 
 
 def shown(name: str, hits: Sequence[bool], *, at_least: float = 0, at_most: float = 1) -> bool:
@@ -135,6 +140,41 @@ def outages(random: np.random.Generator, jobs: int = 60, lasting: int = 5) -> li
     return met
 
 
+def outages_on_a_dip(random: np.random.Generator, jobs: int = 12, outages_each: int = 5) -> list[bool]:
+    print("The same outage, from the fourth Saturday of a job whose AUC is 0.03 lower at weekends")
+    met = []
+    for size in (240, 4_000):
+        usual, dips = (World([size] * 5, auc).nights(random, 40) for auc in (0.876, 0.846))
+        broken = World([size] * 5, 0.846, fall=0.846 - 0.62).nights(random, 30 if size > 1_000 else 200)
+        caught = []
+        for _ in range(jobs):
+            job = SimulatedJob(history_gate())
+            for night in weeks(random, usual, dips, range(21 + SATURDAY)):
+                job.run(night)
+            for _ in range(outages_each):
+                caught.append(any(WATCHED in slices for slices in map(job.branch().run, drawn(random, broken, 2))))
+        met.append(shown(f"{size:,} rows a slice, caught by the second night", caught, at_least=0.95))
+    return met
+
+
+def slides(random: np.random.Generator, lasting: int = 30) -> list[bool]:
+    print(f"A slide from an AUC of 0.85, by 0.002 a night, with max_regression: 0.02 (target: 95% by night {lasting})")
+    met = []
+    for rows, jobs, pool in [(2_000, 60, 30), (20_000, 20, 8)]:
+        steady = World([rows], 0.85).nights(random, 5 * pool)
+        levels = [World([rows], 0.85 - 0.002 * night).nights(random, pool) for night in range(1, lasting + 1)]
+        for before, target in [(7, 0.95), (0, 0)]:
+            waits = []
+            for _ in range(jobs):
+                nights = drawn(random, steady, before) + [drawn(random, level, 1)[0] for level in levels]
+                failed = map(SimulatedJob(history_gate(max_regression=0.02)).run, nights)
+                waits.append(next((wait for wait, slices in enumerate(failed, 1 - before) if slices), math.inf))
+            start = "after a steady week" if before else "from the first night (no target)"
+            name = f"{rows:,} rows, {start}; median night {np.median(waits):.0f}"
+            met.append(shown(name, [0 < wait <= lasting for wait in waits], at_least=target))
+    return met
+
+
 def small_falls(random: np.random.Generator, restless: Sequence[Night], trials: int = 200) -> list[bool]:
     print(f"A fall of 0.05 in the largest of 50 slices, after 1 to {trials} restless nights (target: 90% within three)")
     fallen = World(wobble=0.01, fall=0.05).nights(random, 100)
@@ -153,6 +193,16 @@ def alarms(random: np.random.Generator, gate: Gate, nights: Sequence[Night], job
     return [bool(slices) for run in runs for slices in run]
 
 
+def largest(random: np.random.Generator, nights: Sequence[Night], count: int) -> list[Night]:
+    """Nights of the largest slices alone. Slices are independent, so each is dealt afresh to make more nights."""
+    kept = np.isin(nights[0]["slice"], [f"segment={index}" for index in range(count)])
+    kept &= nights[0]["metric"] == "roc_auc"
+    tables = {name: np.stack([night[name][kept] for night in nights]) for name in COLUMNS}
+    order = np.tile(np.arange(len(nights))[:, None], count)
+    dealt = np.concatenate([random.permuted(order, axis=0) for _ in range(2)])
+    return [{name: table[picks, np.arange(count)] for name, table in tables.items()} for picks in dealt]
+
+
 def false_alarms(random: np.random.Generator, steady: Sequence[Night], restless: Sequence[Night]) -> list[bool]:
     print("False alarms on an unchanged model (target: at most 1% of nights, and 2% of a job's first ten)")
     met = []
@@ -160,10 +210,9 @@ def false_alarms(random: np.random.Generator, steady: Sequence[Night], restless:
         for count in (1, 5, 50):
             gate, own = history_gate(), nights
             if count < len(SIZES):
-                largest = np.isin(nights[0]["slice"], [f"segment={index}" for index in range(count)])
-                gate, own = history_gate(slices="segment"), [{k: v[largest] for k, v in n.items()} for n in nights]
+                gate, own = history_gate(slices="segment"), largest(random, nights, count)
             name = f"{kind}, {count} slice{'s' * (count > 1)}"
-            met.append(shown(f"{name}, jobs of 200 nights", alarms(random, gate, own, 2, 200), at_most=0.01))
+            met.append(shown(f"{name}, jobs of 100 nights", alarms(random, gate, own, 4, 100), at_most=0.01))
             met.append(shown(f"{name}, first ten nights", alarms(random, gate, own, 30, 10), at_most=0.02))
     others = {
         "log_loss against history": history_gate("log_loss"),
@@ -176,14 +225,30 @@ def false_alarms(random: np.random.Generator, steady: Sequence[Night], restless:
     return met
 
 
+def weekly_and_rare(random: np.random.Generator, jobs: int = 14) -> list[bool]:
+    print(
+        "False alarms with an AUC that is 0.03 lower at weekends, in weeks 3 to 6, or with few positives (target: 1%)"
+    )
+    met = []
+    for rows in (2_000, 20_000):
+        usual, dips = (World([rows], auc).nights(random, count) for auc, count in [(0.8, 120), (0.77, 60)])
+        # The jobs start on each day of the week in turn.
+        nights = (weeks(random, usual, dips, range(start, start + 42)) for start in range(jobs))
+        failed = [bool(slices) for each in nights for slices in list(map(SimulatedJob(history_gate()).run, each))[14:]]
+        met.append(shown(f"weekly, {rows:,} rows", failed, at_most=0.01))
+    rare = World([2_000], positive_share=10 / 2_000).nights(random, 600)
+    met.append(shown("10 positives a night in 2,000 rows", alarms(random, history_gate(), rare, 10, 60), at_most=0.01))
+    return met
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     random = np.random.default_rng(parser.parse_args().seed)
-    met = outages(random)
+    met = outages(random) + outages_on_a_dip(random) + slides(random)
     steady = World().nights(random, 200, ["roc_auc", "log_loss", "f1"])
     restless = World(wobble=0.01).nights(random, 200)
-    met += small_falls(random, restless) + false_alarms(random, steady, restless)
+    met += small_falls(random, restless) + false_alarms(random, steady, restless) + weekly_and_rare(random)
     if not all(met):
         raise SystemExit("A target was missed.")
 

@@ -25,6 +25,7 @@ if _TYPE_CHECKING:
     from evalspark._explain.weak.api import find_slices
     from evalspark._explain.weak.result import WeakSlices
     from evalspark._nightly.batch import run_nightly
+    from evalspark._nightly.history.acceptance import accept
     from evalspark._nightly.history.api import read_history
     from evalspark._nightly.outcome import NightlyRun
     from evalspark._results.comparison import Comparison
@@ -48,6 +49,7 @@ __all__ = [
     "SplitCheck",
     "WeakSlices",
     "__version__",
+    "accept",
     "bins",
     "check_split",
     "compare",
@@ -93,6 +95,7 @@ _HOMES = {
     "Drift": "_explain.drift.result",
     "run_nightly": "_nightly.batch",
     "NightlyRun": "_nightly.outcome",
+    "accept": "_nightly.history.acceptance",
     "read_history": "_nightly.history.api",
     "main": "_cli.main",
 }

@@ -17,10 +17,12 @@ from evalspark._nightly.gates.config import Gate
 from evalspark._nightly.gates.judging import outcome_on_values
 from evalspark._nightly.gates.verdicts import FAIL, INCONCLUSIVE, Check, GateOutcome
 from evalspark._nightly.history import records
+from evalspark._nightly.history.past import Past
 from evalspark._nightly.outcome import NightlyRun
 from evalspark._nightly.window import JobInputs
 
 _COLUMNS_TRACED = 3
+Window = tuple[dt.datetime, dt.datetime]
 
 
 class DriftWatch:
@@ -30,9 +32,9 @@ class DriftWatch:
         self._config, self._inputs = config, inputs
         self._gates = [gate for gate in gates if gate.column]
 
-    def check(self, window: tuple[dt.datetime, dt.datetime]) -> None:
+    def check(self, window: Window) -> None:
         """Check the columns, and that each gate's columns are of a kind that has its figure. No row is compared."""
-        pairs = self._planned(window).pairs
+        pairs = self._planned(window, [window]).pairs
         for gate in self._gates:
             has_figure = {
                 pair.name: any(gate.metric in _figures_of(kind) for kind in pair.kinds)
@@ -48,11 +50,17 @@ class DriftWatch:
                     f"{gate.metric}. Gate its psi, or change drift.categories."
                 )
 
-    def added_to(self, run: NightlyRun) -> NightlyRun:
+    def added_to(self, run: NightlyRun, past: Past) -> NightlyRun:
         """The run with its drift, and the outcomes of the gates on it."""
         reference = self._config.reference
-        name = f"the {reference} before the window" if isinstance(reference, str) else "the reference"
-        found = self._planned(run.window).run(f"Drift from {name}")
+        name, periods, skipped = "the reference", [], 0
+        if isinstance(reference, str):
+            start, shifted = shift(run.window[0], -parse_duration(reference, "drift.reference")), past.shifted()
+            periods = _trailing_periods((start, run.window[0]), shifted, past.accepted_start())
+            skipped = sum(end > periods[0][0] for _, end in shifted)
+            name = f"the {reference} before the window"
+            name += f", skipping {counted(skipped, 'run')} that had shifted" if skipped else ""
+        found = self._planned(run.window, periods).run(f"Drift from {name}")
         if found.rows != run.window_rows:
             raise InputError(
                 f"The input changed while it was read: the window had {counted(run.window_rows, 'row')}, and then "
@@ -61,15 +69,32 @@ class DriftWatch:
         if not found.reference_rows and not isinstance(reference, str):
             raise InputError("drift.reference has no rows, so there is nothing to compare. Check its path or query.")
         notes = [] if found.reference_rows else [f"No prediction is in {name}, so no shift could be measured."]
-        outcomes = [*run._outcomes, *(_judged(gate, found) for gate in self._gates)]
+        outcomes = [*run._outcomes, *(_judged(gate, found, skipped) for gate in self._gates)]
         return replace(run, drift=found, _outcomes=outcomes, notes=[*run.notes, *notes])
 
-    def _planned(self, window: tuple[dt.datetime, dt.datetime]) -> DriftJob:
-        inputs, reference = self._inputs, self._inputs.reference
-        if isinstance(period := self._config.reference, str):
-            reference = inputs.during(shift(window[0], -parse_duration(period, "drift.reference")), window[0])
-        assert reference is not None
-        return self._config.watchlist().plan(inputs.during(*window), reference)
+    def _planned(self, window: Window, trailing: Sequence[Window]) -> DriftJob:
+        reference = self._inputs.reference or self._inputs.during(*trailing)
+        return self._config.watchlist().plan(self._inputs.during(window), reference)
+
+
+def _trailing_periods(usual: Window, shifted: Sequence[Window], accepted: dt.datetime | None) -> list[Window]:
+    """The usual period, less the windows that had shifted, and reaching further back by as much. Oldest first.
+
+    It stops at the start of the accepted run. If that is tonight's, one empty period is left.
+    """
+    start, end = (bound.astimezone(dt.timezone.utc) for bound in usual)
+    wanted, periods = end - start, []
+    for gap_start, gap_end in sorted(shifted, reverse=True):
+        if gap_end <= end - wanted:
+            break
+        if gap_end < end:
+            periods.append((gap_end, end))
+            wanted -= end - gap_end
+        end = min(end, gap_start)
+    periods.append((end - wanted, end))
+    if accepted:
+        periods = [(max(start, accepted), end) for start, end in periods if end > accepted] or [(accepted, accepted)]
+    return periods[::-1]
 
 
 def as_metrics(found: Drift) -> pd.DataFrame:
@@ -110,16 +135,18 @@ def _is_named(column: str, gate: Gate) -> bool:
     return gate.column == ["all"] or name_key(column) in map(name_key, gate.column or ())
 
 
-def _judged(gate: Gate, found: Drift) -> GateOutcome:
+def _judged(gate: Gate, found: Drift, skipped: int) -> GateOutcome:
     named = [each for each in found._shifts if _is_named(each.column, gate)]
     if gate.column == ["all"]:
         named = [each for each in named if gate.metric in _figures_of(each.kind)] or named
-    return outcome_on_values(gate, [_check(gate, each, found) for each in named])
+    return outcome_on_values(gate, [_check(gate, each, found, skipped) for each in named])
 
 
-def _check(gate: Gate, column: ColumnDrift, found: Drift) -> Check:
+def _check(gate: Gate, column: ColumnDrift, found: Drift, skipped: int) -> Check:
     check = Check.of_value(column.column, found.rows, float(getattr(column, gate.metric)))
     fewest = found.rows if gate.metric == "null_rate" else min(found.rows, found.reference_rows)
+    if not fewest and skipped:
+        return replace(check, status=FAIL, reason="the input no longer has any rows from before the shift")
     if not fewest:
         return replace(check, status=INCONCLUSIVE, reason="the reference has no rows")
     if fewest < gate.min_rows:

@@ -1,18 +1,23 @@
-"""Why a metric failed against earlier runs: what history can tell, and the command that reads the rows again."""
+"""Why a metric failed against earlier runs: what history can tell, and the commands to look further or accept it."""
 
 import datetime as dt
+import json
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
+from evalspark._core.credentials import redact
 from evalspark._explain.change.stored_slices import from_stored_slices
 from evalspark._nightly.config import NightlyConfig
 from evalspark._nightly.gates.config import COUNT_METRICS, Gate
 from evalspark._nightly.gates.evidence import GateEvidence, of_metric
 from evalspark._nightly.gates.verdicts import FAIL, GateOutcome
+from evalspark._nightly.history.past import Past
 from evalspark._nightly.history.records import OVERALL
-from evalspark._nightly.outcome import Explanation
+from evalspark._nightly.outcome import Explanation, NightlyRun
 from evalspark._tasks.catalog import lookup
 
 CONFIG_TO_FILL_IN, COLUMN_TO_FILL_IN = "CONFIG", "COLUMN"
@@ -37,6 +42,55 @@ def explanations(
             command = _command(config, file, [middle.date(), evidence.date], metric.name, model)
             found[command] = Explanation(metric.name, model, middle.date(), change, command)
     return list(found.values())
+
+
+def with_advice(
+    run: NightlyRun, past: Past, config: NightlyConfig, file: str | None, overrides: Mapping[str, Any]
+) -> NightlyRun:
+    """Add to each failure's message any settings that have changed, and the command that accepts the new level."""
+    place = config.output.history if overrides.get("output", {}).get("history") else None
+    flags = {
+        "--config": file or CONFIG_TO_FILL_IN,
+        "--name": overrides.get("name"),
+        "--history": place.path and redact(place.path) if place else None,
+        "--history-table": place.table if place else None,
+    }
+    outcomes = []
+    for outcome in run._outcomes:
+        caveat = _changed_settings(outcome, past, config) if outcome.count(FAIL) else ""
+        advice = ""
+        if _can_be_accepted(outcome, config):
+            decision = {"--date": str(past.failing_since(outcome.gate)), "--reason": "TEXT"}
+            advice = f"if this is expected, run `{_command_line(['accept'], flags | decision)}`"
+        message = "; ".join(filter(None, [caveat, outcome.message, advice]))
+        outcomes.append(replace(outcome, message=message, caveat=caveat, advice=advice))
+    return replace(run, _outcomes=outcomes)
+
+
+def _changed_settings(outcome: GateOutcome, past: Past, config: NightlyConfig) -> str:
+    changes = [
+        f"{key} from {_spelt(old)} to {_spelt(new)}"
+        for key, (old, new) in past.changed_settings(outcome.reference_dates, config.metric_settings()).items()
+        if key != "evaluate.custom" or (old or {}).get(outcome.gate.metric) != (new or {}).get(outcome.gate.metric)
+    ]
+    return f"the settings changed since the reference, so this may not be the model: {', '.join(changes)}" * bool(
+        changes
+    )
+
+
+def _spelt(setting: object) -> str:
+    return "the default" if setting is None else json.dumps(setting, ensure_ascii=False)
+
+
+def _can_be_accepted(outcome: GateOutcome, config: NightlyConfig) -> bool:
+    """Whether a check failed against a reference that `accept` moves, or because a slice that history has is gone."""
+    gate, failed = outcome.gate, [check for check in outcome.checks if check.status == FAIL]
+    if gate.column:
+        return bool(failed and gate.metric != "null_rate" and config.drift and isinstance(config.drift.reference, str))
+    if gate.against_runs and gate.reference == "history":
+        return any(not check.reason for check in failed)
+    vanished = any(check.value == 0 and check.slice != OVERALL for check in failed)
+    return gate.metric == "rows" and vanished and not gate.named_slices
 
 
 def _of_model(evidence: GateEvidence, outcome: GateOutcome, model: str | None) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -70,5 +124,9 @@ def _command(config: NightlyConfig, file: str | None, dates: list[dt.date], metr
         "--engine": config.engine,
         "--by": None if config.evaluate.slices else COLUMN_TO_FILL_IN,
     }
-    words = [word for name, value in flags.items() if value is not None for word in (name, value)]
-    return shlex.join(["evalspark", "explain", *map(str, dates), *words])
+    return _command_line(["explain", *map(str, dates)], flags)
+
+
+def _command_line(words: list[str], flags: Mapping[str, str | None]) -> str:
+    given = [word for name, value in flags.items() if value is not None for word in (name, value)]
+    return shlex.join(["evalspark", *words, *given])

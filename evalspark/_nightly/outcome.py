@@ -288,12 +288,14 @@ class NightlyRun(Result, kind="nightly run"):
         lines += filter(None, [self.overdue])
         for outcome in self._alarms:
             lines += ["", f"{self._status_of(outcome)}: {outcome.gate}"]
+            lines += [f"- {outcome.caveat}"] if outcome.caveat else []
             worst = [check for check in outcome.checks if check.status == outcome.checks[0].status]
             lines += [f"- {check.place}: {check.describe(outcome.gate)}" for check in worst[:_CHECKS_IN_ALERT]]
             if len(worst) > _CHECKS_IN_ALERT:
                 lines.append(f"- and {len(worst) - _CHECKS_IN_ALERT:,} more")
             elif not worst:
                 lines.append(f"- {outcome.message}")
+            lines += [f"- {outcome.advice}"] if outcome.advice else []
         report = self.report_path and absolute(self.report_path)
         return Alert(self.verdict, f"{self.name} {self.date}: {self.status}", lines, report)
 

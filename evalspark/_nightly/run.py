@@ -32,7 +32,7 @@ from evalspark._nightly.context import context_of, headline
 from evalspark._nightly.counts import count_metrics
 from evalspark._nightly.drift import DriftWatch, as_metrics, with_drift_trend
 from evalspark._nightly.expectations import InputChecks, require_checks
-from evalspark._nightly.explanations import explanations
+from evalspark._nightly.explanations import explanations, with_advice
 from evalspark._nightly.gates.config import COUNT_METRICS, Gate
 from evalspark._nightly.gates.judging import judge
 from evalspark._nightly.gates.ratios import judge_ratios
@@ -65,6 +65,7 @@ class NightlyJob:
         self.reports = ReportFolder(config.name, config.output.reports)
         self._gates = [part for gate in config.gates if not gate.column for part in gate.parts()]
         self._confidence = config.evaluate.confidence or 0.95
+        self._overrides: Mapping[str, Any] = {}
         self._protect(*named_paths(config, self._file))
 
     @classmethod
@@ -78,7 +79,9 @@ class NightlyJob:
         """A job that is about to run. `dates_in` gives its dates, from its time zone."""
         try:
             config = load_config(NightlyConfig, source, overrides)
-            return cls(config, dates_in(config.window.timezone), source, session)
+            job = cls(config, dates_in(config.window.timezone), source, session)
+            job._overrides = overrides or {}
+            return job
         except InputError as error:
             with suppress(InputError):
                 place = load_config(ReportPlace, source, overrides)
@@ -111,10 +114,11 @@ class NightlyJob:
 
     def run(self, date: dt.date, as_of: dt.datetime, *, may_replace: bool) -> NightlyRun:
         with self.reports.errors_recorded([date]):
-            run, metrics = self._evaluate(date, as_of, may_replace)
+            run, metrics, past = self._evaluate(date, as_of, may_replace)
             if self._drift:
                 earlier = sorted(day for day in self._runs if day < date)[-TREND_RUNS:]
-                run = with_drift_trend(self._drift.added_to(run), self.store, earlier)
+                run = with_drift_trend(self._drift.added_to(run, past), self.store, earlier)
+            run = with_advice(run, past, self.config, self._file and redact(self._file), self._overrides)
             require_checks(run._outcomes)
             # In this order, a verdict on disk means that all else is there too.
             rows = self._stored_rows(run, metrics)
@@ -187,8 +191,8 @@ class NightlyJob:
             _api.check_options(data, **keywords)
         return keywords
 
-    def _evaluate(self, date: dt.date, as_of: dt.datetime, may_replace: bool) -> tuple[NightlyRun, pd.DataFrame]:
-        """The run, and its metrics with the counts that its gates watch."""
+    def _evaluate(self, date: dt.date, as_of: dt.datetime, may_replace: bool) -> tuple[NightlyRun, pd.DataFrame, Past]:
+        """The run, its metrics with the counts that its gates watch, and the past that it was held against."""
         config, stored = self.config, self._runs.get(date)
         bounds, tags = config.window.bounds(date), config.tags
         if stored and date not in self.dates:
@@ -212,7 +216,8 @@ class NightlyJob:
         if result:
             self._edges.keep(result)
         metrics = self._with_counts(result, window, gates, is_final)
-        outcomes, context, explained = self._judge(result, metrics, gates, self._past(date, bounds))
+        past = Past(self.store, self._runs, config.name, date, bounds)
+        outcomes, context, explained = self._judge(result, metrics, gates, past)
         judged = dict(zip(map(id, gates), outcomes, strict=True))
 
         notes = self._inputs.notes_on(window)
@@ -240,10 +245,7 @@ class NightlyJob:
             state=records.FINAL if is_final else records.PROVISIONAL,
             overdue=provisional.overdue(waiting, as_of) if config.waits_without_settle else None,
         )
-        return run, metrics
-
-    def _past(self, date: dt.date, bounds: tuple[dt.datetime, dt.datetime]) -> Past:
-        return Past(self.store, self._runs, self.config.name, date, bounds)
+        return run, metrics, past
 
     def _computed(self, rows: Table, keywords: Mapping[str, Any]) -> Evaluation | Comparison:
         sliced: dict[str, Any] = {**keywords, "slices": self._edges.slices()}

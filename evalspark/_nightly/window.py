@@ -70,10 +70,10 @@ class JobInputs:
         labels = self._labels.without_rows() if self._labels else None
         return self._predictions.without_rows().labelled(self._label, self._join, labels).usable
 
-    def during(self, start: dt.datetime, end: dt.datetime) -> Table:
-        """The predictions of that period alone. Nothing is read yet."""
-        period = Period(start, end, parse_zone(self._config.window.timezone))
-        return self._predictions.filtered(Filter(self._time, [period]))
+    def during(self, *periods: tuple[dt.datetime, dt.datetime]) -> Table:
+        """The predictions of those periods alone. Nothing is read yet."""
+        zone = parse_zone(self._config.window.timezone)
+        return self._predictions.filtered(Filter(self._time, [Period(start, end, zone) for start, end in periods]))
 
     def note_unplaced(self) -> None:
         """Rows with no readable time or key are in no run, so they would otherwise go unseen."""
@@ -97,7 +97,7 @@ class JobInputs:
     ) -> WindowRows:
         """`bounds` are by default those that the config gives the date."""
         start, end = bounds or self._config.window.bounds(date)
-        labelled = self.during(start, end).labelled(self._label, self._join, self._labels_for(start, end))
+        labelled = self.during((start, end)).labelled(self._label, self._join, self._labels_for(start, end))
         window = labelled.count()
         span = f"the window for {date}, from {start.isoformat()} to {end.isoformat()}"
         if not window.rows:

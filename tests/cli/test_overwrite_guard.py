@@ -112,6 +112,7 @@ TUNE = SPLIT | {
 }
 # For each command: its arguments, its config, and the folders that these name. Flags replace some of the config's.
 JOBS = {
+    "accept": [("--date=2026-03-01 --reason=expected --config", NIGHTLY, "rows labels reference sql")],
     "compare": [("flag --model=p --model=q --config", {"input": "rows", "evaluate": TUNE["evaluate"]}, "flag rows")],
     "disparity": [("flag --slice=g --config", ONE_INPUT, "flag rows sql")],
     "drift": [("--reference=flag --config", {"input": "rows", "drift": NIGHTLY["drift"]}, "flag rows reference")],

@@ -13,7 +13,6 @@ from evalspark._nightly.gates.config import Gate
 from evalspark._nightly.gates.evidence import GateEvidence, Suspect
 from evalspark._nightly.gates.judging import judge
 from evalspark._nightly.gates.scale import Scale
-from evalspark._nightly.gates.verdicts import is_sound
 from tests.engine import local
 from tests.nightly.made_up import DAY, figure
 
@@ -29,11 +28,11 @@ def judged(gate, tonight, earlier=(), failed=(), **more):
     dates = [DAY - dt.timedelta(days=len(earlier) - index) for index in range(len(earlier))]
     nights = [table(rows, run_date=pd.Timestamp(day)) for rows, day in zip(earlier, dates, strict=True)]
     stored = pd.concat(nights) if nights else table([], run_date=pd.Timestamp(DAY))
-    sound = [day for index, day in enumerate(dates) if index not in failed]
+    more["suspects"] = [Suspect(dates[index], tonight[0]["metric"], None, None, None) for index in failed]
     rule = Gate.model_validate({"metric": tonight[0]["metric"], **gate})
     return judge(
         rule,
-        GateEvidence(DAY, table(tonight), stored, sound, dates[-2:], **more),
+        GateEvidence(DAY, table(tonight), stored, dates, dates[-6:], **more),
         Scale.of(rule.metric, {"own": "1"}, rule.better),
     )
 
@@ -228,9 +227,8 @@ def test_an_outage_that_has_ended_is_not_added_to_two_slightly_low_nights():
 
 def test_nights_that_looked_bad_stay_out_of_the_reference():
     earlier = nights(0.8, 0.8, 0.8, 0.7, 0.7, 0.7, 0.7)
-    suspects = [Suspect(DAY - dt.timedelta(days=ago), "roc_auc", None, None, "overall") for ago in (1, 2, 3, 4)]
-    assert judged({"against": "history"}, [figure(0.7)], earlier).checks[0].reference == 0.7
-    outcome = judged({"against": "history"}, [figure(0.7)], earlier, suspects=suspects)
+    assert judged({"against": "history", "judge": "point"}, [figure(0.7)], earlier).checks[0].reference == 0.7
+    outcome = judged({"against": "history"}, [figure(0.7)], earlier, failed=[3, 4, 5, 6])
     assert (outcome.status, outcome.checks[0].reference) == ("fail", 0.8)
 
 
@@ -271,12 +269,9 @@ def test_a_regression_of_exactly_the_allowance_passes_on_the_point():
 
 def test_with_no_earlier_run_a_gate_says_so_and_a_strict_one_can_still_begin():
     outcome = judged({"max_regression": 0}, [figure(0.8)])
-    assert (outcome.status, outcome.message) == ("inconclusive", "there are no earlier runs that did not fail")
-    strict = {"max_regression": 0, "inconclusive": "fail"}
-    first, later = judged(strict, [figure(0.8)]), judged(strict, [figure(0.8)], nights(0.8))
-    assert (first.status, is_sound([first.to_dict()])) == ("fail", True)
-    assert (later.status, is_sound([later.to_dict()])) == ("fail", False)
-    assert not is_sound([judged({"min": 0.9}, [figure(0.8)]).to_dict()])
+    assert (outcome.status, outcome.message) == ("inconclusive", "there are no earlier runs")
+    strict = judged({"max_regression": 0, "inconclusive": "fail"}, [figure(0.8)])
+    assert (strict.status, strict.to_dict()["suspects"]) == ("fail", [])
 
 
 def test_a_pinned_run_is_the_reference_only_if_it_is_earlier_and_stored():
@@ -287,7 +282,7 @@ def test_a_pinned_run_is_the_reference_only_if_it_is_earlier_and_stored():
     assert "is not earlier" in against(0).message
     assert against(0).status == "inconclusive"
     missing = against(9)
-    assert (missing.status, is_sound([missing.to_dict()])) == ("fail", True)
+    assert missing.status == "fail"
     assert "run that date, or pin another" in missing.message
 
 

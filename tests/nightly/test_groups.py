@@ -71,12 +71,12 @@ def test_a_ratio_gate_checks_each_model_and_noise_does_not_decide_it(job):
     assert sorted(run.checks["model"]) == ["new", "new", "old", "old"]
 
 
-def test_a_reference_that_has_vanished_is_inconclusive_and_one_never_seen_is_an_error(by_country, predictions, save):
+def test_a_reference_that_has_vanished_fails_and_one_never_seen_is_an_error(by_country, predictions, save):
     by_country["input"] = save(predictions.query("id < 400 or country != 'DE'"), "fewer")
     by_country["gates"] = [{"metric": "fpr", "ratio_to": "country=DE", "max": 9}]
     es.run_nightly(by_country, "2026-03-01")
     run = es.run_nightly(by_country, "2026-03-02")
-    assert (run.verdict, run.checks["reason"][0]) == ("inconclusive", "no rows are in country=DE")
+    assert (run.verdict, run.checks["reason"][0]) == ("fail", "no rows are in country=DE")
     by_country["gates"][0]["ratio_to"] = "country=De"
     with pytest.raises(es.InputError, match="Did you mean 'country=DE'"):
         es.run_nightly(by_country, "2026-03-01")

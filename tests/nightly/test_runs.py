@@ -206,7 +206,7 @@ def test_a_fall_that_one_night_misses_stays_out_of_the_reference_and_is_caught_b
     assert caught.checks[["status", "reference", "nights"]].to_numpy().tolist() == [["fail", 0.8, 2]]
 
 
-@pytest.mark.parametrize(("length", "added_up"), [("1d", [2, 3]), ("2d", [])])
+@pytest.mark.parametrize(("length", "added_up"), [("1d", [1, 2, 3]), ("2d", [])])
 def test_runs_whose_windows_overlap_are_not_added_up(tmp_path, length, added_up):
     store, window = DeltaStore(tmp_path), WindowConfig(time="at", length=length)
     days = [dt.date(2026, 3, day) for day in (1, 2, 3, 4)]

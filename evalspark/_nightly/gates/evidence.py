@@ -3,7 +3,7 @@
 import datetime as dt
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import pandas as pd
@@ -13,18 +13,23 @@ from evalspark._nightly.gates.config import COUNT_METRICS, Gate
 from evalspark._nightly.history.records import OVERALL
 from evalspark._results.slice_lookup import SliceNames, columns_of, find_value
 
+LEVEL_RUNS = 7
+"""The accepted level is the median of this many runs."""
 SPREAD_RUNS = 28
-"""How many runs show the spread between nights, which takes more of them to estimate than the level does."""
+"""How many runs show the spread between nights and their weekly pattern, which take more runs than a level does."""
+SPANS = (1, 2, 3, 7)
+"""A gate tests the mean of this many of the latest runs, tonight's included."""
 
 
 class Suspect(NamedTuple):
-    """A stored figure that looked bad on its night, though not conclusively."""
+    """A stored figure that failed a check on its night, or came near to it."""
 
     date: dt.date
     metric: str
     of_class: str | None
     model: str | None
-    slice: str
+    slice: str | None
+    """None stands for every slice."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +40,13 @@ class GateEvidence:
     tonight: pd.DataFrame
     earlier: pd.DataFrame
     """Stored rows, with `run_date` too."""
-    sound_dates: Sequence[dt.date]
-    """The earlier runs that did not fail, oldest first."""
+    final_dates: Sequence[dt.date]
+    """The earlier runs that were final, oldest first."""
     recent_dates: Sequence[dt.date] = ()
-    """The runs just before tonight's, failed or not, whose evidence is added to tonight's. Oldest first."""
+    """The runs just before tonight's, whose evidence is added to tonight's. Oldest first."""
     suspects: Collection[Suspect] = ()
+    accepted: dt.date = dt.date.min
+    """No run before this date sets a level."""
     differences: pd.DataFrame | None = None
     champion: str | None = None
     against_constant: pd.DataFrame | None = None
@@ -49,12 +56,20 @@ class GateEvidence:
         rows = of_metric(self.earlier, gate)
         return rows[rows["run_date"].isin(pd.DatetimeIndex(dates))]
 
+    def candidates(self, gate: Gate) -> list[dt.date]:
+        """The runs that may be in the gate's reference. They are all earlier, so a rerun sees what the first saw."""
+        if isinstance(gate.reference, dt.date):
+            return [gate.reference] if gate.reference < self.date else []
+        return [day for day in self.final_dates if day >= self.accepted] if gate.against_runs else []
 
-def reference_dates(gate: Gate, date: dt.date, sound_dates: Sequence[dt.date]) -> list[dt.date]:
-    """The stored runs that a gate compares with. Only earlier dates count, so a rerun sees what the first run saw."""
-    if isinstance(gate.reference, dt.date):
-        return [gate.reference] if gate.reference < date else []
-    return list(sound_dates[-gate.runs :]) if gate.against_runs else []
+    def suspects_of(self, gate: Gate) -> list[Suspect]:
+        return [each for each in self.suspects if (each.metric, each.of_class) == (gate.metric, gate.class_)]
+
+
+def check_keys(rows: pd.DataFrame) -> pd.Index:
+    """The model and the slice of each row."""
+    models = [model if isinstance(model, str) else "" for model in rows["model"].to_numpy()]
+    return pd.Index(list(zip(models, rows["slice"].to_numpy(), strict=True)), tupleize_cols=False, dtype=object)
 
 
 def of_metric(rows: pd.DataFrame, gate: Gate) -> pd.DataFrame:
@@ -67,7 +82,8 @@ def of_metric(rows: pd.DataFrame, gate: Gate) -> pd.DataFrame:
 def watched_rows(gate: Gate, evidence: GateEvidence) -> tuple[pd.DataFrame, int]:
     """A row for each of the gate's checks, and how many more were skipped for having fewer than `min_rows`.
 
-    A slice that should be there and is not gets a row with no value, or with 0 for `rows`.
+    A slice that should be there and is not gets a row with no value, or with 0 for `rows`. The column `required` says
+    whether the gate names the slice, as it always does the overall one.
     """
     models = _models(gate, evidence)
     rows = of_metric(evidence.tonight, gate)
@@ -86,11 +102,17 @@ def watched_rows(gate: Gate, evidence: GateEvidence) -> tuple[pd.DataFrame, int]
         empty = {"rows": 0, "value": value, "lower": value, "upper": value, "note": note, "confidence": gate.confidence}
         added = [{"model": model, "slice": name, **empty} for name in absent + unknown for model in models]
         rows = pd.DataFrame(rows.to_dict("records") + added, columns=rows.columns)
+    named = [name for values in gate.named_slices.values() for name in _spellings(values, evidence)]
+    rows = rows.assign(required=rows["slice"].isin([OVERALL, *named, *unknown]))
     if not gate.min_rows:
         return rows, 0
-    # A name that matches no slice may be misspelt, so it is not skipped quietly.
-    small = (rows["rows"] < gate.min_rows) & ~rows["slice"].isin([OVERALL, *unknown])
-    return rows[~small], int(small.sum())
+    kept = (rows["rows"] >= gate.min_rows) | (rows["slice"] == OVERALL) | (rows["required"] & (rows["rows"] == 0))
+    return rows[kept], int((~kept).sum())
+
+
+def _spellings(values: dict[str, object], evidence: GateEvidence) -> list[str]:
+    """The names of the slice that has these values: tonight's, or else those in history."""
+    return SliceNames(evidence.tonight).find(values) or SliceNames(evidence.earlier).find(values)
 
 
 def _models(gate: Gate, evidence: GateEvidence) -> list[str | None]:
@@ -113,17 +135,19 @@ def _in_slices(rows: pd.DataFrame, gate: Gate) -> pd.DataFrame:
 def _absent(gate: Gate, evidence: GateEvidence, present: set[str]) -> tuple[list[str], list[str]]:
     """The slices that the gate expects and has no row for, and apart from them, those it names that no run has."""
     expected = {OVERALL} if gate.slices in (None, ["all"]) or OVERALL in (gate.slices or []) else set()
-    gone = evidence.earlier[~evidence.earlier["slice"].isin(present)]
-    if gate.slices and len(gone):
-        dates = list(evidence.sound_dates[-1:])
-        if gate.metric == "rows":
-            dates += reference_dates(gate, evidence.date, evidence.sound_dates)
-        watched = _in_slices(replace(evidence, earlier=gone).stored(gate, dates), gate)
+    gone = evidence.earlier[~evidence.earlier["slice"].isin(present)] if gate.slices else ()
+    if len(gone):
+        # A slice is missed if the latest runs had it, and then for as long as its check keeps failing.
+        latest = [day for day in evidence.final_dates if day >= evidence.accepted]
+        latest = latest[-(gate.runs if gate.metric == "rows" and gate.relative else 1) :]
+        failing = [each.slice for each in evidence.suspects_of(gate) if each.date in latest[-1:]]
+        missed = gone[gone["run_date"].isin(pd.DatetimeIndex(latest)) | gone["slice"].isin(failing)]
+        watched = _in_slices(of_metric(missed, gate), gate)
         # A slicing that was taken out of the config is not missed.
         expected.update(SliceNames(watched).of_slicings(SliceNames(evidence.tonight).slicings))
     unknown = []
     for entry, values in gate.named_slices.items():
-        found = SliceNames(evidence.tonight).find(values) or SliceNames(gone).find(values)
+        found = _spellings(values, evidence)
         expected.update(found)
         unknown += [] if found else [entry]
     return sorted(expected - present), unknown

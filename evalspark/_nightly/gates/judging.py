@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from evalspark._core.errors import counted
-from evalspark._nightly.gates import references
+from evalspark._nightly.gates import paired
 from evalspark._nightly.gates.config import COUNT_METRICS, Gate
-from evalspark._nightly.gates.evidence import GateEvidence, reference_dates, watched_rows
-from evalspark._nightly.gates.references import Tested
-from evalspark._nightly.gates.scale import Figures, Flags, Scale
-from evalspark._nightly.gates.verdicts import FAIL, INCONCLUSIVE, PASS, WARN, WORST_FIRST, Check, GateOutcome
+from evalspark._nightly.gates.control_chart import ControlChart
+from evalspark._nightly.gates.evidence import GateEvidence, watched_rows
+from evalspark._nightly.gates.scale import Estimate, Figures, Flags, Scale
+from evalspark._nightly.gates.verdicts import FAIL, INCONCLUSIVE, PASS, WORST_FIRST, Check, GateOutcome
 from evalspark._nightly.history.records import OVERALL
 
 # So that 0.8 - 0.79 is not more than 0.01.
@@ -24,10 +24,22 @@ _ROUNDING = 1e-12
 def judge(gate: Gate, evidence: GateEvidence, scale: Scale) -> GateOutcome:
     """Check one of `Gate.parts()` for each of its models and slices."""
     rows, skipped = watched_rows(gate, evidence)
-    dates = reference_dates(gate, evidence.date, evidence.sound_dates)
-    checks = _checks(gate, evidence, scale, rows, _lack_of_reference(gate, dates)) if len(rows) else []
+    if rows.empty:
+        return GateOutcome.of(gate, [], skipped, [])
+    on_point = _judged_on_point(gate, rows)
+    with np.errstate(all="ignore"):
+        tonight = Figures.read(rows, scale)
+        # Bonferroni's correction, which holds however the slices overlap.
+        intervals = max(int((~on_point & np.isfinite(tonight.error)).sum()), 1)
+        tail = (1 - gate.confidence) / 2 / intervals
+        chart = ControlChart(gate, evidence, rows, tonight) if gate.against_runs else None
+        estimate = chart.regression(tail) if chart else _from_tonight_alone(gate, evidence, rows, tonight, tail)
+    checks = _checks(gate, evidence, rows, estimate, on_point)
+    worst = min(range(len(checks)), key=lambda index: _rank(checks[index], gate))
+    dates = chart.reference_dates(worst, checks[worst].nights) if chart else []
     outcome = GateOutcome.of(gate, _worst_first(checks, gate), skipped, dates)
-    if isinstance(gate.reference, dt.date) and dates and evidence.stored(gate, dates).empty:
+    pinned = evidence.candidates(gate)
+    if isinstance(gate.reference, dt.date) and pinned and evidence.stored(gate, pinned).empty:
         # Waiting will not bring that run, so the gate would be inconclusive for ever.
         lost = f"history has no {gate.metric} for the pinned date, {gate.reference}: run that date, or pin another"
         return replace(outcome, status=gate.severity, message=lost)
@@ -41,21 +53,15 @@ def outcome_on_values(gate: Gate, checks: Sequence[Check], skipped: int = 0) -> 
 
 
 def _worst_first(checks: Sequence[Check], gate: Gate) -> list[Check]:
-    return sorted(checks, key=lambda check: (WORST_FIRST.index(check.status), -_excess(check, gate)))
+    return sorted(checks, key=lambda check: _rank(check, gate))
 
 
-def _checks(gate: Gate, evidence: GateEvidence, scale: Scale, rows: pd.DataFrame, no_reference: str) -> list[Check]:
-    on_point = _judged_on_point(gate, rows)
-    with np.errstate(all="ignore"):
-        tonight = Figures.read(rows, scale)
-        # Bonferroni's correction, which holds however the slices overlap.
-        intervals = max(int((~on_point & np.isfinite(tonight.error)).sum()), 1)
-        measured = _measure(gate, evidence, rows, tonight, tail=(1 - gate.confidence) / 2 / intervals)
-
+def _checks(gate: Gate, evidence: GateEvidence, rows: pd.DataFrame, estimate: Estimate, on_point: Flags) -> list[Check]:
     checks = []
-    facts = zip(*(rows[name].to_numpy() for name in ("model", "slice", "rows", "value", "note")), strict=True)
-    figures = pd.DataFrame(vars(measured)).itertuples()
-    for (model, name, count, value, note), found, point in zip(facts, figures, on_point, strict=True):
+    columns = ("model", "slice", "rows", "value", "note", "required")
+    facts = zip(*(rows[name].to_numpy() for name in columns), strict=True)
+    figures = pd.DataFrame(vars(estimate)).itertuples()
+    for (model, name, count, value, note, required), found, point in zip(facts, figures, on_point, strict=True):
         check = Check(
             model=model if evidence.champion is not None and isinstance(model, str) else None,
             slice=name,
@@ -73,22 +79,17 @@ def _checks(gate: Gate, evidence: GateEvidence, scale: Scale, rows: pd.DataFrame
         )
         why = f" ({note.rstrip('.')})" if isinstance(note, str) else ""
         if math.isnan(value):
-            status, reason = FAIL if name == OVERALL else INCONCLUSIVE, f"{gate.metric} is undefined{why}"
+            status, reason = FAIL if required else INCONCLUSIVE, f"{gate.metric} is undefined{why}"
         elif count < gate.min_rows:
             status, reason = INCONCLUSIVE, f"there are {counted(count, 'row')}, and min_rows is {gate.min_rows:,}"
         elif gate.relative and math.isnan(check.reference):
-            status, reason = INCONCLUSIVE, no_reference
+            status, reason = INCONCLUSIVE, _lack_of_reference(gate, evidence)
         elif not point and math.isnan(check.lower + check.upper):
             status, reason = INCONCLUSIVE, f"there is no interval to judge by{why}"
         else:
             status, reason = _status(check, gate), ""
-        checks.append(replace(check, status=status, reason=reason, suspect=check.suspect or _warns(gate, status)))
+        checks.append(replace(check, status=status, reason=reason))
     return checks
-
-
-def _warns(gate: Gate, status: str) -> bool:
-    """A run that only warns serves as a reference, but not in the slices that it warned of."""
-    return gate.against_runs and gate.severity == WARN and status == FAIL
 
 
 def _judged_on_point(gate: Gate, rows: pd.DataFrame) -> Flags:
@@ -99,14 +100,14 @@ def _judged_on_point(gate: Gate, rows: pd.DataFrame) -> Flags:
     return np.asarray((rows["slice"].to_numpy() == OVERALL) & (not gate.relative and gate.metric in COUNT_METRICS))
 
 
-def _measure(gate: Gate, evidence: GateEvidence, rows: pd.DataFrame, tonight: Figures, tail: float) -> Tested:
-    if not gate.relative:
-        return Tested(tonight.value, *tonight.interval(tail))
+def _from_tonight_alone(
+    gate: Gate, evidence: GateEvidence, rows: pd.DataFrame, tonight: Figures, tail: float
+) -> Estimate:
     if gate.against == "champion":
-        return references.against_champion(gate, evidence, rows, tonight, tail)
+        return paired.against_champion(gate, evidence, rows, tonight, tail)
     if gate.against == "baseline":
-        return references.against_constant(gate, evidence, rows, tonight, tail)
-    return references.against_runs(gate, evidence, rows, tonight, tail)
+        return paired.against_constant(gate, evidence, rows, tonight, tail)
+    return Estimate(tonight.value, *tonight.interval(tail))
 
 
 def _status(check: Check, gate: Gate) -> str:
@@ -118,20 +119,22 @@ def _status(check: Check, gate: Gate) -> str:
     return PASS if lower >= floor - slack and upper <= ceiling + slack else INCONCLUSIVE
 
 
-def _excess(check: Check, gate: Gate) -> float:
-    """How far beyond a limit the interval's nearer end is. Sorted by this, a small noisy slice does not lead."""
+def _rank(check: Check, gate: Gate) -> tuple[int, float]:
+    """By status, and then by how far beyond a limit the interval's nearer end is, so that no small slice leads."""
     (lower, upper), (floor, ceiling) = check.tested, gate.limits(check.reference)
-    return -math.inf if check.reason else max(lower - ceiling, floor - upper)
+    return WORST_FIRST.index(check.status), math.inf if check.reason else -max(lower - ceiling, floor - upper)
 
 
-def _lack_of_reference(gate: Gate, dates: list[dt.date]) -> str:
+def _lack_of_reference(gate: Gate, evidence: GateEvidence) -> str:
     """The reason to give where a check has no reference."""
     if gate.reference == "champion":
         return f"the champion's {gate.metric} is undefined"
     if gate.reference == "baseline":
         return f"the best constant has no {gate.metric}"
+    if gate.reference == "history" and evidence.accepted == evidence.date:
+        return "this run's level was accepted, so no earlier run counts"
     if gate.reference == "history":
-        return f"no earlier run has a {gate.metric} here" if dates else "there are no earlier runs that did not fail"
-    if dates:
+        return f"no earlier run has a {gate.metric} here" if evidence.candidates(gate) else "there are no earlier runs"
+    if evidence.candidates(gate):
         return f"history has no {gate.metric} here for the pinned date, {gate.reference}"
     return f"the pinned run, {gate.reference}, is not earlier than this one"

@@ -13,7 +13,7 @@ from scipy import special
 
 from evalspark._nightly.gates.scale import Flags, Floats
 
-_WEEK = 7
+WEEK = 7
 _OUTLIER = 3.5
 """A night that is this many standard deviations from its week's median says nothing about the usual spread."""
 _WILD = 1.5
@@ -69,11 +69,11 @@ def _with_guess(found: NightlySpread, guess: Floats, sampling: Floats) -> Nightl
     # Two or three nights can also agree by chance. The guess stands in for whatever is missing of a week's evidence,
     # though it goes no higher than the 95% bound that the nights so far put on the variance.
     guess = np.fmin(guess, (found.variance + sampling) * found.degrees / special.chdtri(found.degrees, 0.95))
-    weight = np.minimum(found.degrees / (_WEEK - 1), 1)
+    weight = np.minimum(found.degrees / (WEEK - 1), 1)
     variance = weight * variance + (1 - weight) * guess
     # Sampling variance is known. Where it is most of the whole, as in a small slice, the rest matters little.
     doubted_share = np.maximum(variance, guess) / (variance + sampling)
-    degrees = np.fmax(found.degrees + _DEGREES_OF_GUESS / doubted_share**2, _WEEK - 1)
+    degrees = np.fmax(found.degrees + _DEGREES_OF_GUESS / doubted_share**2, WEEK - 1)
     return NightlySpread(variance, np.minimum(degrees, 1e6))
 
 
@@ -103,8 +103,8 @@ def _squared_departures(values: Floats) -> tuple[Floats, Floats]:
     A night is measured from the median of its own week, so that a better model's new level is not taken for spread.
     """
     squares, degrees = np.full(values.shape, np.nan), np.zeros(values.shape)
-    for end in range(values.shape[1] - 1, 0, -_WEEK):
-        week = np.s_[:, max(end - _WEEK, 0) : end]
+    for end in range(values.shape[1] - 1, 0, -WEEK):
+        week = np.s_[:, max(end - WEEK, 0) : end]
         known = np.isfinite(values[week])
         share = 1 - 1 / np.maximum(known.sum(axis=1, keepdims=True), 1)
         squares[week] = (values[week] - medians(values[week])[:, None]) ** 2 / share

@@ -8,7 +8,7 @@ from evalspark._core.errors import InputError, suggestion
 from evalspark._nightly.gates.config import LARGEST, Gate
 from evalspark._nightly.gates.evidence import GateEvidence, watched_rows
 from evalspark._nightly.gates.judging import outcome_on_values
-from evalspark._nightly.gates.verdicts import Check, GateOutcome
+from evalspark._nightly.gates.verdicts import FAIL, Check, GateOutcome
 from evalspark._nightly.history.records import OVERALL
 from evalspark._results.comparison import Comparison
 from evalspark._results.disparity import Groups, slicings_of
@@ -36,9 +36,12 @@ def judge_ratios(gate: Gate, evidence: GateEvidence, result: Evaluation | Compar
         model = row.model if isinstance(result, Comparison) else None
         check = replace(Check.of_value(row.slice, int(row.rows), row.value), model=model)
         if gap := gaps.get((model, row.slice)):
-            checks.append(_with_ratio(check, gap, gate))
+            check = _with_ratio(check, gap, gate)
         else:
-            checks.append(replace(check, reason=f"no rows are in {gate.ratio_to if row.rows else 'this slice'}"))
+            check = replace(check, reason=f"no rows are in {gate.ratio_to if row.rows else 'this slice'}")
+        lost_its_reference = gate.ratio_to != LARGEST and row.rows and (not gap or math.isnan(check.reference))
+        is_lost = lost_its_reference or (row.required and math.isnan(row.value))
+        checks.append(replace(check, status=FAIL) if is_lost else check)
     return outcome_on_values(gate, checks, skipped)
 
 

@@ -127,3 +127,16 @@ class Figures:
         widening = special.stdtrit(degrees, tail) / special.stdtrit(degrees, self.stored_tail)
         centre, reach = self.scale.stabilised(self.value), -special.ndtri(self.stored_tail) * widening
         return self.scale.restored(centre - reach * self.below), self.scale.restored(centre + reach * self.above)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What a gate holds against its limits: the regression or, with no reference, the value. See `Check`."""
+
+    amount: Floats
+    lower: Floats
+    upper: Floats
+    reference: Floats | float = np.nan
+    detectable: Floats | float = np.nan
+    nights: Floats | int = 1
+    suspect: Flags | bool = False

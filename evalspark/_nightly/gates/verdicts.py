@@ -44,7 +44,7 @@ class Check:
     nights: int = 1
     """Above 1, the regression and its interval are those of the mean over so many runs, ending with this one."""
     suspect: bool = False
-    """The value looks bad. If the gate is against history, later runs leave it out of their reference."""
+    """Against earlier runs, the value has failed or come near to it."""
     ratio: float = math.nan
     ratio_to: str | None = None
     """For a gate on a ratio, the slice whose value is `reference`. The interval is then that of the ratio."""
@@ -96,6 +96,11 @@ class GateOutcome:
     skipped: int
     """Checks left out because the slice has fewer than `min_rows`."""
     reference_dates: Sequence[dt.date]
+    """The runs whose median is the worst check's reference."""
+    caveat: str = ""
+    """The start of the message, which names the settings that changed since the reference, if any did."""
+    advice: str = ""
+    """The end of the message, which says how to accept the new level, if that would help."""
 
     @classmethod
     def of(cls, gate: Gate, checks: Sequence[Check], skipped: int, reference_dates: Sequence[dt.date]) -> "GateOutcome":
@@ -107,7 +112,12 @@ class GateOutcome:
             status, message = INCONCLUSIVE, _what_would_have_failed(gate, checks)
         else:
             status, message = checks[0].status, _worst_in_words(gate, checks)
-        if status == FAIL and not checks[0].reason and gate.reference == "history" and 0 < len(reference_dates) < 3:
+        if (
+            status == FAIL
+            and not checks[0].reason
+            and gate.reference == "history"
+            and 0 < len(reference_dates) < min(gate.runs, 3)
+        ):
             few = counted(len(reference_dates), "earlier run")
             message += f"; with {few}, how much nights usually differ is not yet known"
         if status == INCONCLUSIVE and gate.inconclusive == FAIL:
@@ -127,20 +137,28 @@ class GateOutcome:
     def count(self, status: str) -> int:
         return sum(check.status == status for check in self.checks)
 
+    @property
+    def suspects(self) -> list[tuple[str | None, str]]:
+        """The model and the slice of each figure that later runs leave out of their reference."""
+        # Being a little worse than a pinned run is no reason to leave a night out of the recent ones.
+        near_counts = self.gate.reference == "history"
+        return [
+            (each.model, each.slice) for each in self.checks if each.status == FAIL or (each.suspect and near_counts)
+        ]
+
     def to_dict(self, most_checks: int | None = None) -> dict[str, Any]:
-        # Being worse than a pinned run is no reason to leave a night out of the recent ones.
-        suspects = [check for check in self.checks if check.suspect and self.gate.reference == "history"]
         return {
             "gate": str(self.gate),
             "metric": self.gate.metric,
             "status": self.status,
             "message": self.message,
+            **{name: text for name, text in [("caveat", self.caveat), ("advice", self.advice)] if text},
             "passed": self.count(PASS),
             "failed": self.count(FAIL),
             "inconclusive": self.count(INCONCLUSIVE),
             "skipped": self.skipped,
             "no_fall_found": self.no_fall_found,
-            "suspects": [[check.model, check.slice] for check in suspects],
+            "suspects": list(map(list, self.suspects)),
             "rule": self.gate.model_dump(mode="json", by_alias=True, exclude_defaults=True),
             "reference_dates": [day.isoformat() for day in self.reference_dates],
             "checks": [check.to_dict() for check in self.checks[:most_checks]],
@@ -201,16 +219,3 @@ def _what_would_have_failed(gate: Gate, checks: Sequence[Check]) -> str:
 
 def verdict_of(outcomes: Sequence[GateOutcome]) -> str:
     return min((outcome.status for outcome in outcomes), key=WORST_FIRST.index, default=PASS)
-
-
-def is_sound(stored_gates: Sequence[dict[str, Any]]) -> bool:
-    """Whether a stored run may serve as a reference: whether it did not fail.
-
-    Failing only for want of earlier runs does not count, or a job with `inconclusive: fail` could never begin.
-    """
-
-    def had_nothing_to_compare(gate: dict[str, Any]) -> bool:
-        relative = "max_regression" in gate["rule"] or "against" in gate["rule"]
-        return relative and not gate["failed"] and any(check["reference"] is None for check in gate["checks"])
-
-    return all(gate["status"] != FAIL or had_nothing_to_compare(gate) for gate in stored_gates)

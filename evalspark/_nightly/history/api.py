@@ -3,7 +3,7 @@
 import datetime as dt
 import json
 import os
-from typing import Literal
+from typing import Literal, get_args
 
 import pandas as pd
 
@@ -14,6 +14,8 @@ from evalspark._nightly.gates.verdicts import GATE_COLUMNS
 from evalspark._nightly.history import records
 from evalspark._nightly.history.delta_store import DeltaStore
 
+View = Literal["metrics", "runs", "gates", "accepted"]
+
 
 def read_history(
     path: str | os.PathLike[str] | None = None,
@@ -22,7 +24,7 @@ def read_history(
     name: str | None = None,
     start: dt.date | str | None = None,
     end: dt.date | str | None = None,
-    view: Literal["metrics", "runs", "gates"] = "metrics",
+    view: View = "metrics",
 ) -> pd.DataFrame:
     """Read what nightly runs have stored, at `path` or in the catalog's `table`.
 
@@ -32,6 +34,8 @@ def read_history(
     and counts. `"runs"` gives a row for each run, with its `status`, its `state` and, as JSON, its `ledger`
     and the `settings` that decide its metrics. `"gates"` gives a row for each gate of each run.
 
+    `view="accepted"` gives a row for each use of `accept`, with its `reason` and the time `accepted_at`.
+
     >>> pd.DataFrame({"day": "2026-12-24", "y": [1.0, 2.0], "guess": [1.5, 2.5]}).to_parquet("rows.parquet")
     >>> evaluate = {"task": "regression", "label": "y", "prediction": "guess", "metrics": "mae"}
     >>> job = {"name": "demand", "input": "rows.parquet", "window": {"time": "day"}, "evaluate": evaluate}
@@ -40,14 +44,17 @@ def read_history(
          name   run_date metric  value
     0  demand 2026-12-24    mae    0.5
     """
-    if view not in ("metrics", "runs", "gates"):
-        raise InputError(f"There is no view {view!r} of history. {suggestion(view, ['metrics', 'runs', 'gates'])}")
+    if view not in get_args(View):
+        raise InputError(f"There is no view {view!r} of history. {suggestion(view, get_args(View))}")
     first, last = (None if day is None else as_date(day, role) for day, role in ((start, "start"), (end, "end")))
     if first and last and first > last:
         raise InputError(f"The start, {first}, is after the end, {last}. Swap them.")
     store = open_store(path, table)
     if not store.check():
         raise InputError(f"There is no history at {store}. Check the place, or run `evalspark nightly` to start one.")
+    if view == "accepted":
+        found = acceptances(store, name)
+        return found[found["run_date"].dt.date.between(first or dt.date.min, last or dt.date.max)]
     rows = store.read(records.Query(name, first, last, overall_only=view != "metrics"))
     rows = rows[rows["slice"] != records.MEMO].reset_index(drop=True)
     if rows.empty and name is not None:
@@ -70,6 +77,16 @@ def open_store(
         from evalspark._nightly.history.catalog_store import CatalogStore
 
     return CatalogStore(session(), table)
+
+
+def acceptances(store: records.Store, name: str | None) -> pd.DataFrame:
+    """A row for each accepted level, by name and date and then in the order in which they were accepted."""
+    memos = records.read_memos(store, name, "accepted")
+    rows = [{"name": job, **each} for job, memo in memos.items() for each in memo]
+    found = pd.DataFrame(rows, columns=[*records.KEY_COLUMNS, "reason", "accepted_at"])
+    found["run_date"] = found["run_date"].astype("datetime64[ns]")
+    found["accepted_at"] = pd.to_datetime(found["accepted_at"], utc=True)
+    return found.sort_values([*records.KEY_COLUMNS, "accepted_at"], ignore_index=True)
 
 
 def runs_of(rows: pd.DataFrame) -> pd.DataFrame:

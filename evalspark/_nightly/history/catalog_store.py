@@ -64,10 +64,9 @@ class CatalogStore:
             rows = rows.where(F.col("run_date") >= query.first)
         if query.last is not None:
             rows = rows.where(F.col("run_date") <= query.last)
-        if query.dates is not None:
-            rows = rows.where(F.col("run_date").isin(list(query.dates)))
-        if query.metrics is not None:
-            rows = rows.where(F.col("metric").isin(list(query.metrics)))
+        for name, values in (("run_date", query.dates), ("metric", query.metrics), ("slice", query.slices)):
+            if values is not None:
+                rows = rows.where(F.col(name).isin(list(values)))
         if query.overall_only:
             rows = rows.where(F.col("slice") == records.OVERALL)
         found = rows.select([F.unix_micros(n).alias(n) if n in _INSTANTS else column(n) for n in _IN_TRANSIT.names])

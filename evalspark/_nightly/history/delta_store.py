@@ -177,7 +177,7 @@ def _where(query: records.Query) -> str:
         tests.append(f"run_date >= '{query.first}'")
     if query.last is not None:
         tests.append(f"run_date <= '{query.last}'")
-    for column, values in (("run_date", query.dates), ("metric", query.metrics)):
+    for column, values in (("run_date", query.dates), ("metric", query.metrics), ("slice", query.slices)):
         if values is not None:
             tests.append(f"{column} IN ({_literals(values)})" if values else "FALSE")
     if query.overall_only:

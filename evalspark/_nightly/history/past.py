@@ -2,26 +2,36 @@
 
 import datetime as dt
 import json
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from evalspark._core.ledger import Ledger
 from evalspark._nightly.gates.config import COUNT_METRICS, Gate
-from evalspark._nightly.gates.evidence import SPREAD_RUNS, GateEvidence, Suspect, reference_dates
-from evalspark._nightly.gates.verdicts import is_sound
+from evalspark._nightly.gates.evidence import (
+    LEVEL_RUNS,
+    SPANS,
+    SPREAD_RUNS,
+    GateEvidence,
+    Suspect,
+    check_keys,
+    of_metric,
+)
+from evalspark._nightly.gates.verdicts import FAIL
 from evalspark._nightly.history import records
-from evalspark._nightly.history.api import runs_of
+from evalspark._nightly.history.api import acceptances, runs_of
 from evalspark._results.slice_lookup import SliceNames, find_value
 
 TREND_RUNS = 30
-_RUNS_ADDED_UP = 3
 
 
 class StoredRun(NamedTuple):
     start: dt.datetime
     end: dt.datetime
+    finished_at: dt.datetime
     gates: list[dict[str, Any]]
     has_metrics: bool
     """False for a provisional run, which is no reference."""
@@ -39,6 +49,7 @@ def stored_runs(rows: pd.DataFrame) -> dict[dt.date, StoredRun]:
         run.run_date.date(): StoredRun(
             run.window_start,
             run.window_end,
+            run.finished_at,
             json.loads(run.gates),
             run.state == records.FINAL,
             json.loads(run.settings) if isinstance(run.settings, str) else None,
@@ -64,34 +75,132 @@ class Past:
     ) -> None:
         self._store, self._name, self._date = store, name, date
         self._start, self._end = (bound.astimezone(dt.timezone.utc) for bound in window)
-        self._runs = {day: runs[day] for day in sorted(runs) if day < date and runs[day].has_metrics}
+        self._earlier = {day: runs[day] for day in sorted(runs) if day < date}
+        self._runs = {day: run for day, run in self._earlier.items() if run.has_metrics}
 
     def evidence(self, gates: Sequence[Gate], tonight: pd.DataFrame, headline: str) -> GateEvidence:
         """Tonight's figures beside the stored ones that its gates and its trends need."""
-        sound = [day for day, run in self._runs.items() if is_sound(run.gates)]
-        references = [day for gate in gates for day in reference_dates(gate, self._date, sound)]
-        dates = sorted({*list(self._runs)[-TREND_RUNS:], *sound[-SPREAD_RUNS:], *references})
+        suspects = [each for day in self._runs for each in _suspects(day, self._findings[day])]
         metrics = sorted({headline, *(gate.metric for gate in gates)})
+        dates = self._dates_needed(gates, suspects)
         earlier = self._store.read(records.Query(self._name, dates=dates, metrics=metrics))
+        earlier = self._with_first_nights(earlier, dates, gates, tonight)
         names = _tonights_names(earlier, tonight)
-        suspects = [
-            Suspect(day, gate["metric"], gate["rule"].get("class"), model, names.get(name, name))
-            for day in sound[-SPREAD_RUNS:]
-            for gate in self._runs[day].gates
-            for model, name in gate.get("suspects", ())
+        suspects = [each._replace(slice=each.slice and names.get(each.slice, each.slice)) for each in suspects]
+        earlier = _renamed(earlier, tonight, names)
+        return GateEvidence(self._date, tonight, earlier, list(self._runs), self._recent(), suspects, self._accepted[0])
+
+    def accepted_start(self) -> dt.datetime | None:
+        """Where the window of the accepted run starts, if a level was accepted."""
+        day = self._accepted[0]
+        return self._start if day == self._date else self._earlier[day].start if day in self._earlier else None
+
+    def shifted(self) -> list[tuple[dt.datetime, dt.datetime]]:
+        """The windows of the earlier runs in which a column had shifted from its reference."""
+        return [
+            (self._earlier[day].start, self._earlier[day].end)
+            for day, gates in self._findings.items()
+            # A share of nulls has no reference. One that was always too high would leave drift with none either.
+            if any("column" in gate["rule"] and gate["metric"] != "null_rate" and gate["failed"] for gate in gates)
         ]
-        return GateEvidence(self._date, tonight, _renamed(earlier, tonight, names), sound, self._recent(), suspects)
+
+    def changed_settings(self, dates: Sequence[dt.date], settings: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+        """The old and the new value of each setting that one of these runs had otherwise. None is the default."""
+        return {
+            key: (old.get(key), settings.get(key))
+            for old in (self._runs[day].settings for day in dates)
+            if old is not None
+            for key in sorted({*old, *settings})
+            if old.get(key) != settings.get(key)
+        }
+
+    def failing_since(self, gate: Gate) -> dt.date:
+        """The first of the unbroken series of runs, ending with tonight's, in which the gate found something bad."""
+        first = self._date
+        for day in reversed(self._earlier if gate.column else self._runs):
+            if not any(
+                each["failed"] or each.get("suspects") for each in self._findings[day] if each["gate"] == str(gate)
+            ):
+                break
+            first = day
+        return first
+
+    @cached_property
+    def _accepted(self) -> tuple[dt.date, dt.datetime | None]:
+        """The latest accepted date up to tonight's, and when it was accepted."""
+        found = acceptances(self._store, self._name)
+        found = found[found["run_date"] <= pd.Timestamp(self._date)]
+        if found.empty:
+            return dt.date.min, None
+        return found["run_date"].iloc[-1].date(), found["accepted_at"].iloc[-1]
+
+    @cached_property
+    def _findings(self) -> dict[dt.date, list[dict[str, Any]]]:
+        """Each earlier run's stored gates. Accepting a level sets aside what was held against the runs at it."""
+        accepted, made_at = self._accepted
+        return {
+            day: [] if made_at and day >= accepted and run.finished_at < made_at else run.gates
+            for day, run in self._earlier.items()
+        }
+
+    def _dates_needed(self, gates: Sequence[Gate], suspects: Sequence[Suspect]) -> list[dt.date]:
+        """The latest runs, the first at the accepted level, and the last good ones of whatever has looked bad since."""
+        count = max([TREND_RUNS, SPREAD_RUNS + LEVEL_RUNS, *(gate.runs + max(SPANS) for gate in gates)])
+        latest, watched = set(list(self._runs)[-count:]), {gate.metric for gate in gates}
+        bad_dates: dict[tuple[object, ...], set[dt.date]] = {}
+        for suspect in suspects:
+            if suspect.metric in watched:
+                bad_dates.setdefault(suspect[1:], set()).add(suspect.date)
+        pinned = {gate.reference for gate in gates}
+        dates = latest.union(day for day in self._runs if day in pinned)
+        for bad in bad_dates.values():
+            dates.update([day for day in self._runs if day not in bad][-count:] if bad & latest else [])
+        if any(gate.against_runs for gate in gates):
+            dates.update([day for day in self._runs if day >= self._accepted[0]][: SPREAD_RUNS + LEVEL_RUNS])
+        return sorted(dates)
+
+    def _with_first_nights(
+        self, earlier: pd.DataFrame, dates: Sequence[dt.date], gates: Sequence[Gate], tonight: pd.DataFrame
+    ) -> pd.DataFrame:
+        """Add the unread runs of any slice, model or metric that began later than the job, for its accepted level."""
+        unread = sorted(day for day in self._runs.keys() - dates if day >= self._accepted[0])
+        watching = [gate for gate in gates if gate.against_runs and gate.reference == "history"]
+        if not (unread and watching):
+            return earlier
+        early = earlier[earlier["run_date"].dt.date.between(self._accepted[0], unread[0])]
+        late: set[str] = set()
+        for gate in watching:
+            nights = Counter(check_keys(of_metric(early, gate)))
+            short = [name for model, name in check_keys(of_metric(tonight, gate)) if nights[model, name] < LEVEL_RUNS]
+            late.update(name for name in short if gate.slices or name == records.OVERALL)
+        if not late:
+            return earlier
+        query = records.Query(self._name, dates=unread, metrics=[gate.metric for gate in watching], slices=sorted(late))
+        added = self._store.read(query)
+        return pd.concat([earlier, added], ignore_index=True) if len(added) else earlier
 
     def _recent(self) -> list[dt.date]:
         """The last runs, as far back as their windows do not overlap. Rows that two runs share are evidence once."""
         dates: list[dt.date] = []
         start = self._start
         for day, run in reversed(self._runs.items()):
-            if run.end > start or len(dates) == _RUNS_ADDED_UP - 1:
+            if run.end > start or len(dates) == max(SPANS) - 1:
                 break
             dates.insert(0, day)
             start = run.start
         return dates
+
+
+def _suspects(day: dt.date, gates: Sequence[dict[str, Any]]) -> Iterator[Suspect]:
+    """The figures that looked bad in a stored run. A ratio, or a column's drift, says nothing of a figure's level."""
+    for gate in gates:
+        if {"ratio_to", "column"} & gate["rule"].keys():
+            continue
+        # Earlier releases list some failed checks only among the worst, and those may not be all that failed.
+        failed = [(check["model"], check["slice"]) for check in gate["checks"] if check["status"] == FAIL]
+        places = {*map(tuple, gate.get("suspects", ())), *failed}
+        for model, name in places if len(places) >= gate["failed"] else [(None, None)]:
+            yield Suspect(day, gate["metric"], gate["rule"].get("class"), model, name)
 
 
 def _tonights_names(earlier: pd.DataFrame, tonight: pd.DataFrame) -> dict[str, str]:

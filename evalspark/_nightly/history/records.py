@@ -45,7 +45,7 @@ ADDED_COLUMNS = ("status", "state", "ledger", "settings")
 """The last two are JSON. `settings` is null for a run of release 0.2 or earlier."""
 _ADDED_TAG = "evalspark.run"
 # A store replaces rows by name and date, so each kind of memo has a date on which no job runs.
-_MEMO_DATES = {"notified": dt.date(1901, 1, 1)}
+_MEMO_DATES = {"notified": dt.date(1901, 1, 1), "accepted": dt.date(1901, 1, 2)}
 
 
 def checked_name(name: str) -> str:
@@ -68,6 +68,7 @@ class Query:
     dates: Sequence[dt.date] | None = None
     metrics: Sequence[str] | None = None
     overall_only: bool = False
+    slices: Sequence[str] | None = None
 
 
 class BrokenHistory(InputError, OSError):
@@ -125,8 +126,13 @@ def write_memo(store: Store, name: str, kind: str, memo: Any) -> None:
 
 def read_memo(store: Store, name: str, kind: str) -> Any:
     """None if the job has written none."""
+    return read_memos(store, name, kind).get(name)
+
+
+def read_memos(store: Store, name: str | None, kind: str) -> dict[str, Any]:
+    """The memo of this kind of each job, or of the one that is named."""
     rows = store.read(Query(name, dates=[_MEMO_DATES[kind]], metrics=[kind]))
-    return json.loads(rows["note"].iloc[0]) if len(rows) else None
+    return dict(zip(rows["name"], map(json.loads, rows["note"]), strict=True))
 
 
 def drift_metric(figure: str, column: str) -> str:
