@@ -151,6 +151,8 @@ def _text(column: DataColumn, value: object) -> str:
     is_plain = isinstance(value, str | int | dt.date | uuid.UUID | pd.Period) and not isinstance(value, bool)
     if not is_plain:
         raise _unfit(column, value, "Give the value as text, spelt as the column spells it.")
+    if remedy := column.attributes.get("unmatchable", {}).get(str(value)):
+        raise _unfit(column, value, remedy)
     return str(value)
 
 

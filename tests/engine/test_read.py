@@ -106,6 +106,16 @@ def test_reader_options_and_codes_as_written(tmp_path):
     assert file.to_pandas()["città"].tolist() == ["Forlì", "Forlì"]
 
 
+def test_where_does_not_silently_miss_a_value_that_the_file_has(tmp_path):
+    (tmp_path / "a.csv").write_text("y,p,region,dose\n0,1,NA,0.5\n0,3,EU,1.0\n")
+    with pytest.raises(es.InputError, match=r"give the text '1\.0'"):
+        es.evaluate(es.read(tmp_path / "a.csv", where={"dose": ["0.5", 1]}), **MAE, slices=["dose"])
+    where = {"region": ["NA", "EU"]}
+    with pytest.raises(es.InputError, match="read as missing"):
+        es.evaluate(es.read(tmp_path / "a.csv", where=where), **MAE)
+    assert es.evaluate(es.read(tmp_path / "a.csv", where=where, missing_values=[""]), **MAE)["mae"] == 2
+
+
 def test_every_function_takes_what_was_read(rows, path):
     young, old = (es.read(path, where={"age": {side: 30}}) for side in ("before", "from"))
     is_young = rows["age"] < 30

@@ -82,6 +82,8 @@ class SchemaInference:
                 conversion = self._as_text(column)
             elif self._uses.compares and column.role in ("others", "binnable") and column.is_fully_listed:
                 metadata |= compared_spellings(column.values(plain))
+        if pa.types.is_string(conversion.type) and (remedies := _unmatchable(column, conversion)):
+            metadata["ml_attr"] = {"unmatchable": remedies}
         return described_field(column.name, conversion.type, metadata), conversion
 
     def _is_code(self, column: TextColumn, number: Conversion) -> bool:
@@ -246,6 +248,17 @@ class SchemaInference:
         if self._source.label_case is None:
             classes = {unicodedata.normalize("NFC", value) for values in written.values() for value in values}
             spellings.refuse_mixed_case(classes, list(written))
+
+
+def _unmatchable(column: TextColumn, text: Conversion) -> dict[str, str]:
+    """The values for which `where` would silently find no row, although the file has them, and the remedy for each."""
+    written = column.statistics.spellings
+    missing = sorted(written & set(text.missing) - {""})
+    remedies = dict.fromkeys(missing, "That text was read as missing. To keep it as a value, give --missing-value ''.")
+    if column.role == "groups" and column.statistics.holds_only(NUMBERS):
+        bare = {each.removesuffix(".0") for each in written} - written
+        remedies |= {each: f"A slice stays as it is written, so give the text '{each}.0'." for each in sorted(bare)}
+    return remedies
 
 
 def _class_names(columns: list[TextColumn]) -> list[TextColumn]:
