@@ -80,7 +80,15 @@ def test_whole_numbers_match_as_categories_and_as_pandas_writes_them_beside_a_ga
     predictions, outcomes = made_up(0)
     predictions.astype({"id": float}).to_json(tmp_path / "p.json", orient="records", lines=True)
     assert_as_merged(joined(tmp_path / "p.json", outcomes), predictions, outcomes)
-    assert_as_merged(joined(predictions, outcomes.astype({"id": "category"})), predictions, outcomes)
+    assert_as_merged(joined(predictions, outcomes.astype("category")), predictions, outcomes)
+
+
+def test_a_saved_index_is_not_taken_for_a_label(tmp_path):
+    outcomes = pd.DataFrame({"id": [1, 2, 3], "y": [1, None, 0]}, index=[7, 3, 5])
+    outcomes.to_csv(tmp_path / "y.csv")
+    outcomes.to_parquet(tmp_path / "y.parquet")
+    for name in ("y.csv", "y.parquet"):
+        assert es.read({"id": [1, 2]}, labels=tmp_path / name, key="id").to_pandas()["id"].tolist() == [1]
 
 
 def test_identical_label_rows_count_once_and_others_are_refused():

@@ -69,6 +69,10 @@ class Keys:
         return _as_one([column.take(rows) for column in self.columns])
 
 
+def without_dictionary(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    return values.cast(values.type.value_type) if pa.types.is_dictionary(values.type) else values
+
+
 def in_micros(times: pa.ChunkedArray) -> pa.ChunkedArray:
     """Dates, times or ISO text as microseconds since 1970. A time with no zone is read as UTC."""
     if not pa.types.is_temporal(times.type):
@@ -79,8 +83,7 @@ def in_micros(times: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def comparable(values: pa.ChunkedArray, key: KeyPair) -> pa.ChunkedArray:
     """One side of a key as it is compared. A missing key is null."""
-    if pa.types.is_dictionary(values.type):
-        values = values.cast(values.type.value_type)
+    values = without_dictionary(values)
     if key.compared_as == "stored" and key.ours.type == key.theirs.type:
         return values
     if _holds_bytes(values):

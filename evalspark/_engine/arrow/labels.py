@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evalspark._backends.in_memory import TablePiece
-from evalspark._engine.arrow.keys import NOWHERE, Keys, comparable, in_micros
+from evalspark._engine.arrow.keys import NOWHERE, Keys, comparable, in_micros, without_dictionary
 from evalspark._engine.arrow.threads import read_each
 from evalspark._engine.labels import LABELLED, ZERO, KeyPair, LabelCounts, LabelJoin, unfit_query
 from evalspark._io.readers.opened import LocalInput
@@ -73,7 +73,7 @@ class _Choice:
     def among(cls, labels: pa.Table, keys: Array, key_count: int, join: LabelJoin) -> "_Choice":
         order, chosen = np.arange(len(keys), dtype=np.int32), np.full(key_count, NOWHERE, np.int32)
         if join.latest:
-            times = labels[join.latest.name]
+            times = without_dictionary(labels[join.latest.name])
             times = in_micros(times) if not join.latest.holds_numbers else times
             times = pc.if_else(times.is_null(nan_is_null=True), None, times)
             order = pc.array_sort_indices(times, null_placement="at_start").to_numpy()
@@ -219,6 +219,6 @@ def _beside(
 
 
 def table_of(schema: pa.Schema, names: Sequence[str], batches: Iterable[pa.RecordBatch]) -> pa.Table:
-    """Batches of these columns as one table, with no dictionaries."""
+    """Batches of these columns as one table, in the schema's types."""
     plain = pa.schema([schema.field(name) for name in names])
     return pa.concat_tables([plain.empty_table(), *(pa.Table.from_batches([batch]).cast(plain) for batch in batches)])
