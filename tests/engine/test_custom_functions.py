@@ -121,5 +121,6 @@ def test_numpy_hides_no_wrong_value(tmp_path):
     rows.to_csv(tmp_path / "a.csv")
     sliced = {**BINARY, "score": "p", "slices": ["dose"]}
     assert es.evaluate(tmp_path / "a.csv", **sliced, custom={"low": lambda dose: dose == "0.5"})["low"] == 0.5
-    with pytest.raises(es.InputError, match="Quote the number"):
+    # NumPy 1.23 swallows the error, and gives one value for the whole comparison.
+    with pytest.raises(es.InputError, match=r"Quote the number|returned the shape"):
         es.evaluate(tmp_path / "a.csv", **sliced, custom={"low": lambda dose: dose != 0.5})
