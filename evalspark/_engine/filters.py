@@ -67,7 +67,9 @@ def with_filtered_columns(uses: Uses, where: Mapping[str, Any]) -> Uses:
     times = tuple(name for name, wanted in own.items() if _is_range_of_times(wanted))
     ranges = tuple(name for name, wanted in own.items() if isinstance(wanted, Mapping) and name not in times)
     values = tuple(name for name, wanted in own.items() if not isinstance(wanted, Mapping))
-    return uses | Uses(times=times, others=ranges, keys=values, only=True)
+    # Values are read as slices are, so that a filter keeps the rows of the slice of that name. A copy must stay whole.
+    by_value = Uses(keys=values, only=True) if uses.copies else Uses(groups=values, binnable=values, only=True)
+    return uses | Uses(times=times, others=ranges, only=True) | by_value
 
 
 def plan_filters(columns: Sequence[DataColumn], where: Mapping[str, Any]) -> list[Filter]:

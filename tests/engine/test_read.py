@@ -167,3 +167,9 @@ def test_options_that_cannot_apply_are_refused(rows):
         es.read(rows, encoding="cp1252")
     with pytest.raises(es.InputError, match="Did you mean 'delimiter'"):
         es.read("a.csv", delimeter=";")
+
+
+def test_a_value_keeps_the_rows_of_the_slice_of_that_name(tmp_path):
+    (tmp_path / "a.csv").write_text("y,p,g\n0,1,DE\n0,3,DE \n0,9,FR\n")
+    sliced = es.evaluate(tmp_path / "a.csv", slices=["g"], **MAE).slice(g="DE")
+    assert es.evaluate(es.read(tmp_path / "a.csv", where={"g": "DE"}), **MAE)["mae"] == sliced["mae"] == 2
