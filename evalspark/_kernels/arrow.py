@@ -23,6 +23,10 @@ def chunks(batches: Iterable[pa.RecordBatch], rows: int, size: int) -> Iterator[
     held: list[pa.RecordBatch] = []
     held_rows = held_bytes = 0
     for batch in batches:
+        # A file may give text as a dictionary, and the rows that a label join adds give it plain.
+        if held and batch.schema != held[0].schema:
+            yield pa.Table.from_batches(held)
+            held, held_rows, held_bytes = [], 0, 0
         step = max(1, min(rows, size * batch.num_rows // max(batch.nbytes, 1)))
         for start in range(0, batch.num_rows, step):
             held.append(batch.slice(start, step))
@@ -66,6 +70,11 @@ def null_mask(column: pa.Array) -> Array:
     if not column.null_count and not pa.types.is_dictionary(column.type):
         return np.zeros(len(column), bool)
     return np.asarray(column.is_null().to_numpy(zero_copy_only=False), dtype=bool)
+
+
+def missing_mask(column: pa.Array) -> Array:
+    """Null, or NaN."""
+    return np.isnan(floats(column)) if pa.types.is_floating(column.type) else null_mask(column)
 
 
 def floats(column: pa.Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evalspark._kernels.arrow import UUID, decoded, encode, floats, is_array, null_mask
+from evalspark._kernels.arrow import UUID, decoded, encode, floats, is_array, missing_mask, null_mask
 from evalspark._kernels.columns import ChunkColumns
 from evalspark._kernels.spec import Array, Refusal
 from evalspark._kernels.state.facts import ListProfile
@@ -40,7 +40,7 @@ class Items:
         """With `kept`, only those rows are taken, and they are numbered anew. A plain value is a row's only item."""
         if kept is not None:
             column = column.filter(pa.array(kept))
-        values = decoded(column.flatten()) if is_array(column.type) else decoded(column).filter(~_absent(column))
+        values = decoded(column.flatten() if is_array(column.type) else column.filter(pa.array(~missing_mask(column))))
         if pa.types.is_floating(values.type):
             # Minus zero is zero, and NaN is no item.
             values = pa.array(floats(values) + 0.0, from_pandas=True)
@@ -55,7 +55,7 @@ def read_items(columns: ChunkColumns, name: str, *, ranked: bool = False) -> Ite
     column = columns.arrow(name)
     items = Items.of(column)
     if not ranked:
-        columns.fault(name, "null", _absent(column))
+        columns.fault(name, "null", missing_mask(column))
     if items.values.null_count and not ranked:
         nulls = np.bincount(items.row[null_mask(items.values)], minlength=len(column))
         columns.fault(name, "an array with a null", nulls > 0)
@@ -71,13 +71,9 @@ def read_items(columns: ChunkColumns, name: str, *, ranked: bool = False) -> Ite
     return items
 
 
-def _absent(column: pa.Array) -> Array:
-    return np.isnan(floats(column)) if pa.types.is_floating(column.type) else null_mask(column)
-
-
 def _lengths(column: pa.Array) -> Array:
     if not is_array(column.type):
-        return (~_absent(column)).astype(np.intp)
+        return (~missing_mask(column)).astype(np.intp)
     return np.asarray(pc.list_value_length(column).fill_null(0))
 
 

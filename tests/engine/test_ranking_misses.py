@@ -1,5 +1,6 @@
 """What a ranker did not retrieve counts against it, and a metric that is perfect by construction is no result."""
 
+import itertools
 import json
 import math
 
@@ -76,6 +77,17 @@ def test_misses_count_unless_they_are_ignored(options, expected):
         assert_values(es.evaluate(rows, **ROWS, **options, metrics=list(expected)), expected)
 
 
+@pytest.mark.parametrize("lowest", [1, 2])
+def test_ties_among_misses_give_the_mean_over_their_orders(lowest):
+    tied = pd.DataFrame({"q": 1, "y": [1, 2, -1, 1, 3, 2], "s": [9, 5, 5, 5, 5, np.nan]})
+    orders = pd.concat(
+        tied.assign(q=number, s=[9, *order, np.nan]) for number, order in enumerate(itertools.permutations(range(4)))
+    )
+    options = {**ROWS, "metrics": [*NAMES, "r_precision"], "relevant_from": lowest}
+    values = [list(es.evaluate(rows, **options).metrics["value"]) for rows in (tied, orders)]
+    assert values[0] == pytest.approx(values[1])
+
+
 def test_a_random_order_misses_the_same_items():
     rows = one_table(*search(0))
     result = es.evaluate(rows, **ROWS, metrics=[*NAMES, "r_precision"], baseline=True)
@@ -102,13 +114,14 @@ def test_an_item_that_a_rival_retrieved_is_not_ignored():
 
 
 @pytest.mark.parametrize("holder", ["run", "labels"])
-def test_slices_weights_and_clusters_come_from_the_rest_of_the_query(holder):
+def test_slices_weights_and_clusters_come_from_the_rest_of_the_query(holder, tmp_path):
     run, judged = search(3, queries=60)
     judged = judged[judged["q"] >= 3] if holder == "run" else judged
     options = {**ROWS, "slices": ["g"], "weight": "w", "cluster": "c", "confidence": 0.9, "metrics": ["map"]}
     expected = es.evaluate(one_table(run, judged), **options).metrics.drop(columns=["rows", "weight"])
     run, judged = (run, judged[[*KEY, "y"]]) if holder == "run" else (run[[*KEY, "s"]], judged)
-    for rows in (one_table(run, judged), es.read(run, labels=judged, key=KEY)):
+    run.to_parquet(tmp_path / "run.parquet")
+    for rows in (one_table(run, judged), es.read(tmp_path / "run.parquet", labels=judged, key=KEY)):
         pd.testing.assert_frame_equal(es.evaluate(rows, **options).metrics.drop(columns=["rows", "weight"]), expected)
 
 

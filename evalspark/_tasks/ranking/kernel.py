@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from evalspark._kernels.arrow import encode, joined, null_mask
+from evalspark._kernels.arrow import encode, joined, missing_mask, null_mask
 from evalspark._kernels.columns import ChunkColumns
 from evalspark._kernels.items import Items, pair_keys, read_items, row_of
 from evalspark._kernels.reducer import Reducer
@@ -114,11 +114,10 @@ class CandidateReducer(_QueryReducer):
 
     def completed(self, table: pa.Table, spec: Spec) -> pa.Table:
         """A join leaves gaps in the columns that belong to a query, so a row takes those from its query's others."""
-        query = joined(table["query"]).to_numpy()
-        added = ChunkColumns(table, spec).added
+        query, added = joined(table["query"]).to_numpy(), ChunkColumns(table, spec).added
         for name in _of_query(spec).keys() & set(table.column_names):
             column = joined(table[name])
-            lacking = np.asarray(column.is_null(nan_is_null=True).to_numpy(zero_copy_only=False))
+            lacking = missing_mask(column)
             if not (lacking.any() or added.any()):
                 continue
             source = _one_row_of_each(query)
@@ -160,14 +159,15 @@ class CandidateReducer(_QueryReducer):
         unscored = np.logical_and.reduce([np.isnan(model.score) for model in rows.models])
         # Only what no model retrieved is ignored, so that all the models are held to the same items.
         grade = rows.label if self.counts_misses else np.where(unscored, 0, rows.label)
-        relevant, gain = grade >= self.lowest_relevant, self._gains(query, grade, len(sizes))
+        relevant, graded, gain = grade >= self.lowest_relevant, np.flatnonzero(grade > 0), np.zeros(rows.size)
+        gain[graded] = self._gains(query[graded], grade[graded], len(sizes))
         item = columns.arrow(ITEM).fill_null(0).to_numpy()[kept] if columns.has(ITEM) else None
-        repeats = [_repeats(query, item, model.score, gain) for model in rows.models]
+        repeats = [_repeats(graded, query, item, model.score) for model in rows.models]
 
-        earning = np.setdiff1d(np.flatnonzero(gain > 0), repeats[0], assume_unique=True)
+        earning = np.delete(graded, np.searchsorted(graded, repeats[0]))
         ideal = Ties.by_score(query[earning], grade[earning], relevant[earning], gain[earning])
         # An item with no score and no gain plays no part, so it does not matter whether the table has its row.
-        candidates = sizes - np.bincount(query[unscored & (gain == 0)], None, len(sizes))
+        candidates = sizes - np.bincount(query[unscored][gain[unscored] == 0], None, len(sizes))
         truth = self.truth(ideal, candidates > 0)
         models = [
             self._ranked(truth, model, query, relevant, gain, own)
@@ -178,7 +178,7 @@ class CandidateReducer(_QueryReducer):
         _tally_queries(tallies, truth, models)
         _tally_grades(tallies, truth, ideal, candidates)
         _tally_orders(tallies, models, sizes - np.bincount(query[columns.added[kept]], None, len(sizes)))
-        tallies["retrieved by no model"] += _count(relevant & unscored)
+        tallies["retrieved by no model"] += _count(relevant[unscored])
         tallies["longer than the cut"] += sum(_count(model.retrieved.size > self.deepest_cut) for model in models)
 
         one = _one_row_of_each(query)
@@ -207,16 +207,14 @@ class CandidateReducer(_QueryReducer):
 
     def _gains(self, query: Array, grade: Array, queries: int) -> Array:
         """Scaled by the query's largest grade. That leaves NDCG as it is, and 2^grade cannot overflow."""
-        gain, graded, largest = np.zeros(len(grade)), np.flatnonzero(grade > 0), np.zeros(queries)
-        query, grade = query[graded], grade[graded]
+        largest = np.zeros(queries)
         np.maximum.at(largest, query, grade)
         if self.exponential_gain:
             scaled = np.exp2(grade - largest[query]) * -np.expm1(-np.log(2) * grade)
         else:
             scaled = grade / largest[query]
         # Items are told from those with no grade by their gain, so it must not round to zero.
-        gain[graded] = np.maximum(scaled, np.finfo(float).tiny)
-        return gain
+        return np.asarray(np.maximum(scaled, np.finfo(float).tiny))
 
 
 def _count(mask: Array) -> int:
@@ -250,11 +248,11 @@ def _tally_orders(tallies: Counter[Any], models: list[RankedRows], rows_read: Ar
         tallies[f"variance {position}"] += np.sum((model.retrieved.size[paired] + 1) / (12 * pairs[paired])).item()
 
 
-def _repeats(query: Array, item: Array | None, score: Array, gain: Array) -> Array:
-    """The rows with a gain whose item has a better place in their query."""
+def _repeats(graded: Array, query: Array, item: Array | None, score: Array) -> Array:
+    """Those of the graded rows whose item has a better place in their query."""
     if item is None:
         return np.empty(0, np.intp)
-    rows = np.flatnonzero((gain > 0) & (item != 0))  # 0 is a row that matched no label
+    rows = graded[item[graded] != 0]  # 0 is a row that matched no label
     rows = rows[np.lexsort((-score[rows], item[rows], query[rows]))]
     return np.asarray(rows[1:][(item[rows[1:]] == item[rows[:-1]]) & (query[rows[1:]] == query[rows[:-1]])])
 

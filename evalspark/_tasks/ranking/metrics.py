@@ -143,7 +143,7 @@ R_PRECISION = _mean_over_queries(
 )
 QUERY_AUC = replace(
     _mean_over_queries(
-        "The chance that a relevant item outranks an irrelevant one of the same query: 0.5 is guessing.",
+        "The chance that a relevant item outranks an irrelevant one of its query: 0.5 is guessing, with no misses.",
         _loss("query_auc", _auc, _WITH_PAIRS),
         "no query has both a relevant item and an irrelevant one",
     ),
