@@ -192,8 +192,9 @@ def test_tests_are_students_on_the_queries_that_count():
     old, new, shuffled = by_query(rows), by_query(rows, "t"), by_query(rows.assign(s=0))
     for table, rival in ((comparison.differences, old), (comparison["t"].against_constant, shuffled)):
         for row in table.itertuples():
-            test = stats.ttest_rel(new[row.metric].dropna(), rival[row.metric].dropna())
-            assert (row.lower, row.upper, row.p_value) == pytest.approx((*test.confidence_interval(), test.pvalue))
+            gaps = (new[row.metric] - rival[row.metric]).dropna()
+            bounds = stats.t.interval(0.95, len(gaps) - 1, gaps.mean(), gaps.sem())
+            assert (row.lower, row.upper, row.p_value) == pytest.approx((*bounds, stats.ttest_1samp(gaps, 0).pvalue))
         assert list(table["metric"]) == names
 
 
