@@ -20,7 +20,7 @@ help: ## List the targets
 demo: $(READY) ## Fit and evaluate models on a year of New York flights, and write the report
 	@$(RUN) python -m demos.flights
 
-demo-nightly: $(READY) ## Backfill two weeks of nightly runs, and explain the one that is degraded
+demo-nightly: $(READY) ## Run a nightly job through late labels, a broken night, a fall and its acceptance
 	@$(RUN) python -m demos.nightly
 
 demo-tune: $(READY) ## Compare four model families by cross-validation
@@ -89,6 +89,7 @@ bench-coverage: $(READY) ## Simulate how often intervals cover the truth and gat
 	$(RUN) python -m benchmarks.disparity_coverage
 	$(RUN) python -m benchmarks.slices_coverage
 	$(RUN) python -m benchmarks.gates
+	$(RUN) python -m benchmarks.nights
 
 $(READY): pyproject.toml constraints/newest.txt
 	$(PYTHON) -m venv .venv

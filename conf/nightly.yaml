@@ -10,6 +10,11 @@ labels:
   input: {path: data/outcomes}
   key: id
   missing: skip
+  # How long labels take to arrive. Younger runs are provisional, and later runs judge them.
+  settle: 0d
+
+# A night with less than these shares of its rows is broken. They are the defaults.
+expect: {labelled: 0.9, valid: 0.95}
 
 window: {time: scored_at, length: 1d, delay: 0d, timezone: UTC}
 
@@ -22,7 +27,6 @@ evaluate:
 
 gates:
   - {metric: roc_auc, min: 0.75}
-  - {metric: label_coverage, min: 0.9}
   - {metric: log_loss, against: history, runs: 7, max_regression: 0.01, slices: all, min_rows: 1000}
 
 output:
