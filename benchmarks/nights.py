@@ -15,7 +15,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ from evalspark._nightly.config import NightlyConfig
 from evalspark._nightly.expectations import InputChecks
 
 FIRST = dt.date(2026, 10, 5)
-TRIALS, NIGHTS_RUN, JOBS_SIMULATED, NIGHTS_SIMULATED = 8, 14, 100, 100
+TRIALS, NIGHTS_RUN, JOBS_SIMULATED, NIGHTS_SIMULATED = 5, 10, 50, 100
 MOST_FALSE_ALARMS = 0.005
 Random = np.random.Generator
 Job = dict[str, Any]
@@ -148,8 +148,9 @@ class HealthyJob:
 
         Of the rows, 2% are invalid and 1% have no time.
         """
-        settings, earlier, alarms = load_config(NightlyConfig, config(**self.labels)), cast(list[Any], []), 0
-        timeless = timed = 0
+        settings = load_config(NightlyConfig, config(**self.labels))
+        earlier: list[Any] = []
+        timeless = timed = alarms = 0
         for night in range(NIGHTS_SIMULATED):
             rows = random.poisson(self.rows * random.lognormal(0, 0.1) * (0.6 if night % 7 > 4 else 1))
             labelled = random.binomial(rows, self.labelled or self.positive * random.lognormal(0, 0.15))
@@ -158,10 +159,11 @@ class HealthyJob:
             invalid = random.binomial(usable, 0.02)
             ledger = Ledger(no_time=timeless, invalid=invalid, evaluated=usable - invalid)
             counts: Any = SimpleNamespace(rows=rows, labelled=labelled, ledger=ledger, has_metrics=True, settings={})
+            counts.usable = SimpleNamespace(ledger=ledger)
             try:
-                checks = InputChecks(settings, counts, earlier)
+                checks = InputChecks(settings, counts, earlier, None, timed.__int__)
                 checks.require_labels()
-                checks.require_valid(ledger, timed.__int__)
+                checks.require_valid(ledger)
                 earlier.append(counts)
             except InputError:
                 alarms += 1

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
-from evalspark._core.credentials import errors_redacted
+from evalspark._core.credentials import errors_redacted, redact
 from evalspark._core.errors import InputError
 from evalspark._engine.opening import callers_session
 from evalspark._nightly import statuses
@@ -105,7 +105,7 @@ class Batch:
     def _note(self, date: dt.date, outcome: NightlyRun | Exception) -> None:
         config = self._job.config
         if isinstance(outcome, NightlyRun):
-            causes = [str(each.gate) for each in outcome._alarms]
+            causes = [redact(str(each.gate)) for each in outcome._alarms]
             finding = Finding(str(date), outcome.verdict, outcome.status, outcome.state == FINAL, causes)
             self._nights.append((finding, outcome._alert()))
         else:

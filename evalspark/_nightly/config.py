@@ -46,8 +46,8 @@ class Labels(LabelMatching):
 class Expect(Section):
     """The least shares of a window's rows with which a run can be judged."""
 
-    labelled: float = Field(0.9, ge=0, le=1)
-    valid: float = Field(0.95, ge=0, le=1)
+    labelled: float = Field(default=0.9, ge=0, le=1)
+    valid: float = Field(default=0.95, ge=0, le=1)
 
 
 class WindowConfig(Section):
@@ -163,6 +163,11 @@ class NightlyConfig(Section):
             return False
         retrieval = self.evaluate.uses().retrieval
         return isinstance(self.labels.missing, Fill) or bool(retrieval and retrieval.query)
+
+    @property
+    def confidence(self) -> float:
+        """The level of the intervals in history. Counts have one even if `evaluate` turns its own off."""
+        return float(self.evaluate.confidence or 0.95)
 
     @property
     def settle(self) -> Duration | None:

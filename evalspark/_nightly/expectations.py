@@ -1,6 +1,7 @@
 """Whether a window's inputs are fit to be judged. A run whose inputs are not is broken, and stores nothing."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from statistics import median
 
 from scipy import special
@@ -16,6 +17,8 @@ from evalspark._present.wording import joined, percent
 # How often chance alone may trip one check, for a job that sits exactly on its limit.
 _FALSE_ALARMS = 0.001
 _RECENT_RUNS = 7
+# If the labels have this many rows for each window of predictions, chance leaves no window without one.
+_MANY_LABELS = 20
 # Under these shares of the usual number, matched labels and a window's rows have collapsed.
 _LABELS_COLLAPSE, _ROWS_COLLAPSE = 0.5, 0.2
 
@@ -25,22 +28,27 @@ def clearly_under(share: float, hits: float, rows: float) -> bool:
     return hits < share * rows and special.betainc(rows - hits, hits + 1, 1 - share) < _FALSE_ALARMS
 
 
+@dataclass(frozen=True)
 class InputChecks:
-    """The checks of one window. `earlier` are the job's stored runs of earlier dates, oldest first."""
-
-    def __init__(self, config: NightlyConfig, window: WindowRows, earlier: Sequence[StoredRun]) -> None:
-        self._config, self._window, self._earlier = config, window, earlier
+    config: NightlyConfig
+    window: WindowRows
+    earlier: Sequence[StoredRun]
+    """The job's stored runs of earlier dates, oldest first."""
+    stored: StoredRun | None
+    """The run of this date that history has already."""
+    timed_rows: Callable[[], int]
+    """Counts the predictions of all dates. That takes a scan, so it is called only if needed."""
 
     def lacks_labels(self) -> bool:
         """Whether too few predictions have a label, by `expect` or else by the job's own gate."""
-        window, config = self._window, self._config
+        window, config = self.window, self.config
         floors = [gate.min for gate in config.gates if gate.metric == "label_coverage" and gate.min]
         if config.expects("labelled"):
             return not window.labelled or clearly_under(config.expect.labelled, window.labelled, window.rows)
         return not window.labelled or window.labelled < min(floors, default=0) * window.rows
 
     def require_labels(self) -> None:
-        window, config = self._window, self._config
+        window, config = self.window, self.config
         if not config.expects("labelled") or not config.expect.labelled:
             return
         if config.fills_labels:
@@ -53,15 +61,14 @@ class InputChecks:
                 "labels.settle. If they are sparse on purpose, lower expect.labelled."
             )
 
-    def require_valid(self, ledger: Ledger, input_rows: Callable[[], int]) -> None:
-        """`input_rows` counts the rows of all dates, and is called only if some rows are in no window."""
-        window, config = self._window, self._config
-        usable = ledger.invalid + ledger.evaluated
+    def require_valid(self, ledger: Ledger) -> None:
+        window, config = self.window, self.config
+        usable = ledger.invalid + (ledger.evaluated or ledger.no_label)
         invalid = ledger.invalid / usable if usable and config.expects("valid") else 0.0
-        if not config.labels and self._needs_labels:
+        if ledger.evaluated and not config.labels and self._needs_labels:
             # A null in the predictions' own label column is invalid too, and `labelled` has judged those.
             invalid = max(invalid - 1 + window.labelled / window.rows, 0)
-        unplaced = self._unplaced_tonight(ledger, input_rows) if ledger.malformed or ledger.no_time else 0
+        unplaced = self._unplaced_tonight(ledger) if ledger.malformed or ledger.no_time else 0
         rows, valid = window.rows + unplaced, round(window.rows * (1 - invalid))
         if clearly_under(config.expect.valid, valid, rows):
             causes = {"malformed": ledger.malformed, "no time": ledger.no_time} if unplaced else {}
@@ -75,13 +82,16 @@ class InputChecks:
     @property
     def _needs_labels(self) -> bool:
         """A ranking's candidate with no label is just not relevant, unless the job says to skip it."""
-        retrieval = self._config.evaluate.uses().retrieval
-        return self._config.skips_unlabelled or not (retrieval and retrieval.query)
+        if self.config.labels:
+            return self.config.skips_unlabelled
+        retrieval = self.config.evaluate.uses().retrieval
+        return not (retrieval and retrieval.query)
 
     def _require_usual_matches(self) -> None:
         """With `fill`, a dead feed of labels looks like a night with no events. Only their number shows it."""
-        window, runs = self._window, [run for run in self._earlier if run.has_metrics][-_RECENT_RUNS:]
-        if not runs:
+        window, runs = self.window, [run for run in self.earlier if run.has_metrics][-_RECENT_RUNS:]
+        if not any(run.labelled for run in runs):
+            self._require_some_match()
             return
         # The lower of the usual number and the usual share, so that a change in traffic alone is no collapse.
         usual = min(median(run.labelled for run in runs), window.rows * median(run.labelled / run.rows for run in runs))
@@ -90,23 +100,35 @@ class InputChecks:
         if window.labelled < _LABELS_COLLAPSE * usual and clearly_under(1 / (len(runs) + 1), window.labelled, together):
             raise InputError(
                 f"Only {window.labelled:,} of {counted(window.rows, 'prediction')} matched a label, where earlier runs "
-                f"had about {usual:,.0f}. The rest would be filled in, which flatters or wrongs the model. Check the "
+                f"had about {usual:,.0f}. All the rest would be filled in. Check the "
                 f"labels' feed. If the drop is real, set expect.labelled to 0 for the next {_RECENT_RUNS} runs."
             )
 
-    def _unplaced_tonight(self, ledger: Ledger, input_rows: Callable[[], int]) -> int:
+    def _require_some_match(self) -> None:
+        """With no earlier match to go by, many labels of which none matches are still no quiet night."""
+        window, unmatched = self.window, self.window.usable.ledger.unmatched_labels
+        if not window.labelled and unmatched and unmatched * window.rows / self.timed_rows() >= _MANY_LABELS:
+            raise InputError(
+                f"None of the {counted(unmatched, 'label')} matches a prediction of this window, so every label would "
+                "be filled in. Check labels.key. If that is right, set expect.labelled to 0 for this run."
+            )
+
+    def _unplaced_tonight(self, ledger: Ledger) -> int:
         """How many of the input's malformed and timeless rows to hold against this window. They have no date."""
-        unplaced, rows = ledger.malformed + ledger.no_time, self._window.rows
-        fair_share = unplaced * rows / input_rows()
+        unplaced, rows = ledger.malformed + ledger.no_time, self.window.rows
         # A run of release 0.2 or earlier has no settings, and did not store these counts.
-        runs = [run for run in self._earlier if run.settings is not None][-_RECENT_RUNS:]
+        runs = [run for run in self.earlier if run.settings is not None][-_RECENT_RUNS:]
+        if self.stored:
+            # The date was judged before, and the rows that came since then are of later dates.
+            return min(unplaced, max(self.stored.rows - rows, 0))
         if not runs:
-            return round(fair_share)
+            return round(unplaced * rows / self.timed_rows())
         new = unplaced - runs[-1].ledger.malformed - runs[-1].ledger.no_time
         has_collapsed = rows < _ROWS_COLLAPSE * min(run.rows for run in runs)
         # A window that has its usual rows has lost none, so one bad night does not break the healthy ones after it.
         lacking = max(median(run.rows for run in runs) - rows, 0)
-        return round(min(unplaced if has_collapsed else max(new, fair_share), lacking))
+        suspects = unplaced if has_collapsed or not lacking else max(new, unplaced * rows / self.timed_rows())
+        return round(min(suspects, lacking))
 
 
 def require_checks(outcomes: Sequence[GateOutcome]) -> None:

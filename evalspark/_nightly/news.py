@@ -45,7 +45,8 @@ class News:
 
     def __init__(self, name: str, notify: Notify, store: records.Store | None) -> None:
         self._name, self._notify, self._store = name, notify, store
-        stored = records.read_memo(store, name, _MEMO) if store else None
+        # The check refuses a place that holds something else, where no memo may be written.
+        stored = records.read_memo(store, name, _MEMO) if store and store.check() else None
         self._memo: dict[str, Any] = stored or {"told": [], "alarm": None}
         self._told = {each["date"]: Finding(**each) for each in self._memo["told"]}
         # The last alarm that was sent, until the job recovers.

@@ -7,12 +7,16 @@ from dataclasses import replace
 from typing import Any
 
 from evalspark._core.errors import counted
+from evalspark._core.ledger import Ledger
 from evalspark._engine.labels import ZERO
 from evalspark._nightly.config import NightlyConfig
 from evalspark._nightly.gates.config import Gate
 from evalspark._nightly.gates.judging import outcome_on_values
 from evalspark._nightly.gates.verdicts import INCONCLUSIVE, Check, GateOutcome
 from evalspark._nightly.history.records import OVERALL
+from evalspark._nightly.window import WindowRows
+from evalspark._results.comparison import Comparison
+from evalspark._results.evaluation import Evaluation
 from evalspark._tasks.options import parse_options
 
 OVERDUE_AFTER = dt.timedelta(days=30)
@@ -44,6 +48,14 @@ def without_labels(keywords: Mapping[str, Any]) -> dict[str, Any]:
     label = {"label": predictions[0]} if predictions else {"label": ZERO, "positive": None}
     nothing_else = {"custom": None, "costs": None, "baseline": False, "charts": False}
     return {**keywords, **label, **nothing_else, "metrics": LABEL_FREE_METRICS}
+
+
+def ledger_of(window: WindowRows, result: Evaluation | Comparison | None) -> Ledger:
+    """No row is evaluated yet. A prediction that `result` could not use is invalid, and the rest wait for a label."""
+    own = result._header.ledger if result else Ledger()
+    waiting = own.evaluated if result else window.rows
+    causes = own.invalid_by_cause
+    return replace(window.usable.ledger, no_label=waiting, filled=0, invalid=own.invalid, invalid_by_cause=causes)
 
 
 def overdue(window_ends: Mapping[dt.date, dt.datetime], as_of: dt.datetime) -> str | None:

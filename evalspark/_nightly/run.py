@@ -2,7 +2,6 @@
 
 import datetime as dt
 import json
-import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -13,14 +12,12 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from evalspark import _api
 from evalspark._config.loading import load_config
 from evalspark._config.named_paths import named_paths
 from evalspark._core.calendar import parse_zone, shift
 from evalspark._core.credentials import redact
-from evalspark._core.errors import InputError, counted
+from evalspark._core.errors import InputError
 from evalspark._engine.opening import Session
-from evalspark._engine.table import Table
 from evalspark._io.access import require_writable
 from evalspark._io.overwrite_guard import OverwriteGuard
 from evalspark._io.paths import below
@@ -29,11 +26,10 @@ from evalspark._nightly.alert_text import error_alert
 from evalspark._nightly.bins import TAG_PREFIX, KeptEdges
 from evalspark._nightly.config import Audience, NightlyConfig, ReportPlace
 from evalspark._nightly.context import context_of, headline
-from evalspark._nightly.counts import count_metrics
 from evalspark._nightly.drift import DriftWatch, as_metrics, with_drift_trend
 from evalspark._nightly.expectations import InputChecks, require_checks
 from evalspark._nightly.explanations import explanations, with_advice
-from evalspark._nightly.gates.config import COUNT_METRICS, Gate
+from evalspark._nightly.gates.config import Gate
 from evalspark._nightly.gates.judging import judge
 from evalspark._nightly.gates.ratios import judge_ratios
 from evalspark._nightly.gates.scale import Scale
@@ -41,14 +37,14 @@ from evalspark._nightly.gates.verdicts import GateOutcome
 from evalspark._nightly.history import records
 from evalspark._nightly.history.api import open_store
 from evalspark._nightly.history.past import TREND_RUNS, Past, StoredRun, stored_runs
+from evalspark._nightly.measuring import WindowEvaluator, checked_keywords
 from evalspark._nightly.outcome import Context, Explanation, NightlyRun
 from evalspark._nightly.outputs import ReportFolder, WouldChangeInput
 from evalspark._nightly.reruns import check_rerun
-from evalspark._nightly.window import JobInputs, WindowRows
+from evalspark._nightly.window import JobInputs
 from evalspark._results.comparison import Comparison
 from evalspark._results.evaluation import Evaluation
 from evalspark._spark.session import under_spark_submit
-from evalspark._tasks.catalog import lookup
 from evalspark._version import __version__
 
 # History keeps each gate's worst checks. The rest can be worked out from its metrics, and are in the JSON verdict.
@@ -64,7 +60,6 @@ class NightlyJob:
         self._file = None if isinstance(source, Mapping) else os.fspath(source)
         self.reports = ReportFolder(config.name, config.output.reports)
         self._gates = [part for gate in config.gates if not gate.column for part in gate.parts()]
-        self._confidence = config.evaluate.confidence or 0.95
         self._overrides: Mapping[str, Any] = {}
         self._protect(*named_paths(config, self._file))
 
@@ -177,19 +172,7 @@ class NightlyJob:
 
     @cached_property
     def _keywords(self) -> dict[str, Any]:
-        """The arguments of `evaluate` or `compare`, with any metric added that a gate needs."""
-        options, data = self.config.evaluate, self._inputs.columns_alone()
-        keywords = {"charts": bool(self.reports.folder), **options.keywords()}
-        custom = options.custom or {}
-        computed = [name for name in _api.check_options(data, **keywords) if name not in custom]
-        more = [gate.metric for gate in self._gates if gate.metric not in (*computed, *custom, *COUNT_METRICS)]
-        if not custom and all(lookup(name, options.task).per_class for name in computed + more):
-            # History finds a run, and its gates, by a row that is about all the classes.
-            more.append("accuracy")
-        if more:
-            keywords["metrics"] = computed + more
-            _api.check_options(data, **keywords)
-        return keywords
+        return checked_keywords(self.config, self._gates, self._inputs.columns_alone())
 
     def _evaluate(self, date: dt.date, as_of: dt.datetime, may_replace: bool) -> tuple[NightlyRun, pd.DataFrame, Past]:
         """The run, its metrics with the counts that its gates watch, and the past that it was held against."""
@@ -202,20 +185,21 @@ class NightlyJob:
             tags = {name: value for name, value in stored.tags.items() if not name.startswith(TAG_PREFIX)}
         is_settling = self._is_settling(bounds[1], as_of)
         window = self._inputs.window(date, bounds, needs_labels=not (is_settling or config.waits_without_settle))
-        checks = InputChecks(config, window, [self._runs[day] for day in sorted(self._runs) if day < date])
+        earlier = [self._runs[day] for day in sorted(self._runs) if day < date]
+        checks = InputChecks(config, window, earlier, stored, lambda: self._inputs.timed_rows)
         is_final = not (is_settling or (config.waits_without_settle and checks.lacks_labels()))
         if is_final:
             checks.require_labels()
         replaced = check_rerun(stored, window, is_final=is_final, replace=may_replace)
 
         gates = [gate for gate in self._gates if is_final or not provisional.needs_labels(gate, config)]
-        result = self._measure(window) if is_final else self._measure_without_labels(window, gates)
-        ledger = replace(window.usable.ledger, no_label=window.rows, filled=0)
-        ledger = result._header.ledger if is_final and result else ledger
-        checks.require_valid(ledger, lambda: self._inputs.timed_rows)
+        evaluator = WindowEvaluator(config, self._keywords, self._edges)
+        result = evaluator.measure(window) if is_final else evaluator.measure_without_labels(window, gates)
+        ledger = result._header.ledger if is_final and result else provisional.ledger_of(window, result)
+        checks.require_valid(ledger)
         if result:
             self._edges.keep(result)
-        metrics = self._with_counts(result, window, gates, is_final)
+        metrics = evaluator.with_counts(result, window, gates, is_final)
         past = Past(self.store, self._runs, config.name, date, bounds)
         outcomes, context, explained = self._judge(result, metrics, gates, past)
         judged = dict(zip(map(id, gates), outcomes, strict=True))
@@ -247,41 +231,6 @@ class NightlyJob:
         )
         return run, metrics, past
 
-    def _computed(self, rows: Table, keywords: Mapping[str, Any]) -> Evaluation | Comparison:
-        sliced: dict[str, Any] = {**keywords, "slices": self._edges.slices()}
-        return (_api.compare if self.config.evaluate.models else _api.evaluate)(rows, **sliced)
-
-    def _measure(self, window: WindowRows) -> Evaluation | Comparison:
-        config, result = self.config, self._computed(window.usable, self._keywords)
-        expected = window.labelled if config.skips_unlabelled else window.rows
-        # The window counts rows as they are stored, and the result the rows that they stand for.
-        if not config.evaluate.count and result.rows + result.dropped != expected:
-            raise InputError(
-                f"The input changed while it was read: the window had {counted(expected, 'row')} to "
-                f"evaluate, and then {result.rows + result.dropped:,}. Run again once its writer has finished."
-            )
-        return result
-
-    def _measure_without_labels(self, window: WindowRows, gates: Sequence[Gate]) -> Evaluation | Comparison | None:
-        if all(gate.metric in COUNT_METRICS for gate in gates):
-            return None
-        return self._computed(window.everything, provisional.without_labels(self._keywords))
-
-    def _with_counts(
-        self, result: Evaluation | Comparison | None, window: WindowRows, gates: Sequence[Gate], is_final: bool
-    ) -> pd.DataFrame:
-        tables = [result._detailed_metrics] if result else []
-        # History finds a run by its rows, so a provisional run always stores how many predictions it had.
-        watching, measured = (gates, tables[0]) if is_final else ([*gates, Gate(metric="rows", min=0)], None)
-        counts = count_metrics(watching, window, measured, self.config, self._edges.slices(), self._confidence)
-        if tables:
-            types = tables[0].dtypes.to_dict()
-            tables += [table.reindex(columns=types).astype(types) for table in counts]
-        else:
-            tables = [table.assign(baseline=math.nan, weight=table["rows"].astype(float)) for table in counts]
-        end = window.bounds[1].astimezone(dt.timezone.utc)
-        return pd.concat(tables, ignore_index=True).assign(confidence=self._confidence, window_end=end)
-
     def _judge(
         self, result: Evaluation | Comparison | None, metrics: pd.DataFrame, gates: Sequence[Gate], past: Past
     ) -> tuple[list[GateOutcome], Context, list[Explanation]]:
@@ -310,7 +259,7 @@ class NightlyJob:
             "window_start": run.window[0].astimezone(dt.timezone.utc),
             "window_end": run.window[1].astimezone(dt.timezone.utc),
             "finished_at": run.finished_at,
-            "confidence": self._confidence,
+            "confidence": self.config.confidence,
             "tags": records.stored_tags(tags, run.status, run.state, run._ledger, settings),
             "gates": json.dumps([outcome.to_dict(_CHECKS_STORED) for outcome in run._outcomes], allow_nan=False),
         }

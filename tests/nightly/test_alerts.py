@@ -133,10 +133,17 @@ def test_a_broken_night_is_told_once_and_so_is_its_mending(job, nightly, server)
     assert titles(server) == ["2026-03-01: Broken", "2026-03-01: OK"]
 
 
+def test_no_memo_is_written_into_a_folder_that_is_not_a_history(job, nightly, server, tmp_path):
+    (tmp_path / "history").mkdir()
+    (tmp_path / "history" / "notes.txt").touch()
+    assert (nightly(job), titles(server)) == (2, ["2026-03-04: Broken"])
+    assert [path.name for path in (tmp_path / "history").iterdir()] == ["notes.txt"]
+
+
 def test_a_backfill_sends_one_summary(job, nightly, server):
     assert nightly(job, "--from", "2026-03-02", "--to", "2026-03-05", date="") == 2
     assert titles(server) == ["2026-03-02 to 2026-03-05: Broken"]
-    assert server.messages[0]["message"].startswith("Broken: 1; Failed: 1; OK: 2")
+    assert server.messages[0]["message"].startswith("Broken: 1; Failed: 1; Too little data: 1; OK: 1")
     assert "churn 2026-03-04: Failed" in server.messages[0]["message"]
 
 

@@ -35,6 +35,7 @@ def test_gates_find_bins_and_count_their_labels(late_labels, predictions):
     stored = es.read_history(job["output"]["history"]).query("metric == 'label_coverage'").set_index("slice")
     assert stored["value"][f"noise=[{edge}, inf)"] == np.mean((rows["id"] >= 200) | (rows["country"] != "DE"))
 
+    job["expect"] = {"labelled": 0.5}
     job["gates"] = [{"metric": "accuracy", "min": 0.99, "slices": [f"noise=[{edge}, inf)"]}]
     assert es.run_nightly(job, "2026-03-01").verdict == "fail"
 

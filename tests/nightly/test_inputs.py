@@ -116,6 +116,12 @@ def test_a_dead_feed_of_filled_labels_is_no_improvement(job, label, predictions)
     assert es.run_nightly(job | {"expect": {"labelled": 0}}, THIRD).labelled_rows == 0
 
 
+def test_filled_labels_that_never_match_break_even_the_first_night(job, label, predictions):
+    label(predictions.query("y == 1").assign(id=lambda rows: rows["id"] + 10**6), missing={"fill": 0})
+    with pytest.raises(es.InputError, match=r"None of the \d+ labels matches"):
+        es.run_nightly(job, FIRST)
+
+
 def test_a_quiet_night_of_rare_events_is_no_collapse(job, label, predictions):
     label(predictions.query("id < 4"), missing={"fill": 0})
     assert [es.run_nightly(job, day).labelled_rows for day in (FIRST, SECOND)] == [4, 0]

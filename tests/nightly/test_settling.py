@@ -56,6 +56,13 @@ def test_a_selection_rate_of_named_classes_needs_no_label(job, label, prediction
     assert run.checks["value"].tolist() == [(called[:400] == "fraud").mean()]
 
 
+def test_invalid_scores_break_a_provisional_run_that_gates_them(job, label, predictions, save):
+    job["input"] = save(predictions.drop(columns="y").assign(p=predictions["p"].mask(predictions["id"] < 100)), "gaps")
+    job["evaluate"]["on_invalid"] = "drop"
+    with pytest.raises(es.InputError, match="Only 300 of 400 rows"):
+        morning_after(job, 1, gates=[{"metric": "selection_rate", "max": 0.9}])
+
+
 def test_a_run_catches_up_on_settled_dates_and_they_keep_their_tags(job, label):
     assert [morning_after(job, day, tags={"v": str(day)}).status for day in (1, 2)] == ["Waiting for labels"] * 2
     label(800)

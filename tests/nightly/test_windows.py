@@ -228,7 +228,7 @@ def test_other_days_are_not_read(layout, job, tmp_path, monkeypatch):
 @pytest.mark.ansi
 @pytest.mark.parametrize("missing", ["skip", {"fill": 0}, None], ids=["skipped", "filled", "no late labels"])
 def test_both_engines_give_the_same_run(spark, late_labels, predictions, save, missing):
-    job = late_labels | {"gates": [{"metric": "accuracy", "min": 0.7, "slices": "all"}]}
+    job = late_labels | {"expect": {"labelled": 0.7}, "gates": [{"metric": "accuracy", "min": 0.7, "slices": "all"}]}
     if missing == "skip":
         job["gates"].append({"metric": "label_coverage", "min": 0.6, "slices": "all"})
     elif missing:

@@ -1,0 +1,77 @@
+"""Compute a window's metrics: those that the config asks for, and those that its gates need."""
+
+import datetime as dt
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from evalspark import _api
+from evalspark._core.errors import InputError, counted
+from evalspark._engine.table import Table
+from evalspark._nightly import provisional
+from evalspark._nightly.bins import KeptEdges
+from evalspark._nightly.config import NightlyConfig
+from evalspark._nightly.counts import count_metrics
+from evalspark._nightly.gates.config import COUNT_METRICS, Gate
+from evalspark._nightly.window import WindowRows
+from evalspark._results.comparison import Comparison
+from evalspark._results.evaluation import Evaluation
+from evalspark._tasks.catalog import lookup
+
+
+class WindowEvaluator:
+    def __init__(self, config: NightlyConfig, keywords: Mapping[str, Any], edges: KeptEdges) -> None:
+        self._config, self._keywords, self._edges = config, keywords, edges
+
+    def measure(self, window: WindowRows) -> Evaluation | Comparison:
+        config, result = self._config, self._computed(window.usable, self._keywords)
+        expected = window.labelled if config.skips_unlabelled else window.rows
+        # The window counts rows as they are stored, and the result the rows that they stand for.
+        if not config.evaluate.count and result.rows + result.dropped != expected:
+            raise InputError(
+                f"The input changed while it was read: the window had {counted(expected, 'row')} to "
+                f"evaluate, and then {result.rows + result.dropped:,}. Run again once its writer has finished."
+            )
+        return result
+
+    def measure_without_labels(self, window: WindowRows, gates: Sequence[Gate]) -> Evaluation | Comparison | None:
+        if all(gate.metric in COUNT_METRICS for gate in gates):
+            return None
+        return self._computed(window.everything, provisional.without_labels(self._keywords))
+
+    def with_counts(
+        self, result: Evaluation | Comparison | None, window: WindowRows, gates: Sequence[Gate], is_final: bool
+    ) -> pd.DataFrame:
+        tables = [result._detailed_metrics] if result else []
+        # History finds a run by its rows, so a provisional run always stores how many predictions it had.
+        watching, measured = (gates, tables[0]) if is_final else ([*gates, Gate(metric="rows", min=0)], None)
+        counts = count_metrics(watching, window, measured, self._config, self._edges.slices(), self._config.confidence)
+        if tables:
+            types = tables[0].dtypes.to_dict()
+            tables += [table.reindex(columns=types).astype(types) for table in counts]
+        else:
+            tables = [table.assign(baseline=math.nan, weight=table["rows"].astype(float)) for table in counts]
+        end = window.bounds[1].astimezone(dt.timezone.utc)
+        return pd.concat(tables, ignore_index=True).assign(confidence=self._config.confidence, window_end=end)
+
+    def _computed(self, rows: Table, keywords: Mapping[str, Any]) -> Evaluation | Comparison:
+        sliced: dict[str, Any] = {**keywords, "slices": self._edges.slices()}
+        return (_api.compare if self._config.evaluate.models else _api.evaluate)(rows, **sliced)
+
+
+def checked_keywords(config: NightlyConfig, gates: Sequence[Gate], data: Table) -> dict[str, Any]:
+    """The arguments of `evaluate` or `compare`, with any metric added that a gate needs. No row of `data` is read."""
+    options = config.evaluate
+    keywords = {"charts": bool(config.output.reports), **options.keywords()}
+    custom = options.custom or {}
+    computed = [name for name in _api.check_options(data, **keywords) if name not in custom]
+    more = [gate.metric for gate in gates if gate.metric not in (*computed, *custom, *COUNT_METRICS)]
+    if not custom and all(lookup(name, options.task).per_class for name in computed + more):
+        # History finds a run, and its gates, by a row that is about all the classes.
+        more.append("accuracy")
+    if more:
+        keywords["metrics"] = computed + more
+        _api.check_options(data, **keywords)
+    return keywords
