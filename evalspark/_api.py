@@ -38,7 +38,7 @@ def evaluate(
     scale: str | None = None,
     positive: Any = None,
     classes: Sequence[Any] | None = None,
-    threshold: float = 0.5,
+    threshold: float | None = None,
     metrics: str | Sequence[str] | None = None,
     charts: bool | None = None,
     custom: Mapping[str, Definition] | None = None,
@@ -83,7 +83,8 @@ def evaluate(
         positive: The positive class of a binary task. It is inferred only for 0/1, -1/1 and booleans.
         classes: The classes in the order of the score. By default position i is the label i. Multilabel: all
             the tags that the arrays may hold.
-        threshold: A binary score, or a tag's, at or above this is predicted positive.
+        threshold: A binary score, or a tag's, at or above this is predicted positive. The default, 0.5, is for
+            probabilities: with scores clearly outside 0 to 1, the metrics that need a threshold are undefined.
         metrics: The names to compute. By default, all that the columns allow.
         charts: Whether to collect the data for curves, charts and best thresholds. By default yes, unless `metrics`
             is given.
@@ -132,7 +133,7 @@ def compare(
     scale: str | None = None,
     positive: Any = None,
     classes: Sequence[Any] | None = None,
-    threshold: float = 0.5,
+    threshold: float | None = None,
     metrics: str | Sequence[str] | None = None,
     charts: bool | None = None,
     custom: Mapping[str, Definition] | None = None,

@@ -74,7 +74,11 @@ def as_text(definition: Definition) -> Any:
 
 
 def depends_on_the_model(definition: Definition) -> bool:
-    own = ("score", "prediction", "threshold")
+    return takes(definition, "score", "prediction", "threshold")
+
+
+def takes(definition: Definition, *own: str) -> bool:
+    """Whether a formula of it uses any of these, which are among `MODELS_OWN`."""
     return any(
         f"{{{name}}}" in formula if isinstance(formula, str) else name in parameters_of(formula)
         for formula in parts_of(definition).values()

@@ -25,6 +25,7 @@ class NoteKind(str, Enum):
     ORDER_OF_SCORES = "order of scores"
     NO_POSITIVES = "no positives"
     DEFAULT_THRESHOLD = "default threshold"
+    MODEL_GAPS = "model gaps"
     SAME_FOR_EVERY_MODEL = "same for every model"
 
 

@@ -146,9 +146,8 @@ OPTIONS = (
     Option(
         "threshold",
         float | None,
-        0.5,
-        Flag("X", "Positive from this score up. Default: 0.5.", Spelling.NUMBER),
-        config_default=None,
+        None,
+        Flag("X", "Positive from this score up. Default: 0.5, for probabilities.", Spelling.NUMBER),
     ),
     Option("metrics", list[str] | None, None, Flag("A,B,...", "Compute only these metrics.", Spelling.NAMES)),
     Option(

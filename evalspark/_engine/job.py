@@ -61,10 +61,9 @@ class Job:
         classes: dict[Any, Any] = {}
 
         def judge(totals: Totals) -> list[Any]:
-            task, drop_invalid = self.options.task, self.options.on_invalid == "drop"
-            require_valid_rows(totals, self.request.spec, drop_invalid=drop_invalid, advice=task.instead_of_dropping)
-            task.check_totals(totals, self.request, self.options)
-            classes.update(task.classes(totals, self.request, self.options))
+            require_valid_rows(totals, self.request.spec, self.options)
+            self.options.task.check_totals(totals, self.request, self.options)
+            classes.update(self.options.task.classes(totals, self.request, self.options))
             return list(classes)
 
         found = summarise(self.scanner, self.projection, self.request, judge, self.metrics, self.options)

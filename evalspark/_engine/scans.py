@@ -118,6 +118,7 @@ def _settled(messages: list[object], found: Summaries) -> SortResult:
     weights = segments.weight[:, 0] if plan.needs.medians else segments.weight
     entries_per_row = sum(track.per_row for track in plan.tracks)
     expected = found.weight.sum() * plan.weight_scale * entries_per_row / len(plan.spec.slicings)
+    expected -= plan.reducer.unsorted_weight(found.first) * plan.weight_scale
     if not math.isclose(weights.sum(), expected, rel_tol=1e-9):
         raise Refusal(CHANGED)
     points, hull = np.concatenate([each.points for each in ranges]), np.concatenate([each.hull for each in ranges])

@@ -29,6 +29,8 @@ PAST_FLOATS = (
     "Column {!r} has integers past 2^53, which 64-bit floats cannot tell apart. "
     "Subtract one offset from all such columns, or cast them to double to accept the rounding."
 )
+# How far outside 0 to 1 a probability gets through rounding, and through a model that does not clip its output.
+_ROUNDING, _OVERSHOOT = 1e-6, 0.1
 
 
 @dataclass
@@ -48,7 +50,8 @@ class Coded:
 class ChunkColumns:
     def __init__(self, table: pa.Table, spec: Spec) -> None:
         self._table, self.spec = table, spec
-        self._faults: dict[str, Array] = {}
+        self._faults: dict[str, list[tuple[str, Array]]] = {}
+        """By column, each cause with the rows that it makes invalid."""
         self.facts = Facts()
         self.numbers: dict[str, Array] = {}
         self.coded: dict[str, Coded] = {}
@@ -110,7 +113,7 @@ class ChunkColumns:
         self.fault("count", "negative", given < 0)
         self.fault("count", "not a whole number", (given > 0) & (given != np.floor(given)))
         self.fault("count", "past 2^53", given > 2**53)
-        self.count = np.where(self._faults.get("count", False), 1, count)
+        self.count = count if (invalid := self.invalid(["count"])) is None else np.where(invalid, 1, count)
 
     def rows_where(self, mask: Array) -> int:
         """How many rows those in the mask stand for."""
@@ -136,7 +139,7 @@ class ChunkColumns:
 
     def invalid(self, names: Iterable[str | None] | None = None) -> Array | None:
         """The rows that these columns, or by default any, make invalid. None if there are none."""
-        masks = [mask for name, mask in self._faults.items() if names is None or name in names]
+        masks = [mask for name, own in self._faults.items() if names is None or name in names for _, mask in own]
         return np.logical_or.reduce(masks) if masks else None
 
     def keep(self, rows: Array) -> None:
@@ -148,4 +151,18 @@ class ChunkColumns:
     def fault(self, name: str, cause: str, mask: Array) -> None:
         if count := self.rows_where(mask):
             self.facts.invalid.setdefault(name, Counter())[cause] += count
-            self._faults[name] = self._faults.get(name, False) | mask
+            self._faults.setdefault(name, []).append((cause, mask))
+
+    def excuse(self, name: str, rows: Array) -> None:
+        """No metric reads this column in these rows, so what it holds there does not make them invalid."""
+        self.facts.invalid.pop(name, None)
+        for cause, mask in self._faults.pop(name, []):
+            self.fault(name, cause, mask & ~rows)
+
+    def count_improbable(self, model: int, score: Array) -> None:
+        """Count the rows whose scores cannot be probabilities. `score` has a number or a row of them for each row."""
+        if not score.size or (score.min() >= 0 and score.max() <= 1):
+            return
+        excess = np.fmax.reduce(np.abs(score - 0.5).reshape(len(score), -1), axis=1) - 0.5
+        self.facts.not_probabilities[model] = self.rows_where(excess > _ROUNDING)
+        self.facts.far_from_probabilities[model] = self.rows_where(excess > _OVERSHOOT)

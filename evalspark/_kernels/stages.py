@@ -170,12 +170,15 @@ def _sorted_parcels(rows: Rows, chunk: ChunkId | None, plan: Plan) -> Mail:
     squares = plan.squares and bool(plan.needs.ranks)
     for (source, per_row), tracks in groupby(plan.tracks, lambda track: (track.source, track.per_row)):
         own = rows.repeated(per_row)
+        sides = plan.reducer.sides(rows, source)
+        # To average over the tags, a chunk needs a reply even from the sort of a tag that none of its rows is in.
+        to_all = chunk is not None and sum(len(side.picked) for side in sides) < own.size
         by_side = [
             sorted_runs(side, own.slicings, own.cluster, own.count, squares=squares, traced=chunk is not None)
-            for side in plan.reducer.sides(rows, source)
+            for side in sides
         ]
         for track, *runs in zip(tracks, *by_side, strict=True):
-            for parcel in parcels(runs, track, chunk):
+            for parcel in parcels(runs, track, chunk, to_all=to_all):
                 reached.append(parcel.range)
                 yield plan.range_partitions[parcel.range], parcel
             if chunk:

@@ -26,7 +26,7 @@ def cell(row: Any, tone: Tone | None = None, detail: str = "") -> Cell:
 
 
 def uses_threshold(result: Evaluation) -> bool:
-    return "threshold" in result._task.own_options and not result.options["prediction"]
+    return "threshold" in result._task.own_options and not result.options["prediction"] and not result._lacks_threshold
 
 
 class Overview:

@@ -24,6 +24,7 @@ from evalspark._results.remarks import remarks
 from evalspark._results.slices import Slice, with_slice_names
 from evalspark._results.tables import KIND_COLUMNS, TEST_COLUMNS, Columns, empty, objects
 from evalspark._tasks.catalog import lookup
+from evalspark._tasks.default_threshold import NO_THRESHOLD, lacks_threshold
 from evalspark._tasks.evidence import Estimate, Evidence
 from evalspark._tasks.metric import Metric
 from evalspark._tasks.options import Options
@@ -86,9 +87,8 @@ class Assembly:
             tables["against_constant"] = tests
         shown = task.shown_classes(self.classes) or None
         notes = [*self.notes, *remarks(e, self.options)]
-        header = Header(
-            columns.name, shown, self.options.record(columns), self.ledger(model), notes, self.engine, self.title
-        )
+        recorded = self.options.record(columns) | ({"threshold": None} if lacks_threshold(e, self.options) else {})
+        header = Header(columns.name, shown, recorded, self.ledger(model), notes, self.engine, self.title)
         return Evaluation(header, self.slices, tables)
 
     def ledger(self, model: int) -> Ledger:
@@ -147,6 +147,8 @@ class Assembly:
 
     def _estimate(self, metric: Metric, evidence: Evidence) -> Estimate:
         estimate = metric.formula(evidence)
+        if metric.needs_threshold and lacks_threshold(evidence, self.options):
+            estimate.value[:], estimate.notes[:] = np.nan, Note(NoteKind.UNDEFINED, NO_THRESHOLD)
         weightless = self.found.weight == 0
         estimate.unless(~np.isfinite(estimate.value), "the value is too large for 64-bit floats")
         estimate.value[weightless] = np.nan

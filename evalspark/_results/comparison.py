@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from evalspark._core.errors import InputError, suggestion
-from evalspark._core.notes import Note
+from evalspark._core.notes import Note, NoteKind
 from evalspark._results import old_notes, tables
 from evalspark._results.differences import better_models
 from evalspark._results.evaluation import Evaluation
 from evalspark._results.metric_tables import MetricTables
 from evalspark._results.plain_data import to_plain
 from evalspark._results.tables import DIFFERENCE_COLUMNS, KIND_COLUMNS, Columns
+from evalspark._tasks.validity import MEND_GAPS, describe_gaps
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -107,7 +108,11 @@ class Comparison(MetricTables, kind="comparison"):
 
     @property
     def _notes(self) -> list[Note]:
-        return list(dict.fromkeys(note for result in self._results.values() for note in result._notes))
+        notes = list(dict.fromkeys(note for result in self._results.values() for note in result._notes))
+        if any(self._invalid.values()):
+            wording = f"{describe_gaps(self._invalid)} That can flatter a model which fails on hard rows. {MEND_GAPS}"
+            notes.append(Note(NoteKind.MODEL_GAPS, wording))
+        return notes
 
     @property
     def _detailed_metrics(self) -> pd.DataFrame:

@@ -20,6 +20,7 @@ from evalspark._results.metric_tables import MetricTables, ledger_of_slice
 from evalspark._results.slice_lookup import lookup_key, why_not_found
 from evalspark._results.tables import DIFFERENCE_COLUMNS, KIND_COLUMNS, METRIC_COLUMNS, Columns
 from evalspark._tasks.catalog import candidates
+from evalspark._tasks.default_threshold import NO_THRESHOLD
 from evalspark._tasks.options import binary_costs
 
 if TYPE_CHECKING:
@@ -162,6 +163,8 @@ class Evaluation(MetricTables, kind="evaluation"):
         if not (cells := self._own("cells")):
             remedy = " Use per_class()." if self.classes else ""
             raise InputError(f"A confusion matrix needs classes, and this is a {self.task} result.{remedy}")
+        if self._lacks_threshold:
+            raise InputError(f"There is no confusion matrix: {NO_THRESHOLD}.")
         classes = self.classes or []
         matrix = np.zeros((len(classes), len(classes)), np.float64 if self._header.options["weight"] else np.int64)
         matrix[cells["actual"], cells["predicted"]] = cells["weight"]
@@ -179,6 +182,8 @@ class Evaluation(MetricTables, kind="evaluation"):
             for name in ("rows", "weight", "predicted_weight", "hit_weight")
         )
         rates = {"precision": hits / predicted, "recall": hits / actual, "f1": 2 * hits / (actual + predicted)}
+        if self._lacks_threshold:
+            rates = {name: values * np.nan for name, values in rates.items()}
         frame = pd.DataFrame({"class": classes, "rows": labels.astype(np.int64), "weight": actual, **rates})
         if "roc_auc" in self:
             frame["roc_auc"] = self["roc_auc"]
@@ -252,6 +257,11 @@ class Evaluation(MetricTables, kind="evaluation"):
     @property
     def _detailed_against_constant(self) -> pd.DataFrame:
         return self._table_frame("against_constant", DIFFERENCE_COLUMNS | KIND_COLUMNS)
+
+    @property
+    def _lacks_threshold(self) -> bool:
+        """Whether the model has no hard classes. Its tables of counts then say something only about the labels."""
+        return self._header.options["threshold"] is None
 
     @property
     def _positives(self) -> Array:

@@ -8,6 +8,7 @@ from evalspark._core.custom import depends_on_the_model
 from evalspark._core.errors import counted, listing
 from evalspark._core.notes import Note, NoteKind
 from evalspark._kernels.state.facts import Facts
+from evalspark._tasks.default_threshold import about_threshold
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.options import Options
 from evalspark._tasks.summaries import Summaries
@@ -20,6 +21,7 @@ def remarks(e: Evidence, options: Options) -> Iterator[Note]:
         yield Note(NoteKind.EMPTY_SLICES, f"Left out for having no valid row: {counted(emptied, 'slice')}.")
     yield from about_null_clusters(found.second.facts)
     yield from options.task.remarks(e, options)
+    yield from about_threshold(e, options)
     if twins := _lookalike_slices(found):
         wording = f"The slice values {listing(twins)} differ only in case or padding, and count as different slices."
         yield Note(NoteKind.LOOKALIKE_SLICES, wording)

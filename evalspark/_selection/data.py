@@ -157,7 +157,7 @@ def check_holdout(problem: Problem, holdout: LabelledData) -> tuple[Any, list[st
         spelt[name] = theirs.name
     holdout, counts, notes = _valid_rows(problem, holdout, "holdout", spelt)
     if unknown := [value for value in counts.classes if value not in problem.target.classes]:
-        remedy = "List every class in classes=." if problem.scores_each_class else "Correct or remove those rows."
+        remedy = "List every class in classes=." if problem.scores_each_class else "Correct those labels."
         raise InputError(f"The holdout's label has {listing(unknown)}, which the data lacks. {remedy}")
     return holdout.as_holdout(problem, {theirs: ours for ours, theirs in spelt.items()}), notes
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from evalspark._core.custom import Definition, as_text, direction_of, parts_of
+from evalspark._core.custom import Definition, as_text, direction_of, parts_of, takes
 from evalspark._kernels.losses import Domain, Loss
 from evalspark._tasks.metric import Metric, mean_loss, ratio_of_sums
 
@@ -25,7 +25,8 @@ def custom_metric(name: str, definition: Definition) -> Metric:
     def loss(part: str, per: Loss | None = None) -> Loss:
         return Loss(keys[part], lambda rows: rows.custom[keys[part]], finite, per)
 
-    traits = {"better": direction_of(definition), "interval": "normal", "low": -math.inf, "requires": "classes"}
+    requires = "classes" if takes(definition, "threshold") else "its own columns"
+    traits = {"better": direction_of(definition), "interval": "normal", "low": -math.inf, "requires": requires}
     if "mean" in formulas:
         return mean_loss(name, f"Mean of {formulas['mean']}.", loss("mean"), **traits)
     explanation = f"Sum of {formulas['numerator']}, over the sum of {formulas['denominator']}."

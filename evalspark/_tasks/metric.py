@@ -12,7 +12,9 @@ from evalspark._kernels.needs import Needs
 from evalspark._kernels.spec import Array
 from evalspark._tasks.evidence import Estimate, Evidence, Interval
 
-Requirement = Literal["classes", "ordered classes", "costs", "scores", "probabilities", "amounts", "scale", "quantiles"]
+Requirement = Literal[
+    "classes", "ordered classes", "costs", "scores", "probabilities", "amounts", "scale", "quantiles", "its own columns"
+]
 
 Best = tuple[list[Any], Array]
 """For each slice, the constant prediction that does best on a metric, and the value that it reaches."""
@@ -58,6 +60,11 @@ class Metric:
 
     The flag asks also for the one that its test against a constant needs.
     """
+
+    @property
+    def needs_threshold(self) -> bool:
+        """Whether it reads hard classes, which a model with only scores gets from a threshold."""
+        return self.requires in ("classes", "ordered classes", "costs")
 
     @property
     def is_row_mean(self) -> bool:

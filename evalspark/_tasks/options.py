@@ -31,6 +31,8 @@ class ModelColumns:
     threshold: float
     quantiles: dict[float, str]
     """The column for each level, in rising order."""
+    uses_default_threshold: bool = False
+    """Whether its classes come from its scores, at a threshold that nobody gave."""
 
     @property
     def prediction(self) -> str | None:
@@ -235,6 +237,8 @@ def _model(name: str | None, task: Task, score: Any, prediction: Any, threshold:
         raise InputError(f"A {task.name} task takes its estimate as prediction{owner}, and has no score.")
     if not scores and prediction is None and not levels:
         raise InputError(f"Name a score column, a prediction column or both{owner}.")
+    if threshold is None:
+        return replace(model, uses_default_threshold="threshold" in task.own_options and not predictions)
     threshold = _INFINITIES.get(threshold, threshold) if isinstance(threshold, str) else threshold
     if not isinstance(threshold, numbers.Real) or isinstance(threshold, bool) or math.isnan(threshold):
         raise InputError(f"threshold{owner} must be a number, not {threshold!r}.")
@@ -262,7 +266,7 @@ def _quantiles(given: Any, task: Task) -> dict[float, str]:
     return {level: _name("quantiles", name) for level, name in levels}
 
 
-def _models(models: Any, champion: str | None, task: Task, threshold: float) -> tuple[ModelColumns, ...]:
+def _models(models: Any, champion: str | None, task: Task, threshold: float | None) -> tuple[ModelColumns, ...]:
     if not isinstance(models, Mapping):
         models = {name: name for name in _names("models", models)}
     if len(models) < 2:
@@ -275,12 +279,13 @@ def _models(models: Any, champion: str | None, task: Task, threshold: float) -> 
             columns = {task.estimate: columns}
         for key in columns:
             require_choice(f"A key of model {name!r}", key, ("score", "prediction", "threshold", "quantiles"))
-        own = columns.get("threshold", 0.5 if _items(columns.get("prediction")) and takes_threshold else threshold)
+        shared = None if _items(columns.get("prediction")) and takes_threshold else threshold
+        own = shared if columns.get("threshold") is None else columns["threshold"]
         score, prediction, quantiles = map(columns.get, ("score", "prediction", "quantiles"))
         parsed.append(_model(_name("models", name), task, score, prediction, own, quantiles))
     if len({tuple(model.quantiles) for model in parsed if model.quantiles}) > 1:
         raise InputError("The models have quantiles at different levels, which cannot be compared. Give them the same.")
-    if threshold != 0.5 and all(model.prediction for model in parsed):
+    if threshold not in (None, 0.5) and all(model.prediction for model in parsed):
         raise InputError(
             "threshold has no effect: every model has a prediction column, which decides its classes. "
             "Remove threshold, or leave the prediction columns out."

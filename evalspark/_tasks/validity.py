@@ -1,8 +1,8 @@
 """Judge the invalid rows that the first scan counted, and describe the class values that it found."""
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,7 +12,14 @@ from evalspark._kernels.spec import Spec
 from evalspark._kernels.state.facts import Facts, ListProfile
 from evalspark._kernels.state.totals import Totals
 
+if TYPE_CHECKING:
+    from evalspark._tasks.options import Options
+
 MAX_CLASS_ROWS = 2_000_000
+MEND_GAPS = (
+    "Fill in what is served in those rows, such as a fallback's estimate. If a model is meant for only some rows, "
+    "choose those with where, as in es.read(..., where=...) or --where."
+)
 
 
 def ledger_of(totals: Totals, spec: Spec) -> Ledger:
@@ -23,8 +30,7 @@ def ledger_of(totals: Totals, spec: Spec) -> Ledger:
     return Ledger(invalid=dropped, evaluated=rows, invalid_by_cause=dict(sorted(causes.items())))
 
 
-def require_valid_rows(totals: Totals, spec: Spec, *, drop_invalid: bool, advice: str = "") -> None:
-    """`advice` takes the place of the suggestion to drop the invalid rows."""
+def require_valid_rows(totals: Totals, spec: Spec, options: "Options") -> None:
     _require_lists_of_items(totals.facts.lists, spec)
     ledger = ledger_of(totals, spec)
     rows, dropped = ledger.evaluated, ledger.invalid
@@ -34,18 +40,38 @@ def require_valid_rows(totals: Totals, spec: Spec, *, drop_invalid: bool, advice
     if not rows:
         raise InputError(
             f"There are no valid rows to evaluate: all {counted(dropped, 'row')} are invalid ({causes}). "
-            "Fix those columns; on_invalid='drop' would leave nothing."
+            "Fix those columns."
         )
-    if dropped and not drop_invalid:
+    if dropped and options.on_invalid != "drop":
         raise InputError(
             f"{dropped:,} of {counted(rows + dropped, 'row')} {'is' if dropped == 1 else 'are'} invalid: {causes}. "
-            + (advice or "Fix them, or set on_invalid='drop' to leave them out and count them.")
+            + _remedy(totals.facts, options)
         )
     weight = spec.names.get("weight")
     if totals.weight is None:
         raise InputError(f"Every valid row has a weight of zero in {weight!r}, so there is nothing to evaluate.")
     if not np.isfinite(totals.weight.sum()):
         raise InputError(f"The weights in {weight!r} add up to more than a 64-bit float holds. Scale them down.")
+
+
+def _remedy(facts: Facts, options: "Options") -> str:
+    """Dropping rows is advised only where that cannot flatter a model."""
+    gaps = {str(model.name): facts.invalid_by_model[position] for position, model in enumerate(options.models)}
+    whose = f"{describe_gaps(gaps)} " if any(gaps.values()) and len(gaps) > 1 else ""
+    if options.task.instead_of_dropping:
+        return whose + options.task.instead_of_dropping
+    if any(gaps.values()):
+        return (
+            f"{whose}A missing or unusable estimate is often the model's own failure, so leaving those rows out with "
+            f"on_invalid can flatter it. {MEND_GAPS}"
+        )
+    return "Fix them, or set on_invalid='drop' to leave them out and count them."
+
+
+def describe_gaps(rows_by_model: Mapping[str, int]) -> str:
+    """Which models of a comparison have no valid estimate in some rows."""
+    each = " and ".join(f"{name!r} in {counted(rows, 'row')}" for name, rows in rows_by_model.items() if rows)
+    return f"Every model loses the rows in which one has no valid estimate: {each}."
 
 
 def _require_lists_of_items(lists: dict[str, ListProfile], spec: Spec) -> None:

@@ -108,7 +108,7 @@ def test_a_flat_history_has_no_scale():
     result = regression([6.0], [8.0], scale="n")
     assert result["mae"] == 2
     assert math.isnan(result["mase"])
-    assert result.metrics.set_index("metric")["note"]["mase"] == "1 row has a scale at or below zero"
+    assert result.metrics.set_index("metric")["note"]["mase"] == "no row has a scale above zero"
 
 
 def test_undefined_values_say_why():

@@ -213,7 +213,7 @@ HUGE = 1.7e308
 def test_values_near_the_largest_float_cost_only_the_charts_that_have_them(make, chart):
     with np.errstate(all="ignore"):
         result = make()
-    assert any(text.endswith("Rescale the data, or drop outliers.") for text in read(result).texts("p"))
+    assert any(text.endswith("Rescale the data.") for text in read(result).texts("p"))
     with pytest.raises(es.InputError, match=f"^The chart '{chart}' has values too large to draw"):
         plotted(result, chart)
 

@@ -47,7 +47,7 @@ def find_slices(
     scale: str | None = None,
     positive: Any = None,
     classes: Sequence[Any] | None = None,
-    threshold: float = 0.5,
+    threshold: float | None = None,
     custom: Mapping[str, Definition] | None = None,
     costs: Mapping[str, float] | Sequence[Sequence[float]] | None = None,
     on_invalid: str = "error",

@@ -76,7 +76,7 @@ def kinds_to_drop(column: TextColumn, source: InputConfig) -> set[str]:
             "Name a column of plain numbers, with no units."
         )
     cause = f"column {column.name!r} holds {example}, which is not a number"
-    remedy = "Correct the file, give --missing-value for text that means missing"
+    remedy = "Correct the file, or give --missing-value for text that means missing"
     _refuse_unless_dropped(source, statistics.count(column.unfit), cause, remedy)
     return column.unfit
 
@@ -85,5 +85,5 @@ def _refuse_unless_dropped(source: InputConfig, count: int, cause: str, remedy: 
     if count and source.on_malformed == "error":
         raise InputError(
             f"{source.path} has {counted(count, 'malformed row')}: {cause}. "
-            f"{remedy}, or give --on-malformed drop to drop and count such rows."
+            f"{remedy}. If such rows are not where a model failed, --on-malformed drop drops and counts them."
         )

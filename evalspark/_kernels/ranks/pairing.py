@@ -54,7 +54,8 @@ class Reply:
 
 
 def entry_of_rows(runs: list[Run], size: int) -> Array:
-    entry = np.empty(size, np.int32)
+    """A row that the sort leaves out gets -1."""
+    entry = np.full(size, -1, np.int32)
     start = 0
     for run in runs:
         count = len(run.entries.key)
@@ -120,10 +121,13 @@ def paired_totals(home: Home, by_range: dict[int, Reply], plan: Plan) -> Totals:
 def _of_entries(
     settled: RankEstimate, placements: list[list[Array]], track: Track, table: SegmentTable, slices: int
 ) -> Array:
-    """The influence of each entry that the chunk has in one track. `placements` is by range and side."""
+    """The influence of each entry that the chunk has in one track, and then 0 for the rows that have no entry.
+
+    `placements` is by range and side.
+    """
     own = slice(*np.searchsorted(table.lane, track.source * slices + track.slices[[0, -1]]))
     counts = table.entries[own].T.ravel()
     influence, offset = (np.repeat(values[own].T.ravel(), counts) for values in (settled.scale, settled.offset))
-    influence *= np.concatenate([each[side] for side in (0, 1) for each in placements])
+    influence *= np.concatenate([each[side] for side in (0, 1) for each in placements] or [np.empty(0)])
     influence += offset
-    return influence
+    return np.append(influence, 0)

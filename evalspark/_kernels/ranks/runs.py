@@ -143,8 +143,8 @@ def _folded(run: Run, squares: bool) -> Run:
     return Run(entries, np.searchsorted(first, run.starts), run.rows, entry if run.rows is not None else None)
 
 
-def parcels(runs: list[Run], track: Track, chunk: ChunkId | None) -> Iterator[Parcel]:
-    """A range gets an empty parcel too, if the chunk has weight elsewhere in its slice."""
+def parcels(runs: list[Run], track: Track, chunk: ChunkId | None, *, to_all: bool = False) -> Iterator[Parcel]:
+    """A range gets an empty parcel too, if the chunk has weight elsewhere in its slice, or with `to_all`."""
     ends = np.array([_positions(run, track) for run in runs])
     weights = np.array([_weights(run, each) for run, each in zip(runs, ends, strict=True)]).T
     before, after = np.zeros_like(weights), np.zeros_like(weights)
@@ -152,7 +152,7 @@ def parcels(runs: list[Run], track: Track, chunk: ChunkId | None) -> Iterator[Pa
         parts = np.flatnonzero(track.slices[:-1] == number)
         before[parts[1:]] = np.cumsum(weights[parts], axis=0)[:-1]
         after[parts[:-1]] = np.cumsum(weights[parts[::-1]], axis=0)[::-1][1:]
-    for index in np.flatnonzero((weights + before + after).any(axis=1)).tolist():
+    for index in np.flatnonzero((weights + before + after).any(axis=1) | to_all).tolist():
         first = int(track.slices[index])
         last = max(int(track.slices[index + 1]), first + 1)
         spans = list(zip(runs, ends[:, index].tolist(), ends[:, index + 1].tolist(), strict=True))

@@ -76,11 +76,12 @@ def settle_all(
         auc.scale, auc.offset = auc.scale * correction, auc.offset * correction
     if pools_classes:
         is_pool = np.arange(shape[1])[:, None] == shape[1] - 1
+        is_judged = lanes.sum(lanes.weight).any(axis=1).reshape(shape)
         for statistic in ranks:
             name, own = statistic.name, settled[statistic.name]
             defined = np.isfinite(own.value).reshape(shape)
             # As in scikit-learn, the precision of a class that no label has counts as 0.
-            counted = defined | statistic.is_a_precision
+            counted = defined | (statistic.is_a_precision & is_judged)
             settled[f"{name}_macro"] = _average(name, own, lanes, counted & ~is_pool)
             settled[f"{name}_micro"] = _average(name, own, lanes, defined & is_pool)
     elif auc is not None and shape[1] > 1:

@@ -69,7 +69,8 @@ class Facts(State):
     lists: dict[str, ListProfile] = field(default_factory=dict)
     """By column, for labels and predictions that are arrays of items."""
     not_probabilities: Counter[int] = field(default_factory=Counter)
-    """By model."""
+    far_from_probabilities: Counter[int] = field(default_factory=Counter)
+    """By model, the rows with a score outside 0 to 1, and those with one well outside."""
     tallies: Counter[str] = field(default_factory=Counter)
     """Whatever a task's reducer counts for the task's own checks and remarks."""
     checksums: dict[str, Checksum] = field(default_factory=dict)
@@ -90,7 +91,7 @@ def require_one_width(widths: list[int]) -> None:
     if len(widths) > 1 or widths == [0]:
         found = " and ".join(map(str, sorted(widths)[:5]))
         raise Refusal(
-            f"The scores have {found} values a row. Every row needs one value for each class: pad or filter the others."
+            f"The scores have {found} values a row. Every row needs one value for each class: pad the others with 0."
         )
 
 

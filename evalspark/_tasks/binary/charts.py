@@ -18,8 +18,10 @@ from evalspark._results.evaluation import Evaluation
 from evalspark._tasks.classification.charts import CALIBRATION, CONFUSION, ClassificationReport
 
 
-def _operating(result: Evaluation) -> OperatingPoint:
-    """What the hard classes give."""
+def _operating(result: Evaluation) -> OperatingPoint | None:
+    """What the hard classes give, if the model has any."""
+    if result._lacks_threshold:
+        return None
     tp, fn, fp, tn = map(float, result.confusion_matrix().to_numpy().ravel())
     return OperatingPoint(float(result.options["threshold"]), np.nan, tp, fp, fn, tn)
 
@@ -38,10 +40,12 @@ def roc(models: Models) -> Iterator[Chart]:
         for model, style in lines(models):
             curve, point = model.curve("roc"), _operating(model)
             ax.plot(curve["fpr"], curve["tpr"], **style)
-            _dot(ax, point.fpr, point.recall, model, style)
+            if point:
+                _dot(ax, point.fpr, point.recall, model, style)
         drawing.roc_axes(ax)
 
-    caption = quoted(models, "roc_auc") + "Nearer the top left is better. A dot marks the decisions in use."
+    dots = " A dot marks the decisions in use." * any(map(_operating, models.values()))
+    caption = quoted(models, "roc_auc") + "Nearer the top left is better." + dots
     yield Chart("roc", "ROC curve", caption, draw)
 
 
@@ -54,7 +58,7 @@ def precision_recall(models: Models) -> Iterator[Chart]:
             curve, point = model.curve("pr"), _operating(model)
             # Steps, as in average precision: a straight line between two points cannot be reached.
             ax.step([0, *curve["recall"]], [curve["precision"].iloc[0], *curve["precision"]], where="pre", **style)
-            if point.tp + point.fp:
+            if point and point.tp + point.fp:
                 _dot(ax, point.recall, point.precision, model, style)
         ax.axhline(prevalence, label="guessing", **REFERENCE)
         ax.set(xlim=(-0.01, 1.01), ylim=(0, None), xlabel="Recall", ylabel="Precision")
@@ -67,15 +71,15 @@ def cost(models: Models) -> Iterator[Chart]:
     first = champion(models)
     point = _operating(first)
     prices = first.options["costs"] or {"tp": 0, "fn": 1, "fp": 1, "tn": 0}
-    misses = (point.tp + point.fn) * (prices["fn"] - prices["tp"])
-    alarms = (point.fp + point.tn) * (prices["fp"] - prices["tn"])
+    positives, negatives = first.per_class()["weight"]
+    misses, alarms = positives * (prices["fn"] - prices["tp"]), negatives * (prices["fp"] - prices["tn"])
     here = misses / (misses + alarms) if min(misses, alarms) > 0 and misses + alarms < np.inf else None
     costs = "your costs" if first.options["costs"] else "equal costs"
 
     def draw(ax: Axes) -> None:
         for model, style in lines(models, "best threshold"):
             ax.plot("probability_cost", "normalized_cost", data=model.curve("cost"), **style)
-        if len(models) == 1:
+        if point and len(models) == 1:
             ax.plot([0, 1], [point.fpr, 1 - point.recall], **series(1, _in_use(first)))
         ax.plot([0, 0.5, 1], [0, 0.5, 0], label="best constant", **REFERENCE)
         if here is not None:
@@ -166,9 +170,8 @@ def _thresholds_table(result: Evaluation) -> Table:
             values.append(total_cost(prices, *counts / counts.sum()))
         return [name, threshold, amount(at.tp + at.fp), *map(number, values)]
 
-    rows = [
-        row("In use", repr(float(result.options["threshold"])) if uses_threshold(result) else "", _operating(result))
-    ]
+    in_use = _operating(result)
+    rows = [row("In use", repr(in_use.threshold) if uses_threshold(result) else "", in_use)] if in_use else []
     criteria = {"cost": "Least cost", "f1": "Best F1", "youden": "Best recall minus FPR"}
     for criterion in dict.fromkeys([*criteria, *(result.options["metrics"] or ())]):
         # There may be no costs, or no threshold that meets a limit, and most metrics choose none.

@@ -34,8 +34,7 @@ class BinaryReducer(ClassReducer):
                 if model.scores
                 else NO_SCORE
             )
-            if len(score) and (score.min() < 0 or score.max() > 1):
-                columns.facts.not_probabilities[position] = columns.rows_where((score < 0) | (score > 1))
+            columns.count_improbable(position, score)
             prediction = is_positive[model.prediction] if model.prediction else (score >= model.threshold).view(np.int8)
             models.append(ModelRows(is_positive["label"], prediction, score, columns.custom(model)))
         return [False, True], models

@@ -126,15 +126,9 @@ class Binary(Classification):
         return np.bincount(cells["slice"], cells["rows"] * (cells["actual"] == 0), slices)
 
     def remarks(self, evidence: Evidence, options: Options) -> Iterator[Note]:
-        facts, model, positive = evidence.found.first.facts, options.models[evidence.model], evidence.classes[1]
+        facts, positive = evidence.found.first.facts, evidence.classes[1]
         if not facts.class_values["label"][positive]:
             yield Note(NoteKind.NO_POSITIVES, f"No label is the positive class, {positive!r}.")
-        if facts.not_probabilities[evidence.model] and model.prediction is None and model.threshold == 0.5:
-            wording = (
-                f"The scores in {model.scores[0]!r} are not probabilities, but hard classes use the default "
-                "threshold of 0.5. Set threshold; for margins it is usually 0."
-            )
-            yield Note(NoteKind.DEFAULT_THRESHOLD, wording)
 
 
 def _score_edges(found: Summaries, model: int) -> Array:

@@ -103,6 +103,8 @@ class Confusion:
 
 
 def confusion(models: Models) -> list[Block]:
+    if champion(models)._lacks_threshold:
+        return []
     matrix = Confusion(champion(models))
     return [matrix.chart(), matrix.overview(), matrix.pairs() if len(matrix.classes) > 2 else None]
 
@@ -164,4 +166,5 @@ class ClassificationReport(TaskReport):
         return dict(zip(result.classes or [], weights / weights.sum(), strict=True))
 
     def frames(self, result: Evaluation) -> dict[str, pd.DataFrame]:
-        return {"per_class": result.per_class(), "confusion": Confusion(result).frame()}
+        confusion = {} if result._lacks_threshold else {"confusion": Confusion(result).frame()}
+        return {"per_class": result.per_class(), **confusion}

@@ -56,7 +56,10 @@ class Multiclass(Classification):
         require_label_not_indexed(cast(ClassReducer, request.reducer), request.spec, totals.facts)
         if totals.facts.class_values:
             if options.classes:
-                known, remedy = f"classes lists {listing(classes)}", "Add them to classes, or filter those rows."
+                known, remedy = (
+                    f"classes lists {listing(classes)}",
+                    "Add them to classes, with a score of 0 if the model never gives them.",
+                )
             else:
                 known, remedy = (
                     f"the score covers classes 0 to {len(classes) - 1}",

@@ -22,6 +22,8 @@ _MOST_DOTS = 500
 
 
 def by_tag(models: Models) -> Iterator[Chart]:
+    if any(model._lacks_threshold for model in models.values()):
+        return
     tables = [_labelled(model.per_class()) for model in models.values()]
     if len(tables[0]):
         yield _commonest(models, tables)

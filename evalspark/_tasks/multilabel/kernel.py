@@ -28,7 +28,8 @@ from evalspark._kernels.wire import travels
 from evalspark._tasks.classification.kernel import by_class
 
 # What became of a tag in a row. The first bit says that the label has it, and the second that it is predicted.
-MISS, FALSE_ALARM, HIT = 1, 2, 3
+# A tag that is on neither side has no entry, which leaves 0 for a tag that the row was not judged on.
+UNJUDGED, MISS, FALSE_ALARM, HIT = 0, 1, 2, 3
 OUTCOMES = 4
 
 
@@ -59,7 +60,7 @@ def cell_numbers(slices: Array, tag: Array, outcome: Array, tags: int) -> Array:
 
 @dataclass
 class TagPairs:
-    """An entry for each tag that is in a row's label or prediction. `tag` is a position in `tags`."""
+    """An entry for each tag that is in a row's label or prediction, or is unjudged. `tag` is a position in `tags`."""
 
     tags: list[Any]
     row: Array
@@ -83,6 +84,8 @@ class TagRows(ModelRows):
     pairs: TagPairs
     truth: Array
     """Where `score` has a column for each tag, the labels as a matrix of that shape."""
+    judged: Array | None = None
+    """In the same shape, whether the row was judged on the tag. None if all were."""
     _found: dict[int, Array] = field(default_factory=dict)
 
     @classmethod
@@ -221,29 +224,55 @@ class TagColumnReducer(TagReducer):
         values = columns.numbers[name]
         columns.fault(name, "neither 0 nor 1", (values != 0) & (values != 1) & np.isfinite(values))
 
+    def read_others(self, columns: ChunkColumns, spec: Spec) -> None:
+        """A missing label leaves out its own tag, whatever the models say of that tag. A row needs one label."""
+        if columns.invalid(spec.labels) is None:
+            return
+        unjudged = _unjudged(columns, spec)
+        unjudged &= ~unjudged.all(axis=0)
+        for names in (spec.labels, *(own for model in spec.models for own in (model.scores, model.predictions))):
+            for name, rows in zip(names, unjudged, strict=False):
+                columns.excuse(name, rows)
+
     def models(self, columns: ChunkColumns, spec: Spec) -> tuple[list[Any], list[ModelRows]]:
         truth = np.array([columns.numbers[name] == 1 for name in spec.labels])
+        unjudged = _unjudged(columns, spec)
+        judged = ~unjudged if unjudged.any() else None
         models: list[ModelRows] = []
         for position, model in enumerate(spec.models):
             outcomes = truth * np.int8(MISS) + _predicted(columns, model) * np.int8(FALSE_ALARM)
-            tag, row = np.nonzero(outcomes)
+            if judged is not None:
+                outcomes[unjudged] = UNJUDGED
+            tag, row = np.nonzero(outcomes if judged is None else outcomes | unjudged)
             pairs = TagPairs(list(self.tags), row, tag, outcomes[tag, row])
             own = TagRows.of(pairs, columns.size, columns.custom(model))
             if model.scores:
                 own.score, own.truth = np.array([columns.numbers[name] for name in model.scores]).T, truth.T
-                if own.score.min() < 0 or own.score.max() > 1:
-                    outside = ((own.score < 0) | (own.score > 1)).any(axis=1)
-                    columns.facts.not_probabilities[position] = columns.rows_where(np.asarray(outside))
+                if judged is not None:
+                    own.judged, own.score[unjudged.T] = judged.T, np.nan
+                columns.count_improbable(position, own.score)
             models.append(own)
         return [], models
 
     def sides(self, rows: Rows, source: int) -> tuple[Unsorted, Unsorted]:
         position, tag = divmod(source, self.sources_per_model)
         model = _models(rows)[position]
-        if tag < len(self.tags):
-            return by_class(model.score[:, tag], model.truth[:, tag], rows.weight)
-        weight = None if rows.weight is None else np.repeat(rows.weight, len(self.tags))
-        return by_class(model.score.ravel(), model.truth.ravel(), weight)
+        is_pool = tag == len(self.tags)
+
+        def entries(matrix: Array) -> Array:
+            return matrix.ravel() if is_pool else matrix[:, tag]
+
+        weight = np.repeat(rows.weight, len(self.tags)) if is_pool and rows.weight is not None else rows.weight
+        sides = by_class(entries(model.score), entries(model.truth), weight)
+        if model.judged is not None:
+            for side in sides:
+                side.picked = side.picked[entries(model.judged)[side.picked]]
+        return sides
+
+    def unsorted_weight(self, totals: Totals) -> float:
+        """An unjudged pair is missing from two sorts: that of its tag, and the pool."""
+        tables = [model.cells for model in totals.models.values() if model.cells]
+        return 2 * sum(float(cells.weight[cells.prediction == UNJUDGED].sum()) for cells in tables)
 
     def sources(self, keys: Array) -> list[Array]:
         by_model = np.hsplit(keys, keys.shape[1] // len(self.tags))
@@ -252,6 +281,11 @@ class TagColumnReducer(TagReducer):
     @property
     def sources_per_model(self) -> int:
         return len(self.tags) + 1
+
+
+def _unjudged(columns: ChunkColumns, spec: Spec) -> Array:
+    """By tag and row."""
+    return np.array([np.isnan(columns.numbers[name]) for name in spec.labels])
 
 
 def _predicted(columns: ChunkColumns, model: Model) -> Array:

@@ -7,7 +7,7 @@ a row's tag, is the unit of every interval.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from evalspark._tasks.classification.metrics import (
 from evalspark._tasks.counts import Counts, Quantity
 from evalspark._tasks.evidence import Divisor, Estimate, Evidence, Summed
 from evalspark._tasks.metric import Best, Metric, mean_loss, name_against_constant
-from evalspark._tasks.multilabel.kernel import FALSE_ALARM, HIT, MISS, TagInfluence, cell_numbers
+from evalspark._tasks.multilabel.kernel import FALSE_ALARM, HIT, MISS, UNJUDGED, TagInfluence, cell_numbers
 
 _ROUNDING = 1e-12
 
@@ -36,7 +36,7 @@ _ROUNDING = 1e-12
 class TagCounts(Counts):
     """A cell's `label` is its tag, and its `prediction` the outcome.
 
-    A row is in a cell for each of its tags, so there is no total: only `hits`, `actual` and `predicted`.
+    A row is in a cell for each of its tags, so there is no total: only `hits`, `actual`, `predicted` and `unjudged`.
     """
 
     nouns = "tag", "tags"
@@ -50,8 +50,9 @@ class TagCounts(Counts):
     def _add_up(self) -> None:
         self.class_cells = (self.slice * self.shape[1] + self.label)[None].repeat(2, axis=0)
         self.hits = self._by_class(self.label, [self.prediction == HIT, False])
-        self.actual = self._by_class(self.label, [self.prediction != FALSE_ALARM, False])
-        self.predicted = self._by_class(self.label, [self.prediction != MISS, False])
+        self.actual = self._by_class(self.label, [self.prediction & MISS > 0, False])
+        self.predicted = self._by_class(self.label, [self.prediction & FALSE_ALARM > 0, False])
+        self.unjudged = self._by_class(self.label, [self.prediction == UNJUDGED, False])
 
     def flat(self, slices: Array, label: Array, prediction: Array) -> Array:
         return cell_numbers(slices, label, prediction, self.shape[1])
@@ -62,7 +63,21 @@ class TagCounts(Counts):
 
     @cached_property
     def label_rows(self) -> Array:
-        return self.sum_by_class(self.label, self.rows * (self.prediction != FALSE_ALARM))
+        return self.sum_by_class(self.label, self.rows * (self.prediction & MISS > 0))
+
+
+def _judged(e: Evidence) -> Quantity:
+    """By slice and tag, the weight of the rows that were judged on the tag."""
+    return cast(TagCounts, e.counts).unjudged * -1 + e.scaled_weight[:, None]
+
+
+def _is_judged(e: Evidence) -> Array:
+    """A tag on which no row of a slice was judged has no part in the slice's averages."""
+    return np.asarray(_judged(e).value > _ROUNDING * e.scaled_weight[:, None])
+
+
+def _averaged(e: Evidence) -> Array:
+    return np.asarray(e.counts.present & _is_judged(e))
 
 
 @dataclass(frozen=True)
@@ -94,6 +109,7 @@ _RECALL = Rate("recall", "recall", lambda s: (s.hits, s.label), "no label has {}
 _F1 = Rate("f1", "F1", lambda s: (s.hits * 2, s.label + s.prediction), _IN_NEITHER)
 _JACCARD = Rate("jaccard", "Jaccard index", lambda s: (s.hits, s.label + s.prediction - s.hits), _IN_NEITHER)
 _NO_LABEL = _RECALL.undefined.format("a")
+_NOT_JUDGED, _WITHOUT_UNJUDGED = "no row was judged on the tag", "leaves out what no row was judged on"
 
 
 def _micro(rate: Rate, sizes: SetSizes, e: Evidence) -> Quantity:
@@ -102,7 +118,7 @@ def _micro(rate: Rate, sizes: SetSizes, e: Evidence) -> Quantity:
 
 
 def _macro(rate: Rate, sizes: SetSizes, e: Evidence) -> Quantity:
-    counted: Array = (sizes.label.value + sizes.prediction.value > 0) | e.counts.listed
+    counted: Array = (sizes.label.value + sizes.prediction.value > 0) | (e.counts.listed & _is_judged(e))
     return rate.of_each_tag(sizes).or_zero().sum() / np.asarray(counted.sum(axis=1))
 
 
@@ -116,7 +132,8 @@ def _hamming(sizes: SetSizes, e: Evidence) -> Quantity:
     for cells in filter(None, (model.cells for model in e.found.first.models.values())):
         in_use[cells.slice, cells.label] = True
     wrong = (sizes.label + sizes.prediction - sizes.hits * 2).sum()
-    return wrong / np.asarray(e.scaled_weight * np.maximum(in_use.sum(axis=1), 1))
+    all_pairs = e.scaled_weight * np.maximum(in_use.sum(axis=1), 1)
+    return wrong / (cast(TagCounts, e.counts).unjudged.sum() * -1 + all_pairs)
 
 
 def _of_rows(rate: Rate) -> Loss:
@@ -137,7 +154,8 @@ def _has_the_same_tags(rows: Any) -> Array:
 def _of_tag(rate: Rate, e: Evidence) -> Estimate:
     sizes = _of_model(e)
     _, rows = (_JACCARD if rate is _F1 else rate).fraction(sizes)
-    return Estimate.of(rate.of_each_tag(sizes), rows).unless(rows.value == 0, rate.undefined.format("the"))
+    estimate = Estimate.of(rate.of_each_tag(sizes), rows).unless(~_is_judged(e), _NOT_JUDGED)
+    return estimate.unless(rows.value == 0, rate.undefined.format("the"))
 
 
 def _of_model(e: Evidence) -> SetSizes:
@@ -149,11 +167,11 @@ def _of_model(e: Evidence) -> SetSizes:
 
 def _of_constant(chosen: Array, e: Evidence) -> SetSizes:
     actual = e.counts.actual
-    return SetSizes(actual * chosen, actual, actual * 0 + chosen * e.scaled_weight[:, None])
+    return SetSizes(actual * chosen, actual, _judged(e) * chosen)
 
 
 def _tag_shares(e: Evidence) -> Array:
-    return np.asarray(e.counts.actual.value / e.scaled_weight[:, None])
+    return np.where(_is_judged(e), e.counts.actual.value / _judged(e).value, 0)
 
 
 def _most_rows_have(e: Evidence) -> Array:
@@ -172,8 +190,9 @@ def _commonest(e: Evidence) -> Array:
 def _best_for_micro_f1(e: Evidence) -> Array:
     """Adding a tag raises F1 if its share of the rows is over half of F1, so the best set is the commonest few."""
     shares = _tag_shares(e)
-    found = np.cumsum(np.sort(shares, axis=1)[:, ::-1], axis=1)
-    half_of_f1 = found / (np.arange(1, shares.shape[1] + 1) + shares.sum(axis=1, keepdims=True))
+    actual, order = e.counts.actual.value, np.argsort(-shares, axis=1)
+    found, given = (np.take_along_axis(each, order, axis=1).cumsum(axis=1) for each in (actual, _judged(e).value))
+    half_of_f1 = np.nan_to_num(found / (given + actual.sum(axis=1, keepdims=True)))
     return np.asarray(shares > half_of_f1.max(axis=1, keepdims=True, initial=0) * (1 + _ROUNDING))
 
 
@@ -239,8 +258,9 @@ def _averages(rate: Rate, best_pooled: Callable[[Evidence], Array] | None) -> li
 
     def on_macro(estimate: Estimate, e: Evidence) -> Estimate:
         estimate.unless(np.isnan(estimate.value), _IN_NEITHER.format("a"))
-        noting_classes(estimate, AS_ZERO, undefined(e) & e.counts.present, e)
-        return with_small_classes(estimate, e, e.counts.present)
+        noting_classes(estimate, AS_ZERO, undefined(e) & _averaged(e), e)
+        noting_classes(estimate, _WITHOUT_UNJUDGED, ~_is_judged(e), e)
+        return with_small_classes(estimate, e, _averaged(e))
 
     def on_weighted(estimate: Estimate, e: Evidence) -> Estimate:
         estimate.unless(np.isnan(estimate.value), _NO_LABEL)
@@ -302,7 +322,7 @@ def _of_each_tag(statistic: RankStatistic, e: Evidence) -> Estimate:
     values = e.of_lanes(e.found.sort.settled[statistic.name].value)
     estimate = Estimate(values, Summed(statistic.name), (e.counts.actual,))
     lacking = _weights_of_sides(e)[:, :-1, 0] * (e.found.rows / e.scaled_weight)[:, None]
-    estimate.unless(e.counts.actual.value == 0, "no label has the tag")
+    estimate.unless(~_is_judged(e), _NOT_JUDGED).unless(e.counts.actual.value == 0, "no label has the tag")
     estimate.unless(np.isnan(values), "every label has the tag")
     if statistic is AUC:
         noting_inversion(estimate)
@@ -323,8 +343,8 @@ def _of_pooled_scores(statistic: RankStatistic, e: Evidence) -> Estimate:
 
 def _influences_on_sides(e: Evidence, is_tested: bool) -> dict[str, InfluenceFunction]:
     """They tell how many rows each side of the pooled scores rests on."""
-    having = _influence_on_sum(e.counts.actual.sum())
-    return {_HAVING: having, _LACKING: replace(having, slopes=-having.slopes, base=having.base + len(e.classes))}
+    having, lacking = (_influence_on_sum(side.sum()) for side in (e.counts.actual, _judged(e) - e.counts.actual))
+    return {_HAVING: having, _LACKING: replace(lacking, base=lacking.base + len(e.classes))}
 
 
 def _macro_auc(e: Evidence) -> Estimate:
@@ -337,7 +357,8 @@ def _macro_auc(e: Evidence) -> Estimate:
 def _macro_average_precision(e: Evidence) -> Estimate:
     absent = e.counts.actual.value == 0
     estimate = rank_estimate("average_precision_macro", e).unless(absent.all(axis=1), _NO_LABEL)
-    return with_small_classes(noting_classes(estimate, AS_ZERO, absent, e), e, e.counts.present)
+    noting_classes(estimate, AS_ZERO, absent & _is_judged(e), e)
+    return with_small_classes(noting_classes(estimate, _WITHOUT_UNJUDGED, ~_is_judged(e), e), e, _averaged(e))
 
 
 def _constant_auc(e: Evidence) -> Best:
@@ -346,7 +367,7 @@ def _constant_auc(e: Evidence) -> Best:
 
 def _constant_average_precision(e: Evidence) -> Best:
     shares = _tag_shares(e)
-    return shares.tolist(), np.where(shares.any(axis=1), shares.mean(axis=1), np.nan)
+    return shares.tolist(), np.where(shares.any(axis=1), shares.sum(axis=1) / _is_judged(e).sum(axis=1), np.nan)
 
 
 _average_precision = partial(rank_metric, statistic=AVERAGE_PRECISION)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from evalspark._core.errors import InputError, counted, listing
+from evalspark._core.ledger import Ledger
 from evalspark._core.names import name_key
 from evalspark._core.notes import Note, NoteKind
 from evalspark._io.source import Uses
@@ -19,7 +20,7 @@ from evalspark._tasks.chooser import ColumnChooser
 from evalspark._tasks.classification.class_order import require_order_of_tags
 from evalspark._tasks.columns import DataColumn
 from evalspark._tasks.evidence import Evidence
-from evalspark._tasks.multilabel.kernel import TagArrayReducer, TagColumnReducer, TagReducer
+from evalspark._tasks.multilabel.kernel import UNJUDGED, TagArrayReducer, TagColumnReducer, TagReducer
 from evalspark._tasks.multilabel.metrics import BY_DEFAULT, TagCounts
 from evalspark._tasks.options import ModelColumns, Options
 from evalspark._tasks.summaries import Summaries
@@ -102,11 +103,6 @@ class TagArrays(Task):
         if not options.classes and (twins := lookalikes(evidence.classes)):
             wording = f"{listing(twins)} differ only in case or padding, and count as different tags."
             yield Note(NoteKind.LOOKALIKE_CLASSES, wording)
-        model = options.models[evidence.model]
-        uses_default = not model.predictions and model.threshold == 0.5
-        if uses_default and evidence.found.first.facts.not_probabilities[evidence.model]:
-            wording = "The scores are not probabilities, but tags are given at the default threshold of 0.5."
-            yield Note(NoteKind.DEFAULT_THRESHOLD, f"{wording} Set threshold; for margins it is usually 0.")
 
 
 class TagColumns(TagArrays):
@@ -146,6 +142,11 @@ class TagColumns(TagArrays):
 
     def reducer(self, options: Options, columns: ColumnChooser) -> TagReducer:
         return TagColumnReducer(options.labels)
+
+    def ledger(self, evidence: Evidence) -> Ledger:
+        c, slicings = evidence.counts, len(evidence.found.spec.slicings)
+        unjudged = c.sum_by_class(c.label, c.rows * (c.prediction == UNJUDGED)).sum(axis=0) / slicings
+        return Ledger(left_out_of={tag: round(n) for tag, n in zip(evidence.classes, unjudged, strict=True) if n})
 
 
 def _require_one_for_each(tags: Sequence[str], role: str, names: Sequence[str]) -> None:

@@ -27,7 +27,7 @@ def _symmetric_error(rows: ModelRows) -> Array:
 
 
 def _scaled_error(rows: ModelRows) -> Array:
-    return np.asarray(np.abs(rows.error) / rows.scale)
+    return np.asarray(np.abs(rows.error) / np.where(rows.scale > 0, rows.scale, np.inf))
 
 
 def pinball(name: str, level: float) -> Metric:
@@ -123,10 +123,13 @@ ON_REQUEST = (
     _deviance("gamma_deviance", 2),
 )
 
-MASE = mean_loss(
+_NOT_NEGATIVE = Domain(lambda rows: ~np.less(rows.scale, 0), "a negative scale")
+
+MASE = ratio_of_sums(
     "mase",
     "Mean absolute error in units of each row's scale: under 1 beats the naive forecast's past record.",
-    Loss("mase", _scaled_error, Domain(lambda rows: rows.scale > 0, "a scale at or below zero")),
+    Loss("mase", _scaled_error, _NOT_NEGATIVE, per=Loss("has a scale", lambda rows: np.greater(rows.scale, 0))),
+    "no row has a scale above zero",
     requires="scale",
     title="MASE",
 )

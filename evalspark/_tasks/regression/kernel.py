@@ -15,6 +15,9 @@ from evalspark._kernels.spec import Array, Spec
 from evalspark._kernels.state.base import State
 from evalspark._kernels.wire import travels
 
+NO_SCALE = "no scale"
+"""The tally of the rows that MASE leaves out. A series whose history is flat or too short has no scale."""
+
 
 class RegressionReducer(Reducer):
     """Only the labels are ever sorted, to find the medians that are the best constants for absolute errors."""
@@ -23,9 +26,13 @@ class RegressionReducer(Reducer):
         for name in ["scale", *(name for model in spec.models for name in model.quantiles.values())]:
             if columns.has(name) and name not in columns.numbers:
                 columns.read_numbers(name)
+        if columns.invalid(["scale"]) is not None:
+            columns.excuse("scale", np.isnan(columns.numbers["scale"]))
 
     def models(self, columns: ChunkColumns, spec: Spec) -> tuple[list[Any], list[ModelRows]]:
         label, scale, models = columns.numbers["label"], columns.numbers.get("scale", 1.0), []
+        if columns.has("scale"):
+            columns.facts.tallies[NO_SCALE] = columns.rows_where(np.isnan(scale) | (scale == 0))
         for model in spec.models:
             custom = columns.custom(model)
             quantiles = {level: columns.numbers[name] for level, name in model.quantiles.items()}

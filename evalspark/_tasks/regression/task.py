@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from evalspark._core.ledger import Ledger
 from evalspark._kernels.aggregators import Grid
 from evalspark._kernels.needs import Needs
 from evalspark._kernels.plan import Plan
@@ -13,7 +14,7 @@ from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.metric import Metric
 from evalspark._tasks.options import Options
 from evalspark._tasks.regression import forecasts
-from evalspark._tasks.regression.kernel import ErrorBins, RegressionReducer
+from evalspark._tasks.regression.kernel import NO_SCALE, ErrorBins, RegressionReducer
 from evalspark._tasks.regression.metrics import ABSOLUTE, ERROR_SPAN, LABEL, LABEL_SPAN, METRICS, SQUARED
 from evalspark._tasks.summaries import Summaries
 from evalspark._tasks.tables import ShareInterval, Tables, flattened
@@ -48,6 +49,11 @@ class Regression(Task):
         if options.scale is not None:
             columns.add(options.scale, "scale", "numbers")
         return RegressionReducer()
+
+    def ledger(self, evidence: Evidence) -> Ledger:
+        rows = evidence.found.first.facts.tallies[NO_SCALE]
+        is_computed = forecasts.MASE.loss in evidence.found.needs.losses
+        return Ledger(left_out_of={forecasts.MASE.name: rows} if rows and is_computed else {})
 
     def plan_charts(self, plan: Plan, found: Summaries) -> Plan:
         return replace(plan, aggregators=(_error_bins(found),))
