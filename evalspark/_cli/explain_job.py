@@ -11,7 +11,7 @@ from evalspark._config.sections import EvaluateOptions
 from evalspark._core.errors import InputError, listing
 from evalspark._core.options import Flag
 from evalspark._core.section import Section
-from evalspark._io.source import InputConfig
+from evalspark._io.source import InputConfig, LabelledJob
 from evalspark._spark.session import spark_session
 
 if TYPE_CHECKING:
@@ -24,7 +24,9 @@ class Subject(Section):
     model: Annotated[str | None, Flag("NAME", "Which of a config's models to explain.")] = None
 
 
-class ExplainConfig(Section):
+class ExplainConfig(LabelledJob):
+    inputs = ("before", "after")
+
     before: InputConfig
     after: InputConfig
     evaluate: EvaluateOptions

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 Session = Callable[[], "SparkSession"]
 
+_LABELS = "the labels"
 ENGINES = ("auto", "local", "spark")
 MOST_LOCAL_BYTES = 2 * 10**9
 # Compressed files may take ten times their size once they are held in memory.
@@ -142,7 +143,7 @@ def open_tables(
 def labels_request(labels: Any, matching: LabelMatching, uses: Uses) -> TableRequest:
     """A table of labels may supply any column that the job uses, so its columns have the same roles."""
     latest = (matching.latest,) if matching.latest else ()
-    return TableRequest(labels, uses | Uses(join_keys=tuple(matching.key), others=latest, only=True), "the labels")
+    return TableRequest(labels, uses | Uses(join_keys=tuple(matching.key), others=latest, only=True), _LABELS)
 
 
 def join_for(
@@ -168,7 +169,11 @@ def _open_named(request: TableRequest, opener: "_Opener") -> Table:
         if not prefix:
             raise
         raise InputError(f"{prefix}{error}") from None
-    return table.with_notes(*(prefix + note for note in table.notes))
+    notes = list(table.notes)
+    if request.name == _LABELS and table.ledger.malformed:
+        # The ledger accounts for the predictions, so it has no place for these.
+        notes.append(f"Dropped {counted(table.ledger.malformed, 'malformed row')}.")
+    return table.with_notes(*(prefix + note for note in notes))
 
 
 def _labelled(source: Source, uses: Uses, opener: "_Opener") -> Table:

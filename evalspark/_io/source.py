@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field, StrictBool, field_validator, model_validator
 
@@ -148,16 +148,25 @@ class InputConfig(LabelMatching):
         return self
 
 
-class InputJob(Section):
-    """The config of a command that reads one input. It may name its labels in a block, as a nightly job does."""
+class LabelledJob(Section):
+    """The config of a command, which may name the labels of its inputs in a block, as a nightly job does."""
 
-    input: InputConfig
+    inputs: ClassVar[tuple[str, ...]] = ("input",)
 
     @model_validator(mode="before")
     @classmethod
     def _labels_block(cls, config: Any) -> Any:
         if not (isinstance(config, dict) and isinstance(block := config.get("labels"), Mapping)):
             return config
-        rows = {"path": config["input"]} if isinstance(config.get("input"), str) else config.get("input") or {}
         matching = {"labels" if name == "input" else name: value for name, value in block.items()}
-        return {name: value for name, value in config.items() if name != "labels"} | {"input": {**matching, **rows}}
+        joined = {name: value for name, value in config.items() if name != "labels"}
+        for name in cls.inputs:
+            rows = {"path": config[name]} if isinstance(config.get(name), str) else config.get(name) or {}
+            joined[name] = {**matching, **rows}
+        return joined
+
+
+class InputJob(LabelledJob):
+    """The config of a command that reads one input."""
+
+    input: InputConfig

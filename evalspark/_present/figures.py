@@ -79,9 +79,7 @@ def _draw(chart: Chart, ax: Axes) -> int:
     except (FloatingPointError, OverflowError):
         fits = False
     if not fits:
-        raise InputError(
-            f"The chart {chart.name!r} has values too large to draw. Rescale the data."
-        )
+        raise InputError(f"The chart {chart.name!r} has values too large to draw. Rescale the data.")
     lengths = sorted(map(len, ax.get_legend_handles_labels()[1]))
     columns = 3 if sum(lengths[-3:]) <= 33 else 2
     if lengths:

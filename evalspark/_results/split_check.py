@@ -1,12 +1,13 @@
 """What `check_split` returns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from evalspark._core.errors import InputError, suggestion
+from evalspark._core.ledger import Ledger, ledgers_table
 from evalspark._results.plain_data import from_plain
 from evalspark._results.result import Result
 from evalspark._results.tables import frame_of_records
@@ -42,6 +43,11 @@ class Shift:
     test: list[float]
 
 
+def _ledgers_of(train_rows: int, test_rows: int) -> dict[str, Ledger]:
+    """For a check that was stored with no ledger."""
+    return {"train": Ledger(evaluated=train_rows), "test": Ledger(evaluated=test_rows)}
+
+
 class SplitCheck(Result, kind="split check"):
     """Whether a split can be trusted, and if not, why. `checked` names the checks that ran.
 
@@ -58,7 +64,9 @@ class SplitCheck(Result, kind="split check"):
         checked: Sequence[str],
         findings: Sequence[Finding],
         shifts: Sequence[Shift] = (),
+        ledger: Mapping[str, Ledger] | None = None,
     ) -> None:
+        self._ledgers = ledger or _ledgers_of(train_rows, test_rows)
         self.train_rows, self.test_rows, self.checked = train_rows, test_rows, list(checked)
         self._findings = sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))
         self._shifts = {shift.column: shift for shift in sorted(shifts, key=lambda shift: -shift.psi)}
@@ -78,6 +86,11 @@ class SplitCheck(Result, kind="split check"):
         """column, role, psi, noise and shifted, for the label and every compared feature, the largest PSI first."""
         return frame_of_records([vars(shift) for shift in self._shifts.values()], _SHIFT_COLUMNS)
 
+    @property
+    def ledger(self) -> pd.DataFrame:
+        """What became of every row of train and of test, as `side`, `step` and `rows`."""
+        return ledgers_table(self._ledgers)
+
     def distribution(self, column: str) -> pd.DataFrame:
         """bin, and the share of train and of test rows in it."""
         if column not in self._shifts:
@@ -88,12 +101,17 @@ class SplitCheck(Result, kind="split check"):
 
     def _contents(self) -> dict[str, Any]:
         named = {name: getattr(self, name) for name in ("ok", "train_rows", "test_rows", "checked")}
-        return {**named, "findings": self._findings, "shift": list(self._shifts.values())}
+        return {**named, "findings": self._findings, "shift": list(self._shifts.values()), "ledger": self._ledgers}
 
     @classmethod
     def _from_dict(cls, document: dict[str, Any]) -> "SplitCheck":
         findings, shifts = from_plain(list[Finding], document["findings"]), from_plain(list[Shift], document["shift"])
-        return cls(document["train_rows"], document["test_rows"], document["checked"], findings, shifts)
+        ledger = from_plain(dict[str, Ledger], document.get("ledger", {}))
+        return cls(document["train_rows"], document["test_rows"], document["checked"], findings, shifts, ledger)
+
+    @classmethod
+    def _migrated(cls, attributes: dict[str, Any]) -> dict[str, Any]:
+        return attributes | {"_ledgers": _ledgers_of(attributes["train_rows"], attributes["test_rows"])}
 
     def _page(self) -> "Page":
         from evalspark._present.pages.split_check import page

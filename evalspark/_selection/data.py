@@ -26,6 +26,11 @@ from evalspark._selection.problem import GROUP, Problem, class_value, is_numeric
 from evalspark._tasks.columns import DataColumn, find_column, like_label
 
 MOST_CLASSES = 1_000
+_CORRECT_OR_DROP = "Correct them, or pass on_invalid='drop' to leave them out."
+_FILL_FEATURES = (
+    "MLlib refuses such features, so fill them in, as an Imputer in a Pipeline does. Leaving the rows out with "
+    "on_invalid would score the model only where it can answer."
+)
 
 
 class Fault(NamedTuple):
@@ -127,17 +132,11 @@ def features_as_given(data: object, names: Sequence[str]) -> Features:
 
 def check_data(problem: Problem, data: LabelledData) -> tuple[Problem, LabelledData]:
     """The problem with what the rows tell, and the valid rows. Invalid ones are dropped here, before the split."""
-    data, counts, notes = _valid_rows(problem, data, "data", {name: name for name in problem.columns})
+    data, counts, ledger = _valid_rows(problem, data, "data", {name: name for name in problem.columns})
     # Quantile bins are found once, so that every model's rows and the holdout's are cut in the same places.
     bins = {name: each for name, each in problem.options.bins.items() if name.lower() != problem.horizon}
     bins = problem.options.bins | with_edges(data.table, bins, problem.options.count)
-    problem = replace(
-        problem,
-        options=replace(problem.options, bins=bins),
-        rows=counts.total - counts.invalid,
-        dropped=counts.invalid,
-        notes=[*problem.notes, *notes],
-    )
+    problem = replace(problem, options=replace(problem.options, bins=bins), ledger=ledger)
     if problem.is_classification:
         target = _target(problem, sorted(counts.classes))
         texts = [counts.classes.get(value, str(value)) for value in target.classes]
@@ -155,10 +154,11 @@ def check_holdout(problem: Problem, holdout: LabelledData) -> tuple[Any, list[st
                 f"{name!r} is {ours.type_name} in the data but {theirs.type_name} in the holdout. Cast one."
             )
         spelt[name] = theirs.name
-    holdout, counts, notes = _valid_rows(problem, holdout, "holdout", spelt)
+    holdout, counts, ledger = _valid_rows(problem, holdout, "holdout", spelt)
     if unknown := [value for value in counts.classes if value not in problem.target.classes]:
         remedy = "List every class in classes=." if problem.scores_each_class else "Correct those labels."
         raise InputError(f"The holdout's label has {listing(unknown)}, which the data lacks. {remedy}")
+    notes = [f"{notice.title} {notice.text}" for notice in about_ledger(ledger, "the holdout")]
     return holdout.as_holdout(problem, {theirs: ours for ours, theirs in spelt.items()}), notes
 
 
@@ -171,14 +171,15 @@ def _sort_of_values(column: DataColumn) -> object:
 
 def _valid_rows(
     problem: Problem, data: LabelledData, role: str, spelt: Mapping[str, str]
-) -> tuple[LabelledData, RowCounts, list[str]]:
+) -> tuple[LabelledData, RowCounts, Ledger]:
     """`role` is "data" or "holdout", and `spelt` gives the names that it has for the problem's columns."""
     faults = [Fault(spelt[problem.label], f"the label {problem.label!r} is null, NaN or infinite")]
     weights = (problem.options.weight, problem.fit_weight if role == "data" else None)
     for name in dict.fromkeys(filter(None, weights)):
         faults.append(Fault(spelt[name], f"the weight {name!r} is negative, null, NaN or infinite", if_negative=True))
+    features_from = len(faults)
     for name in problem.features if problem.needs_complete_features else []:
-        faults.append(Fault(spelt[name], f"the feature {name!r} is null, NaN or infinite, which MLlib refuses"))
+        faults.append(Fault(spelt[name], f"the feature {name!r} is null, NaN or infinite"))
 
     counts = data.count(faults, spelt[problem.label] if problem.is_classification else None)
     if len(counts.classes) > MOST_CLASSES:
@@ -186,21 +187,16 @@ def _valid_rows(
             f"The label {problem.label!r} has over {MOST_CLASSES:,} classes, which is the limit. If it is a quantity, "
             "use task='regression'."
         )
-    found = zip(faults, counts.by_fault, strict=True)
-    causes = "; ".join(f"in {count:,}, {fault.cause}" for fault, count in found if count)
-    invalid = counted(counts.invalid, "invalid row")
+    found = {fault.cause: int(count) for fault, count in zip(faults, counts.by_fault, strict=True) if count}
+    causes = "; ".join(f"in {count:,}, {cause}" for cause, count in found.items())
     if counts.invalid and problem.options.on_invalid != "drop":
-        raise InputError(
-            f"The {role} has {invalid} of {counts.total:,}: {causes}. Correct them, or pass on_invalid='drop' to "
-            "leave them out."
-        )
+        remedy = _FILL_FEATURES if any(counts.by_fault[features_from:]) else _CORRECT_OR_DROP
+        invalid = counted(counts.invalid, "invalid row")
+        raise InputError(f"The {role} has {invalid} of {counts.total:,}: {causes}. {remedy}")
     if counts.total == counts.invalid:
         raise InputError(f"The {role} has no valid rows{f' ({causes})' if causes else ''}. Check it and its filters.")
-    notices = about_ledger(replace(data.ledger, evaluated=counts.total), f"the {role}")
-    notes = [f"{notice.title} {notice.text}" for notice in notices]
-    if not counts.invalid:
-        return data, counts, notes
-    return data.without(faults), counts, [*notes, f"Dropped {invalid} from the {role}: {causes}."]
+    ledger = Ledger(invalid=counts.invalid, evaluated=counts.total - counts.invalid, invalid_by_cause=found)
+    return data.without(faults) if counts.invalid else data, counts, data.ledger + ledger
 
 
 def _target(problem: Problem, seen: list[Any]) -> Target:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from evalspark._core.custom import all_sql, columns_of_functions
 from evalspark._core.errors import InputError, listing, suggestion
+from evalspark._core.ledger import Ledger
 from evalspark._core.options import OPTIONS
 from evalspark._kernels.arrow import plain_value
 from evalspark._kernels.fitting import Features, Target
@@ -59,8 +60,7 @@ class Problem:
     class_texts: list[str] = field(default_factory=list)
     """The classes as text that the engine can cast back to the label's type."""
     needs_complete_features: bool = False
-    rows: int = 0
-    dropped: int = 0
+    ledger: Ledger = field(default_factory=Ledger)
     notes: list[str] = field(default_factory=list)
 
     @classmethod
@@ -103,6 +103,11 @@ class Problem:
     @property
     def scores_each_class(self) -> bool:
         return bool(self.target.classes) and self.target.positive is None
+
+    @property
+    def rows(self) -> int:
+        """The valid ones."""
+        return self.ledger.evaluated
 
     @property
     def has_threshold(self) -> bool:

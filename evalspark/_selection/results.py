@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from evalspark._core.errors import InputError, listing, suggestion
+from evalspark._core.ledger import Ledger
 from evalspark._kernels.spec import Array
 from evalspark._present.page import Page
 from evalspark._results.evaluation import Evaluation
@@ -56,21 +57,41 @@ class _SelectionResult(Result):
     metric: str
     """The metric that leads the report and, in a search, chooses the best."""
     splitter: str
-    rows: int
-    dropped: int
+    _ledger: Ledger
     classes: list[Any]
     """Empty for regression. An MLlib model's class i is `classes[i]`."""
     folds: pd.DataFrame
     """A row for each fold, part ("train" or "test") and metric."""
     notes: list[str]
 
+    @property
+    def ledger(self) -> pd.DataFrame:
+        """What became of every row of the data, as `step` and `rows`. The `evaluated` ones were split."""
+        return self._ledger.table()
+
+    @property
+    def rows(self) -> int:
+        return self._ledger.evaluated
+
+    @property
+    def dropped(self) -> int:
+        """The invalid rows, which were left out before the split."""
+        return self._ledger.invalid
+
     def _contents(self) -> dict[str, Any]:
         """Everything but fitted models and predictions."""
-        return {each.name: getattr(self, each.name) for each in fields(self) if not each.name.startswith("_")}
+        public = {each.name: getattr(self, each.name) for each in fields(self) if not each.name.startswith("_")}
+        return {**public, "rows": self.rows, "dropped": self.dropped, "ledger": self._ledger}
 
     @classmethod
     def _from_dict(cls, document: dict[str, Any]) -> Any:
-        return cls(**stored_fields(cls, document))
+        ledger = document.get("ledger") or Ledger(invalid=document["dropped"], evaluated=document["rows"]).to_dict()
+        return cls(**stored_fields(cls, document | {"_ledger": ledger}))
+
+    @classmethod
+    def _migrated(cls, attributes: dict[str, Any]) -> dict[str, Any]:
+        ledger = Ledger(invalid=attributes.pop("dropped"), evaluated=attributes.pop("rows"))
+        return attributes | {"_ledger": ledger}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -204,12 +225,12 @@ class Search(_SelectionResult, kind="search"):
         return {**super()._contents(), "param_literals": literals}
 
     @classmethod
-    def _from_dict(cls, document: dict[str, Any]) -> "Search":
+    def _from_dict(cls, document: dict[str, Any]) -> Any:
         if literals := document.get("param_literals"):
             document["best_params"] |= _from_literals(literals["best"])
             for trial, own in zip(document["trials"], literals["trials"], strict=True):
                 trial["params"] |= _from_literals(own)
-        return cls(**stored_fields(cls, document))
+        return super()._from_dict(document)
 
     def _users_objects(self) -> dict[str, Any]:
         # An MLlib model is a handle to an object in Spark. It has its own save().

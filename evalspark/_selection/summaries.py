@@ -46,8 +46,7 @@ def shared_fields(experiment: Experiment, metric: str) -> dict[str, Any]:
         "task": experiment.problem.task.name,
         "metric": metric,
         "splitter": experiment.folds.description,
-        "rows": experiment.problem.rows,
-        "dropped": experiment.problem.dropped,
+        "_ledger": experiment.problem.ledger,
         "classes": list(experiment.problem.target.classes),
     }
 

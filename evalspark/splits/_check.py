@@ -12,6 +12,7 @@ import numpy as np
 
 from evalspark._core.calendar import TICK, epoch_micros, parse_zone
 from evalspark._core.errors import InputError, listing
+from evalspark._core.ledger import Ledger
 from evalspark._core.names import name_key
 from evalspark._engine.opening import TableRequest, open_tables
 from evalspark._engine.table import Table
@@ -75,8 +76,10 @@ def check_split(
     shared = dict(zip(units, trained.overlaps(tested, list(units.values())), strict=True))
     sizes = shared["row"].train_rows, shared["row"].test_rows
     findings = [*_findings.one_sided(names.one_sided), *_findings.sizes(*sizes)]
+    sides = zip(("train", "test"), tables, sizes, strict=True)
+    ledger = {side: table.ledger + Ledger(evaluated=rows) for side, table, rows in sides}
     if not all(sizes):
-        return SplitCheck(*sizes, ["columns", "size"], findings)
+        return SplitCheck(*sizes, ["columns", "size"], findings, ledger=ledger)
 
     if names.key:
         missing = sum(sizes) - shared["key"].train_rows - shared["key"].test_rows
@@ -106,7 +109,7 @@ def check_split(
         "feature_shift": compared.keys() - {names.label},
         "unseen_categories": categories.keys() - {names.label},
     }
-    return SplitCheck(*sizes, [name for name, did in ran.items() if did], findings, shifts)
+    return SplitCheck(*sizes, [name for name, did in ran.items() if did], findings, shifts, ledger)
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ def test_json_is_all_that_is_printed_and_counts_what_was_dropped(table, run):
     printed = json.loads(out)
     assert (code, printed["format_version"], printed["rows"], printed["dropped"]) == (0, 1, 3, 1)
     assert printed["input"]["malformed"] == 1
-    assert "Dropped 1 malformed row" in err
+    assert (printed["ledger"]["read"], printed["ledger"]["malformed"], err) == (5, 1, "")
     mae, mape = printed["metrics"]
     assert (mae["value"], mae["lower"], mae["baseline"], mape["value"]) == (pytest.approx(2 / 3), None, None, None)
 

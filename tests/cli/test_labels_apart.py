@@ -35,7 +35,7 @@ def files(tmp_path, monkeypatch):
     """Of 80 predictions, the last 20 have no label. Each of the others has an earlier label too, which is wrong."""
     monkeypatch.chdir(tmp_path)
     random = np.random.default_rng(0)
-    rows = pd.DataFrame({"id": range(80), "g": ["a", "b"] * 40, **{name: random.integers(9, size=80) for name in "pqy"}})
+    rows = pd.DataFrame(random.integers(9, size=(80, 3)), columns=list("pqy")).assign(id=range(80), g=["a", "b"] * 40)
     rows.drop(columns="y").to_csv("scores.csv", index=False)
     labels = rows[["id", "y"]].head(60)
     pd.concat([labels.assign(at=2), labels.assign(y=-1, at=1)]).to_csv("labels.csv", index=False)
@@ -59,7 +59,7 @@ def test_a_command_takes_labels_by_flags_or_in_a_block(command, capsys):
     filled = printed("scores.csv", f"--labels labels.csv {key} id --latest at --missing 0")
     for apart, joined, step in [(skipped, "joined.csv", "no_label"), (filled, "filled.csv", "filled")]:
         assert figures(apart) == figures(printed(joined))
-        ledger = apart["ledger"] if "read" in apart["ledger"] else next(iter(apart["ledger"].values()))
+        ledger = apart["ledger"].get("current") or apart["ledger"].get("after") or apart["ledger"]
         assert (ledger["read"], ledger[step]) == (80, 20)
 
 

@@ -124,7 +124,7 @@ def test_rows_that_have_no_label_are_counted_in_the_manifest(source, tmp_path):
     (tmp_path / "job.yaml").write_text(json.dumps(job | {"split": {"method": "holdout"}, "check": {"folds": 0}}))
     assert cli.run(["split", "--config", str(tmp_path / "job.yaml"), "--output", str(tmp_path / "out")]) == 0
     manifest = json.loads((tmp_path / "out" / "manifest.json").read_text())
-    assert manifest["input"]["notes"] == ["Left out 100 rows with no label."]
+    assert {"read": 400, "no_label": 100, "evaluated": 300}.items() <= manifest["ledger"].items()
     assert sum(manifest["folds"][0]["rows"].values()) == 300
 
 

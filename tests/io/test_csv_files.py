@@ -157,7 +157,6 @@ def test_malformed_rows_are_reported(read, extra, message):
 def test_dropped_rows_are_counted_whichever_columns_are_read(read):
     found = read(PLAIN + "1,0.5\n1,0,5,Oslo\n1,high,Oslo\nTotal,3,\n", on_malformed="drop")
     assert found.malformed == 4
-    assert "Dropped 4 malformed rows" in found.notes[-1]
     assert rows(found, "y") == [(1,), (0,), (1,), (0,)]
     assert found.column("p") == [0.9, 0.125, 1250.5, None]
 

@@ -14,9 +14,10 @@ from evalspark._config.named_paths import named_paths
 from evalspark._config.sections import TaskName
 from evalspark._core.credentials import redact
 from evalspark._core.errors import InputError, counted
+from evalspark._core.ledger import Ledger
 from evalspark._core.options import Flag, Spelling
 from evalspark._core.section import OneOrMore, Section
-from evalspark._io.source import InputConfig, Uses
+from evalspark._io.source import InputJob, Uses
 from evalspark._present import terminal
 from evalspark._spark.session import spark_session
 from evalspark._version import __version__
@@ -48,8 +49,7 @@ class SplitOutput(Section):
     report: Annotated[str | None, Flag("FILE", "Write the worst fold's check as an HTML report.")] = None
 
 
-class SplitConfig(Section):
-    input: InputConfig
+class SplitConfig(InputJob):
     split: SplitterConfig
     check: CheckConfig = CheckConfig()
     output: SplitOutput
@@ -91,24 +91,25 @@ def _run(job: SplitConfig, config: str | None) -> tuple[dict[str, Any], list["Sp
         table = _open(job, folder)
         guard.protect(*table.origins)
         folder.require_writable(table.columns)
-        if table.ledger.no_label:
-            table = table.with_notes(*table.notes, f"Left out {counted(table.ledger.no_label, 'row')} with no label.")
         for note in table.notes:
             terminal.note(note)
+        rows: Any = table.to_spark() if table.engine == "spark" else table.to_arrow()
         with warnings.catch_warnings():
             # Skipped windows are shown with the rest of the result.
             warnings.filterwarnings("ignore", "Skipped")
-            folds = splitter.split(table.to_spark() if table.engine == "spark" else table.to_arrow())
+            folds = splitter.split(rows)
         now("Checking")
         checks = [_check(job, fold) for fold in folds[: job.check.folds]]
         counts = folds._sizes()
+        ledger = table.ledger + Ledger(evaluated=rows.count() if table.engine == "spark" else len(rows))
         with folder.staged():
             entries = []
             for index, fold in enumerate(folds):
                 now(f"Writing {fold.name}")
                 check = checks[index].to_dict() if index < len(checks) else None
                 entries.append(_stage_fold(folder, fold, counts[index]) | {"check": check})
-            manifest = _manifest(job, table, splitter) | {"folds": entries, "skipped": folds.skipped}
+            manifest = _manifest(job, table, splitter)
+            manifest |= {"ledger": ledger.to_dict(), "folds": entries, "skipped": folds.skipped}
             folder.publish(manifest)
     return manifest, checks
 
@@ -175,6 +176,10 @@ def _badness(check: "SplitCheck") -> tuple[int, int]:
 
 
 def _show(job: SplitConfig, manifest: dict[str, Any], checks: list["SplitCheck"]) -> None:
+    from evalspark._present.cautions import about_ledger
+
+    for notice in about_ledger(Ledger._from_dict(manifest["ledger"])):
+        terminal.say(f"{notice.title} {notice.text}")
     folds = manifest["folds"]
     terminal.say(f"Wrote {counted(len(folds), 'fold')} and manifest.json to {job.output.path}", "bold")
     verdicts = {None: "not checked", True: "ok", False: "not ok"}

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from evalspark._core.credentials import errors_redacted
-from evalspark._core.errors import InputError, counted
+from evalspark._core.errors import InputError
 from evalspark._io.readers import in_process
-from evalspark._io.readers.opened import Input, LocalInput, NeedsSpark, Opened
+from evalspark._io.readers.opened import Input, LocalInput, NeedsSpark
 from evalspark._io.source import InputConfig, Uses
 from evalspark._kernels.reading.parts import ChangedFile, DamagedFile
 
@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 __all__ = ["Input", "LocalInput", "NeedsSpark", "open_locally", "read_input"]
-
-_Either = TypeVar("_Either", bound=Opened)
 
 
 @errors_redacted()
@@ -31,7 +29,7 @@ def read_input(
         read = on_spark.open_input(spark, source, uses or Uses(), parameters or {})
     except (ChangedFile, DamagedFile) as error:
         raise InputError(str(error)) from None
-    return _with_dropped_rows_noted(replace(read, notes=(*notes, *read.notes)), source)
+    return replace(read, notes=(*notes, *read.notes))
 
 
 @errors_redacted()
@@ -44,12 +42,6 @@ def open_locally(
     one larger than `most_bytes`, and, with `portable`, one whose parts Spark's tasks could not read.
     """
     try:
-        return _with_dropped_rows_noted(in_process.open_input(source, uses or Uses(), most_bytes, portable), source)
+        return in_process.open_input(source, uses or Uses(), most_bytes, portable)
     except (ChangedFile, DamagedFile) as error:
         raise InputError(str(error)) from None
-
-
-def _with_dropped_rows_noted(read: _Either, source: InputConfig) -> _Either:
-    if not read.malformed:
-        return read
-    return replace(read, notes=(*read.notes, f"Dropped {counted(read.malformed, 'malformed row')} of {source.path}."))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from evalspark._core.errors import counted
-from evalspark._present import drawing
+from evalspark._present import cautions, drawing
 from evalspark._present.drawing import BLUE, GREY, INK, ORANGE, RED
 from evalspark._present.page import Axes, Cell, Chapter, Chart, Notice, Page, Table, Tile, Tone
 from evalspark._present.wording import number, percent
@@ -59,6 +59,7 @@ def page(check: SplitCheck) -> Page:
         frames={"findings": findings, "shift": shift},
         extra_charts=distributions[_MOST_CHARTS:],
         missing_charts="" if len(shift) else "No column was compared. Name some as label or in columns.",
+        left_out=cautions.about_ledgers(check._ledgers),
     )
 
 

@@ -55,7 +55,7 @@ class SklearnSplitter:
         """`frame` has the rows as the user gave them, since a splitter of their own may read its index."""
         name = type(self.splitter).__name__
         may_hold_positions = name == "PredefinedSplit" or not type(self.splitter).__module__.startswith("sklearn.")
-        if problem.dropped and may_hold_positions:
+        if problem.ledger.invalid and may_hold_positions:
             raise InputError(f"Dropping invalid rows moves the others, which {name} may not expect. Drop them first.")
         groups = self._groups(problem, rows)
         units = np.arange(len(rows)) if groups is None else np.unique(groups, return_inverse=True)[1]

@@ -10,6 +10,7 @@ from rich import filesize
 
 from evalspark._core.errors import counted
 from evalspark._present import drawing
+from evalspark._present.cautions import about_ledger
 from evalspark._present.page import Axes, Block, Cell, Chapter, Chart, Notice, Page, Table, Tile, Tone
 from evalspark._present.wording import explanation, number, numbers
 from evalspark._results.evaluation import Evaluation
@@ -24,15 +25,15 @@ _MARKERS = "os^Dv"
 def opening(result: CrossValidation | Search | LearningCurve, title: str, answer: Notice) -> Page:
     """What the three pages begin with."""
     extent = [counted(result.rows, "row"), counted(result.folds["fold"].nunique(), "fold")]
-    dropped = [f"{result.dropped:,} dropped"] if result.dropped else []
     diagnosis, notices = result.diagnosis, []
     tone: Tone = "warning" if diagnosis.findings else "good" if diagnosis.ok else "info"
     for message in [finding.message for finding in diagnosis.findings] or [diagnosis.message]:
         verdict, colon, evidence = message.partition(": ")
         notices.append(Notice(verdict + colon.strip(), evidence, tone))
     notices += [Notice("Note:", note) for note in result.notes]
-    facts = [result.task.capitalize(), *extent, *dropped, result.splitter]
-    return Page(title, f"{title}: {', '.join(extent)}", facts, [answer], notices=notices)
+    facts = [result.task.capitalize(), *extent, result.splitter]
+    left_out = list(about_ledger(result._ledger))
+    return Page(title, f"{title}: {', '.join(extent)}", facts, [answer], notices=notices, left_out=left_out)
 
 
 def page(cv: CrossValidation) -> Page:

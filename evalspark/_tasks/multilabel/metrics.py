@@ -132,7 +132,7 @@ def _hamming(sizes: SetSizes, e: Evidence) -> Quantity:
     for cells in filter(None, (model.cells for model in e.found.first.models.values())):
         in_use[cells.slice, cells.label] = True
     wrong = (sizes.label + sizes.prediction - sizes.hits * 2).sum()
-    all_pairs = e.scaled_weight * np.maximum(in_use.sum(axis=1), 1)
+    all_pairs: Array = e.scaled_weight * np.maximum(in_use.sum(axis=1), 1)
     return wrong / (cast(TagCounts, e.counts).unjudged.sum() * -1 + all_pairs)
 
 
