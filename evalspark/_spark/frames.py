@@ -7,11 +7,12 @@ import pandas as pd
 import pyarrow as pa
 import pyspark
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from evalspark._core.arrays import as_arrow
 from evalspark._core.errors import InputError
 from evalspark._kernels.common_types import in_common_type
+from evalspark._spark.columns import described
 
 
 def active_session() -> SparkSession:
@@ -79,7 +80,8 @@ def to_arrow(frame: DataFrame) -> pa.Table:
     plain = frame.toDF(*(f"c{index}" for index in range(len(frame.columns))))
     bodies = plain.mapInArrow(as_bytes, "body binary").collect()
     tables = [pa.ipc.open_stream(bytes(row.body)).read_all().rename_columns(frame.columns) for row in bodies]
-    return pa.concat_tables(tables) if tables else to_arrow_schema(frame.schema).empty_table()
+    no_rows = pa.schema((field.name, described(field).type) for field in frame.schema).empty_table()
+    return pa.concat_tables(tables or [no_rows])
 
 
 def spark_typed(array: pa.Array) -> pa.Array:

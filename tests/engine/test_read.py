@@ -90,6 +90,7 @@ def test_where_keeps_the_same_rows_on_spark(spark, rows, path):
     where, mask = {"country": "DE", "at": BERLIN}, CASES[0][1](rows) & CASES[-1][1](rows)
     assert_rows(es.evaluate(es.read(path, where=where), engine="spark", **MAE), rows[mask])
     assert sorted(es.read(frame, where=where).to_pandas()["id"]) == rows["id"][mask].tolist()
+    assert es.read(frame, where={"country": "US"}).to_pandas().shape == (0, len(rows.columns))
 
 
 def test_a_pandas_frame_comes_back_with_its_dtypes_and_index(rows):
