@@ -5,7 +5,7 @@ import glob
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 from urllib.parse import quote
@@ -30,11 +30,17 @@ class WouldChangeInput(InputError):
     """An output is among the inputs, so not even the error may be written there."""
 
 
+class RerunRefused(InputError):
+    """The date's stored run stands, and so do its report and its verdict."""
+
+
 @dataclass(frozen=True)
 class ReportFolder:
     name: str
     folder: str | None
     """None if the job writes no reports."""
+    _withdrawn: dict[dt.date, dict[str, bytes]] = field(default_factory=dict)
+    """By path, what the files of the date under way held before they were withdrawn."""
 
     def path(self, date: dt.date | str, ending: str) -> str | None:
         if not self.folder:
@@ -57,6 +63,7 @@ class ReportFolder:
         if (report_path := self.path(date, "html")) and (verdict_path := self.path(date, "json")):
             run.to_html(report_path)
             write_file(verdict_path, run.to_json())
+        self._withdrawn.pop(date, None)
 
     def error_verdict(self, date: dt.date, error: BaseException | str) -> dict[str, Any]:
         return {
@@ -72,10 +79,18 @@ class ReportFolder:
     @contextmanager
     def errors_recorded(self, dates: Sequence[dt.date]) -> Iterator[None]:
         """Where exit codes get lost, a date's files must not go on saying that an earlier attempt passed."""
+        paths = filter(None, (self.path(dates[0], ending) for ending in ("html", "json")))
+        if dates[0] not in self._withdrawn:
+            self._withdrawn[dates[0]] = {path: content for path in paths if (content := _content(path))}
         # A process that is killed can write nothing, so the earlier verdict is withdrawn before the work.
         self.withdraw(dates[:1], _UNFINISHED)
         try:
             yield
+        except RerunRefused:
+            for earlier_path, content in self._withdrawn.pop(dates[0]).items():
+                if _content(earlier_path) != content:
+                    write_file(earlier_path, content.decode())
+            raise
         except BaseException as error:
             with suppress(InputError):
                 self.withdraw(dates, error)

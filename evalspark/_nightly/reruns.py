@@ -2,8 +2,9 @@
 
 import datetime as dt
 
-from evalspark._core.errors import InputError, counted
+from evalspark._core.errors import counted
 from evalspark._nightly.history.past import StoredRun
+from evalspark._nightly.outputs import RerunRefused
 from evalspark._nightly.window import WindowRows
 
 # Corrections may take a few rows away. A rerun that keeps less than this share has clearly fewer.
@@ -14,7 +15,7 @@ def check_rerun(stored: StoredRun | None, window: WindowRows, *, is_final: bool,
     """Refuse a rerun that would lose something, unless `replace`. Then return a warning that says what is lost."""
     loss = stored and _loss(stored, window, is_final)
     if loss and not replace:
-        raise InputError(
+        raise RerunRefused(
             f"This run would remove a stored one: {loss}. History is unchanged. To keep both, give this job a name "
             "of its own. To replace it, give --replace (in Python, replace=True)."
         )

@@ -138,7 +138,7 @@ def in_nightly(data, column):
         job = {"name": "j", "input": data, "output": {"history": f"{folder}/history"}}
         job["window"] = {"time": column if kind_of(column) in TIMES else "date", "timezone": ZONE}
         job |= {"labels": {"input": f"{folder}/labels.parquet", "key": key}, "evaluate": BRIER | {"label": "outcome"}}
-        run = es.run_nightly(job, date=DAYS[1])
+        run = es.run_nightly(job | {"expect": {"labelled": 0}}, date=DAYS[1])
     assert 20 < run.labelled_rows < 30
     return run.labelled_rows, round(run.result["brier"], 9)
 

@@ -285,6 +285,13 @@ def test_a_broken_rerun_puts_its_error_in_the_place_of_the_page(job, nightly, tm
     assert page.stat().st_mode & 0o777 == 0o600
 
 
+def test_a_refused_rerun_leaves_the_verdict_of_the_run_that_stands(job, passed):
+    job["window"]["length"] = "2d"
+    with pytest.raises(es.InputError, match="--replace"):
+        es.run_nightly(job, FIRST)
+    assert passed() == "pass"
+
+
 def test_a_rerun_on_a_full_disk_leaves_no_pass(job, tmp_path):
     """A limit of 0 on the size of files stands in for the full disk."""
     job["output"]["reports"] = str(tmp_path / "reports")

@@ -42,6 +42,12 @@ def test_a_run_that_replaced_another_period_says_so_before_any_note(healthy):
     assert repr(run).splitlines()[2].endswith(run.replaced)
 
 
+def test_a_difference_between_two_models_is_labelled_as_one(healthy):
+    comparison, _ = unpickled("comparison")
+    tiles = replace(healthy, result=comparison)._page().tiles
+    assert "change in roc auc" in tiles[2].label.lower()
+
+
 def test_a_trend_is_dated_by_its_data(healthy):
     trend = healthy._context.trend
     delayed = trend.assign(data_date=trend["run_date"] - pd.Timedelta(days=7))
