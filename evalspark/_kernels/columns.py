@@ -52,6 +52,8 @@ class ChunkColumns:
         self._table, self.spec = table, spec
         self._faults: dict[str, list[tuple[str, Array]]] = {}
         """By column, each cause with the rows that it makes invalid."""
+        self.has_gaps = False
+        """Whether a valid row may hold a NaN, because `excuse` has allowed it."""
         self.facts = Facts()
         self.numbers: dict[str, Array] = {}
         self.coded: dict[str, Coded] = {}
@@ -155,6 +157,7 @@ class ChunkColumns:
 
     def excuse(self, name: str, rows: Array) -> None:
         """No metric reads this column in these rows, so what it holds there does not make them invalid."""
+        self.has_gaps = True
         self.facts.invalid.pop(name, None)
         for cause, mask in self._faults.pop(name, []):
             self.fault(name, cause, mask & ~rows)

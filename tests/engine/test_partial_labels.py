@@ -89,6 +89,13 @@ def test_chunks_with_no_judgement_of_a_tag_change_no_comparison(tagged, monkeypa
     pd.testing.assert_frame_equal(chunked.differences, whole.differences)
 
 
+def test_spark_leaves_out_the_same_pairs(tagged, spark):
+    options = MULTILABEL | {"slices": ["g"], "confidence": 0.95}
+    here, there = (es.evaluate(tagged, **options, engine=engine) for engine in ("local", "spark"))
+    pd.testing.assert_frame_equal(there.metrics, here.metrics)
+    pd.testing.assert_frame_equal(there.ledger, here.ledger)
+
+
 def test_the_best_constant_is_judged_on_the_same_pairs(tagged):
     names = ["f1_micro", "hamming_loss", "precision_micro"]
     result = es.evaluate(tagged, **MULTILABEL, metrics=names, baseline=True)

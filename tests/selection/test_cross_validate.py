@@ -133,6 +133,7 @@ def test_untidy_columns_invalid_rows_and_training_weights_under_the_bootstrap(ta
         for train, test in indices(splitter, table.query("id >= 2"))
     ]
     assert (cv.rows, cv.dropped) == (238, 2)
+    assert "Left out 2 of 240 rows" in repr(es.CrossValidation.from_json(cv.to_json()))
     apparent = Ridge().fit(x[2:], y[2:], table["weight"][2:]).score(x[2:], y[2:])
     assert cv.bootstrap.set_index("metric")["apparent"]["r2"] == pytest.approx(apparent, abs=1e-9)
     assert by_fold(cv, "r2") == pytest.approx(expected, abs=1e-9)

@@ -119,14 +119,14 @@ def test_a_matrix_and_decimals_are_features_too(table, expected):
     assert predictions["prediction"] == pytest.approx(expected)
 
 
-def test_labels_may_come_from_a_table_of_their_own_and_rows_with_none_are_noted(table):
+def test_labels_may_come_from_a_table_of_their_own_and_rows_with_none_are_counted(table):
     own = ["id", "a", "b"]
     rows = es.read(table[own], labels=table[["id", "c", "amount"]][40:], key="id")
     options = REGRESSION | {"splitter": splits.KFold(3)}
     cv, joined = (es.cross_validate(Ridge(), each, **options) for each in (rows, table[[*own, "c", "amount"]][40:]))
     assert sorted(cv.predictions.columns) == sorted(joined.predictions.columns)
     assert cv["rmse"] == joined["rmse"]
-    assert "Left out 40 of 240 rows in the data" in cv.notes[0]
+    assert "Left out 40 of 240 rows" in repr(cv)
 
 
 def test_rows_that_are_read_from_a_pandas_frame_keep_its_index(table):

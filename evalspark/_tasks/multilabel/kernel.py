@@ -236,20 +236,19 @@ class TagColumnReducer(TagReducer):
 
     def models(self, columns: ChunkColumns, spec: Spec) -> tuple[list[Any], list[ModelRows]]:
         truth = np.array([columns.numbers[name] == 1 for name in spec.labels])
-        unjudged = _unjudged(columns, spec)
-        judged = ~unjudged if unjudged.any() else None
+        judged = ~_unjudged(columns, spec) if columns.has_gaps else None
         models: list[ModelRows] = []
         for position, model in enumerate(spec.models):
             outcomes = truth * np.int8(MISS) + _predicted(columns, model) * np.int8(FALSE_ALARM)
             if judged is not None:
-                outcomes[unjudged] = UNJUDGED
-            tag, row = np.nonzero(outcomes if judged is None else outcomes | unjudged)
+                outcomes[~judged] = UNJUDGED
+            tag, row = np.nonzero(outcomes if judged is None else outcomes | ~judged)
             pairs = TagPairs(list(self.tags), row, tag, outcomes[tag, row])
             own = TagRows.of(pairs, columns.size, columns.custom(model))
             if model.scores:
                 own.score, own.truth = np.array([columns.numbers[name] for name in model.scores]).T, truth.T
                 if judged is not None:
-                    own.judged, own.score[unjudged.T] = judged.T, np.nan
+                    own.judged, own.score[~judged.T] = judged.T, np.nan
                 columns.count_improbable(position, own.score)
             models.append(own)
         return [], models
