@@ -10,6 +10,7 @@ import datetime as dt
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -17,17 +18,30 @@ from scipy import special
 
 from evalspark._api import evaluate_groups
 from evalspark._nightly.gates.config import Gate
-from evalspark._nightly.gates.evidence import LEVEL_RUNS, SPANS, SPREAD_RUNS, GateEvidence, Suspect
-from evalspark._nightly.gates.judging import judge
-from evalspark._nightly.gates.scale import Scale
-from evalspark._nightly.gates.verdicts import FAIL
+from evalspark._nightly.gates.control_chart import ControlChart
+from evalspark._nightly.gates.judging import corrected_tail
+from evalspark._nightly.gates.scale import Figures, Scale
+from evalspark._nightly.gates.series import TimeSeries
 
 # Slice 0 is the large one. The smallest have about six positive rows.
 SIZES = (10_000, *(round(size) for size in np.geomspace(3_000, 30, 49)))
 FIRST = dt.date(2024, 1, 1)  # A Monday.
 SATURDAY = 5
 WATCHED = "segment=0"
-COLUMNS = ["model", "slice", "slice_values", "class", "metric", "value", "lower", "upper", "rows", "note"]
+COLUMNS = [
+    "model",
+    "slice",
+    "slice_values",
+    "class",
+    "metric",
+    "value",
+    "lower",
+    "upper",
+    "rows",
+    "note",
+    "confidence",
+    "no_interval",
+]
 
 
 @dataclass(frozen=True)
@@ -59,7 +73,7 @@ class World:
             batch = range(start, min(start + at_once, count))
             rows = pd.concat([self.predictions(random, night) for night in batch])
             results = evaluate_groups(rows, by=["night"], confidence=0.95, **options)
-            tables = (results[(night,)].metrics for night in batch)
+            tables = (results[(night,)]._detailed_metrics.assign(confidence=0.95) for night in batch)
             found += [{name: table[name].to_numpy() for name in COLUMNS} for table in tables]
         return found
 
@@ -70,32 +84,42 @@ Night = dict[str, np.ndarray]
 
 @dataclass
 class SimulatedJob:
-    """A gate, with what history would hold of its runs."""
+    """A gate, with what history would hold of its runs.
+
+    It hands the gate's control chart arrays, as going through pandas takes five times as long.
+    tests/nightly/test_false_alarms.py checks that the verdicts are the same.
+    """
 
     gate: Gate
-    nights: list[Night] = field(default_factory=list)
-    suspects: list[Suspect] = field(default_factory=list)
+    figures: list[np.ndarray] = field(default_factory=list)
+    looked_bad: list[np.ndarray] = field(default_factory=list)
 
     def run(self, night: Night) -> set[str]:
         """Judge and store the next night, and give the slices that failed."""
-        *dates, date = (FIRST + dt.timedelta(days=offset) for offset in range(len(self.nights) + 1))
-        self.nights.append({name: column[night["metric"] == self.gate.metric] for name, column in night.items()})
-        read = SPREAD_RUNS + LEVEL_RUNS
-        earlier = self._table(sorted({*dates[:read], *dates[-read:]}))
-        evidence = GateEvidence(date, self._table([date]), earlier, dates, dates[1 - max(SPANS) :], self.suspects)
-        outcome = judge(self.gate, evidence, Scale.of(self.gate.metric))
-        self.suspects += [Suspect(date, self.gate.metric, None, *place) for place in outcome.suspects]
-        return {check.slice for check in outcome.checks if check.status == FAIL}
+        gate, own = self.gate, night["metric"] == self.gate.metric
+        slices = night["slice"][own]
+        with np.errstate(all="ignore"):
+            tonight = Figures.read({name: column[own] for name, column in night.items()}, _scale(gate.metric))
+            tail = corrected_tail(gate, tonight.error)
+            if not gate.relative:
+                return set(slices[tonight.interval(tail)[1] < gate.min])
+            self.figures.append(np.stack([tonight.value, tonight.error, tonight.rows]))
+            self.looked_bad.append(np.zeros(len(slices), bool))
+            days = FIRST.toordinal() + np.arange(len(self.figures))
+            tables = (*np.stack(self.figures, axis=-1), np.stack(self.looked_bad, axis=-1))
+            series = TimeSeries(*tables, slices != "overall", days, days < days[-1], len(days))
+            found = ControlChart(gate, tonight.scale, series).regression(tail)
+        on_point = gate.judge == "point"
+        failed = (found.amount if on_point else found.lower) > gate.margin
+        failed |= np.isnan(tonight.value) & (slices == "overall")
+        self.looked_bad[-1] = failed | (found.suspect & (not on_point))
+        return set(slices[failed])
 
     def branch(self) -> "SimulatedJob":
-        return SimulatedJob(self.gate, list(self.nights), list(self.suspects))
+        return SimulatedJob(self.gate, list(self.figures), list(self.looked_bad))
 
-    def _table(self, dates: Sequence[dt.date]) -> pd.DataFrame:
-        like = self.nights[0]
-        nights = [self.nights[(date - FIRST).days] for date in dates]
-        columns = {name: np.concatenate([like[name][:0], *(night[name] for night in nights)]) for name in COLUMNS}
-        run_dates = np.repeat(np.array(dates, "datetime64[ns]"), len(like["slice"]))
-        return pd.DataFrame(columns | {"run_date": run_dates, "confidence": 0.95})
+
+_scale = cache(Scale.of)
 
 
 def history_gate(metric: str = "roc_auc", **options: object) -> Gate:
@@ -160,12 +184,12 @@ def outages_on_a_dip(random: np.random.Generator, jobs: int = 12, outages_each: 
 def slides(random: np.random.Generator, lasting: int = 30) -> list[bool]:
     print(f"A slide from an AUC of 0.85, by 0.002 a night, with max_regression: 0.02 (target: 95% by night {lasting})")
     met = []
-    for rows, jobs, pool in [(2_000, 60, 30), (20_000, 20, 8)]:
+    for rows, jobs, pool in [(2_000, 100, 30), (20_000, 20, 6)]:
         steady = World([rows], 0.85).nights(random, 5 * pool)
         levels = [World([rows], 0.85 - 0.002 * night).nights(random, pool) for night in range(1, lasting + 1)]
-        for before, target in [(7, 0.95), (0, 0)]:
+        for before, count, target in [(7, jobs, 0.95), (0, 20, 0)]:
             waits = []
-            for _ in range(jobs):
+            for _ in range(count):
                 nights = drawn(random, steady, before) + [drawn(random, level, 1)[0] for level in levels]
                 failed = map(SimulatedJob(history_gate(max_regression=0.02)).run, nights)
                 waits.append(next((wait for wait, slices in enumerate(failed, 1 - before) if slices), math.inf))
@@ -212,7 +236,7 @@ def false_alarms(random: np.random.Generator, steady: Sequence[Night], restless:
             if count < len(SIZES):
                 gate, own = history_gate(slices="segment"), largest(random, nights, count)
             name = f"{kind}, {count} slice{'s' * (count > 1)}"
-            met.append(shown(f"{name}, jobs of 100 nights", alarms(random, gate, own, 4, 100), at_most=0.01))
+            met.append(shown(f"{name}, jobs of 100 nights", alarms(random, gate, own, 6, 100), at_most=0.01))
             met.append(shown(f"{name}, first ten nights", alarms(random, gate, own, 30, 10), at_most=0.02))
     others = {
         "log_loss against history": history_gate("log_loss"),

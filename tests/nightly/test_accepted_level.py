@@ -7,10 +7,19 @@ import shlex
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from deltalake import write_deltalake
 
 import evalspark as es
 from evalspark._cli import main as cli
+from evalspark._nightly.gates.config import Gate
+from evalspark._nightly.gates.judging import judge
+from evalspark._nightly.gates.scale import Scale
+from evalspark._nightly.history import records
+from evalspark._nightly.history.delta_store import DeltaStore
+from evalspark._nightly.history.past import Past, stored_runs
+from tests.nightly.made_up import figure, stored_run
 
 HISTORY = {"metric": "accuracy", "against": "history", "max_regression": 0.02}
 ROWS = 1000
@@ -69,12 +78,12 @@ def test_an_acceptance_needs_a_run_and_a_reason(job, days, index, reason, messag
 
 
 def test_a_run_leaves_the_reference_only_for_the_checks_that_looked_bad(job, days):
-    days((0.8, 0.8), (0.9, 0.5), (0.9, 0.5))
+    days((0.8, 0.8), (0.82, 0.5), (0.82, 0.5))
     job["evaluate"]["slices"] = ["g"]
     job["gates"] = [HISTORY | {"slices": "g", "severity": "warn"}, {"metric": "accuracy", "ratio_to": "g=a", "min": 2}]
     checks = runs(job, 0, 1, 2)[-1].checks[:2]
     assert (checks["slice"].tolist(), checks["status"][0]) == (["g=b", "g=a"], "fail")
-    assert checks["reference"].tolist() == pytest.approx([0.8, 0.85])
+    assert checks["reference"].tolist() == pytest.approx([0.8, 0.81])
 
 
 def test_a_limit_that_fails_every_night_does_not_blind_a_history_gate(job, days):
@@ -112,6 +121,32 @@ def test_drift_is_measured_from_the_days_before_a_shift_until_it_is_accepted(job
     es.accept(job, day(4), "a new source")
     [after] = runs(job, 5)
     assert (after.verdict, after.drift.reference_rows) == ("pass", 2 * ROWS)
+
+
+def after_a_long_history(folder, gate, tonight, runs):
+    """Judge tonight after made-up runs, each given as the options of `stored_run`."""
+    dates = [dt.date.fromisoformat(day(index)) for index in range(len(runs) + 1)]
+    rows = pa.concat_tables(stored_run(date=date, **run) for date, run in zip(dates, runs, strict=False))
+    write_deltalake(folder, rows)
+    store, gate = DeltaStore(folder), Gate.model_validate({"metric": "roc_auc", "max_regression": 0.02, **gate})
+    start = dt.datetime.combine(dates[-1], dt.time(), dt.timezone.utc)
+    stored = stored_runs(store.read(records.Query("churn", overall_only=True)))
+    past = Past(store, stored, "churn", dates[-1], (start, start + dt.timedelta(days=1)))
+    evidence = past.evidence([gate], pd.DataFrame(tonight).assign(confidence=0.95), "roc_auc")
+    return judge(gate, evidence, Scale.of("roc_auc"))
+
+
+def test_a_fall_that_was_warned_of_for_months_keeps_warning(tmp_path):
+    warned = {"gate": "", "metric": "roc_auc", "rule": {}, "failed": 1, "checks": [], "suspects": [[None, "overall"]]}
+    history = [{"value": 0.7}] * 40 + [{"value": 0.9}] * 10 + [{"value": 0.8, "gates": json.dumps([warned])}] * 60
+    outcome = after_a_long_history(tmp_path, {"severity": "warn"}, [figure(0.8)], history)
+    assert (outcome.status, outcome.checks[0].reference) == ("warn", 0.9)
+
+
+def test_a_slice_that_began_late_has_an_accepted_level_of_its_own(tmp_path):
+    history = [{"slices": ["a"]}] * 40 + [{"value": 0.9}] * 7 + [{"value": 0.8}] * 40
+    outcome = after_a_long_history(tmp_path, {"slices": "g"}, [figure(0.8, slice=f"g={g}") for g in "ab"], history)
+    assert [(check.slice, check.reference) for check in outcome.checks] == [("g=b", 0.9), ("g=a", 0.8)]
 
 
 def test_a_catalog_table_keeps_an_accepted_level(job, days, spark):

@@ -101,6 +101,7 @@ def test_an_undefined_metric_never_passes(gate):
     overall = judged(gate, [figure(NAN, **undefined)], nights(0.8))
     assert (overall.status, overall.message) == ("fail", "roc_auc is undefined (Only one class is present)")
     assert judged(gate | {"slices": "g"}, [figure(NAN, slice="g=a", **undefined)]).status == "inconclusive"
+    assert judged(gate | {"slices": "g=a"}, [figure(NAN, slice="g=a", **undefined)]).status == "fail"
 
 
 def test_a_missing_or_empty_interval_is_not_certainty():
@@ -149,10 +150,10 @@ def test_a_gate_that_matches_no_slice_is_an_error(rule):
         judged(rule | {"slices": "country=de"}, rows, [rows])
 
 
-def test_a_named_slice_that_has_vanished_is_no_error():
+def test_a_named_slice_that_has_vanished_fails():
     before = [figure(0.8, slice="g=a"), figure(0.8, slice="g=b")]
     outcome = judged({"min": 0.5, "slices": "g=b"}, before[:1], [before])
-    assert outcome.message == "g=b: roc_auc is undefined (no rows are in this slice)"
+    assert (outcome.status, outcome.message) == ("fail", "g=b: roc_auc is undefined (no rows are in this slice)")
     assert judged({"min": 1, "slices": "g=b"}, counts(a=5)).status == "fail"
 
 
@@ -187,7 +188,7 @@ def test_direction_comes_from_the_metric(metric, usual, worse, better, more):
     assert judged(gate, [figure(better, metric=metric)], before).status == "pass"
 
 
-def test_the_reference_is_the_median_of_the_last_runs_that_did_not_fail():
+def test_the_reference_is_the_median_of_the_last_runs_that_did_not_look_bad():
     outcome = judged({"against": "history", "runs": 3}, [figure(0.8)], nights(0.1, 0.81, 0.84, 0.2, 0.82), failed=[3])
     assert outcome.checks[0].reference == 0.82
     assert [(DAY - day).days for day in outcome.reference_dates] == [4, 3, 1]
@@ -256,6 +257,48 @@ def test_a_healthy_night_says_how_large_a_fall_would_have_failed(metric, way):
     assert healthy.message.startswith(f"no fall was found, and one of over {healthy.detectable_fall:.4f} would have")
     statuses = [outcome(0.6 + way * share * healthy.detectable_fall).status for share in (0.99, 1.01)]
     assert statuses == ["inconclusive", "fail"]
+
+
+def test_a_slow_slide_is_held_against_the_accepted_level():
+    *earlier, tonight = nights(*[0.85] * 7, *(0.85 - 0.002 * np.arange(1, 21)), half=0.004)
+    outcome = judged({"max_regression": 0.02}, tonight, earlier)
+    assert (outcome.status, outcome.checks[0].reference) == ("fail", 0.85)
+    assert [(DAY - day).days for day in outcome.reference_dates] == list(range(26, 19, -1))
+    accepted = judged({"max_regression": 0.02}, tonight, earlier, accepted=DAY - dt.timedelta(days=4))
+    assert (accepted.no_fall_found, accepted.checks[0].reference) == (True, pytest.approx(0.815))
+
+
+def test_a_fall_from_a_better_level_is_held_against_the_recent_runs():
+    outcome = judged({"max_regression": 0.02}, [figure(0.85)], nights(*[0.8] * 7, *[0.9] * 7))
+    assert (outcome.status, outcome.checks[0].reference) == ("fail", 0.9)
+
+
+WEEK = [0.74, 0.74, 0.8, 0.8, 0.8, 0.8, 0.8]
+FLAT = [0.8] * 7
+
+
+@pytest.mark.parametrize(
+    ("earlier", "tonight", "status", "reference"),
+    [
+        pytest.param(FLAT + WEEK * 2, 0.74, "inconclusive", 0.74, id="seen twice"),
+        pytest.param(WEEK * 3, 0.68, "fail", 0.74, id="an outage on the day of the dip"),
+        pytest.param([*WEEK * 3, 0.74, 0.74], 0.74, "fail", 0.8, id="a dip that does not recover"),
+        pytest.param(FLAT * 2 + WEEK, 0.74, "fail", 0.8, id="seen once"),
+        pytest.param([0.8] * 7 + [0.74] * 21, 0.74, "fail", 0.8, id="a lasting fall"),
+        pytest.param(
+            [0.8, 0.8, 0.74, 0.74, 0.74, 0.74, 0.74] * 3 + [0.8, 0.8], 0.74, "inconclusive", 0.74, id="five days"
+        ),
+    ],
+)
+def test_a_weekly_dip_is_allowed_once_it_has_recovered_twice(earlier, tonight, status, reference):
+    failed = [index for index, value in enumerate(earlier) if value < 0.8]
+    outcome = judged({"against": "history"}, [figure(tonight)], nights(*earlier), failed)
+    assert (outcome.status, outcome.checks[0].reference) == (status, pytest.approx(reference, abs=0.002))
+
+
+def test_a_weekly_dip_that_deepens_is_not_learned_again():
+    deeper = [0.65, 0.65, *WEEK[2:]]
+    assert judged({"against": "history"}, [figure(0.65)], nights(*WEEK * 5, *deeper * 5)).status == "fail"
 
 
 def test_noise_around_a_perfect_reference_is_no_fall():

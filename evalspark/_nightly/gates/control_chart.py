@@ -1,22 +1,22 @@
 """How much worse tonight is than earlier runs, allowing for sampling error and for how much nights differ.
 
-Tables have a row for each check and a column for each night, oldest first and tonight last. NaN is unknown.
+Tables are laid out as in a `TimeSeries`.
 """
 
 import datetime as dt
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from evalspark._core.custom import IDEALS
 from evalspark._nightly.gates import noise
 from evalspark._nightly.gates.config import Gate
-from evalspark._nightly.gates.evidence import LEVEL_RUNS, SPANS, SPREAD_RUNS, GateEvidence, check_keys
-from evalspark._nightly.gates.scale import Estimate, Figures, Flags, Floats
+from evalspark._nightly.gates.evidence import LEVEL_RUNS, SPANS, SPREAD_RUNS
+from evalspark._nightly.gates.scale import Estimate, Flags, Floats, Scale
 from evalspark._nightly.gates.seasonality import weekday_effects
-from evalspark._nightly.history.records import OVERALL
+from evalspark._nightly.gates.series import TimeSeries
 
 _SUSPECT = 2.5
 """A night that is this many standard errors beyond the limit looks bad, and stays out of later references."""
@@ -28,46 +28,54 @@ _GUESSED_SPREAD = 0.02
 """How much nights are taken to differ until history shows it: 2% of a loss, or 0.01 of a share near one half."""
 _INDEPENDENT_TESTS = 2
 """The tests of all the spans share most of their data, so they raise about as many false alarms as this many would."""
+_UNSEEN_SPREAD = 1.3
+"""The variance between nights is raised by this factor, as it is estimated without the nights that looked worst."""
+_CAUTION = 30
+"""A lucky first week would fail a job again and again, so a fall from it must be this many times less likely."""
+
+
+class _Level(NamedTuple):
+    nights: Flags
+    median: Floats
+    error: Floats
+    """The standard error of the difference between the median and the nights that are tested."""
 
 
 class ControlChart:
     """A gate's figures over the nights, on the stabilised scale and adjusted to tonight's day of the week."""
 
-    def __init__(self, gate: Gate, evidence: GateEvidence, rows: pd.DataFrame, tonight: Figures) -> None:
-        self._gate, self._scale = gate, tonight.scale
-        self._spans = [span for span in SPANS if span <= len(evidence.recent_dates) + 1]
-        stored = evidence.stored(gate, evidence.final_dates)
-        self._dates = sorted({*pd.DatetimeIndex(stored["run_date"].unique()).date, *evidence.recent_dates})
-        values, errors, sizes = _tabulate(stored, self._dates, rows, tonight, gate.min_rows)
-        days = np.array([day.toordinal() for day in [*self._dates, evidence.date]])
+    def __init__(self, gate: Gate, scale: Scale, series: TimeSeries) -> None:
+        self._gate, self._scale, self._days = gate, scale, series.days
+        self._spans = [span for span in SPANS if span <= series.longest_span]
+        values, days, is_slice = series.values, series.days, series.is_slice
 
         known = ~np.isnan(values)
         earlier = known & (days < days[-1])
-        trusted = earlier & ~_looked_bad(gate, evidence, self._dates, rows)
-        candidates = earlier & np.isin(days, [day.toordinal() for day in evidence.candidates(gate)])
+        trusted, candidates = earlier & ~series.looked_bad, earlier & series.is_candidate
         # A figure that has failed some limit on every night must still be able to fall.
         self._may_set_level = _or_else(candidates & trusted, candidates)
 
         usual = _last(_or_else(trusted, earlier), SPREAD_RUNS)
-        sampling = noise.sampling_variances(errors, sizes, usual)
-        has_units = self._scale.origin is None and not self._scale.bounded
-        size = np.abs(noise.medians(values[:, :-1])) if has_units and self._dates else np.ones(len(rows))
-        guess, is_slice = _GUESSED_SPREAD * size, rows["slice"].to_numpy() != OVERALL
+        sampling = noise.sampling_variances(series.errors, series.rows, usual)
+        has_units = scale.origin is None and not scale.bounded
+        size = np.abs(noise.medians(values[:, :-1])) if has_units and len(days) > 1 else np.ones(len(values))
+        guess = _GUESSED_SPREAD * size
         stabilised = self._scale.stabilised(values)
         spread = noise.between_nights(stabilised, sampling, usual, is_slice, guess)
 
         deviation = np.sqrt(noise.medians(sampling) + spread.variance)
-        since = max(evidence.accepted.toordinal(), days[0])
+        since = days[series.is_candidate.argmax()]
         effects, doubt = weekday_effects(stabilised, days, np.where(np.isnan(deviation), guess, deviation), since)
         adjustment = effects[:, -1:] - effects
         self._stabilised = stabilised + adjustment
         self._values = np.where(adjustment == 0, values, self._scale.restored(self._stabilised))
         if effects.any():
             spread = noise.between_nights(self._stabilised, sampling, usual, is_slice, guess)
-        self._variances = np.where(known, sampling + spread.variance[:, None] + doubt, np.nan)
+        self._variances = np.where(known, sampling + _UNSEEN_SPREAD * spread.variance[:, None] + doubt, np.nan)
         # With no interval tonight, there are too few rows to judge.
-        self._variances[np.isnan(tonight.error), -1] = np.nan
+        self._variances[np.isnan(series.errors[:, -1]), -1] = np.nan
         self._degrees = spread.degrees
+        self._in_reference: dict[int, Flags] = {}
 
     def regression(self, tail: float) -> Estimate:
         """Test tonight alone, and then its mean with the last few runs, so that evidence adds up."""
@@ -82,26 +90,35 @@ class ControlChart:
         return found
 
     def reference_dates(self, check: int, span: int) -> list[dt.date]:
-        return [self._dates[night] for night in np.flatnonzero(self._in_reference(span)[check])]
+        return [dt.date.fromordinal(day) for day in self._days[self._in_reference[span][check]]]
 
-    def _in_reference(self, span: int) -> Flags:
-        """The nights of the accepted level or the recent nights, whichever are better. Both precede the span."""
+    def _reference(self, span: int, tail: float) -> _Level:
+        """The recent level or, if that has slid and the last `span` nights are clearly below it, the accepted one."""
         before = self._may_set_level.copy()
         before[:, -span:] = False
-        accepted, recent = before & (np.cumsum(before, axis=1) <= LEVEL_RUNS), _last(before, self._gate.runs)
-        has_slid = self._scale.badness(self._level(accepted)) < self._scale.badness(self._level(recent))
-        return np.where(has_slid[:, None], accepted, recent)
+        accepted = self._level(before & (np.cumsum(before, axis=1) <= LEVEL_RUNS), span)
+        # A whole week is added up only to find a slide, so it has no recent level.
+        recent = self._level(_last(before, self._gate.runs) & (span < LEVEL_RUNS), span)
+        badness = self._scale.badness
+        has_slid = np.isfinite(accepted.median) & ~(badness(recent.median) <= badness(accepted.median))
+        if self._gate.judge == "interval":
+            fall = badness(self._stabilised[:, -span:].mean(axis=1)) - badness(self._scale.stabilised(accepted.median))
+            has_slid &= fall > -special.stdtrit(self._degrees, tail / _CAUTION) * accepted.error
+        return _Level(
+            np.where(has_slid[:, None], accepted.nights, recent.nights),
+            np.where(has_slid, accepted.median, recent.median),
+            np.where(has_slid, accepted.error, recent.error),
+        )
 
-    def _level(self, nights: Flags) -> Floats:
-        return noise.medians(np.where(nights, self._values, np.nan))
+    def _level(self, nights: Flags, span: int) -> _Level:
+        of_median = noise.variance_of_median(np.where(nights, self._variances, np.nan))
+        error = np.sqrt(self._variances[:, -span:].mean(axis=1) / span + of_median)
+        return _Level(nights, noise.medians(np.where(nights, self._values, np.nan)), error)
 
     def _over(self, span: int, tail: float) -> Estimate:
         """The mean of the last `span` nights against the reference."""
-        scale, in_reference = self._scale, self._in_reference(span)
-        reference = self._level(in_reference)
-        of_reference = noise.variance_of_median(np.where(in_reference, self._variances, np.nan))
-        error = np.sqrt(self._variances[:, -span:].mean(axis=1) / span + of_reference)
-
+        scale = self._scale
+        self._in_reference[span], reference, error = self._reference(span, tail)
         lasting = (span == 1) | self._show_one_fall(span, reference)
         mean = np.where(lasting, self._stabilised[:, -span:].mean(axis=1), np.nan)
 
@@ -115,7 +132,7 @@ class ControlChart:
             scale.badness(value) - scale.badness(reference),
             *regression_within(reach),
             reference=reference,
-            detectable=self._least_failing(reference, reach * error),
+            detectable=self._least_failing(reference, reach * error) if span == 1 else np.nan,
             nights=span,
             suspect=regression_within(_SUSPECT)[0] > self._gate.allowed(reference),
         )
@@ -146,26 +163,3 @@ def _or_else(nights: Flags, others: Flags) -> Flags:
 def _last(nights: Flags, count: int) -> Flags:
     """The latest `count` of each check's flagged nights."""
     return np.asarray(nights & (np.cumsum(nights[:, ::-1], axis=1)[:, ::-1] <= count))
-
-
-def _tabulate(stored: pd.DataFrame, dates: list[dt.date], rows: pd.DataFrame, tonight: Figures, fewest: int) -> Floats:
-    """Three tables, of values, errors and numbers of rows. Stored figures of under `fewest` rows are left out."""
-    earlier = Figures.read(stored, tonight.scale)
-    check = check_keys(rows).get_indexer(check_keys(stored))
-    night = pd.DatetimeIndex(dates).get_indexer(stored["run_date"])
-    used = (check >= 0) & (earlier.rows >= fewest)
-    tables = np.full((3, len(rows), len(dates) + 1), np.nan)
-    tables[:, check[used], night[used]] = earlier.value[used], earlier.error[used], earlier.rows[used]
-    tables[:, :, -1] = tonight.value, tonight.error, tonight.rows
-    return tables
-
-
-def _looked_bad(gate: Gate, evidence: GateEvidence, dates: list[dt.date], rows: pd.DataFrame) -> Flags:
-    flags = np.zeros((len(rows), len(dates) + 1), bool)
-    slices, models = rows["slice"].to_numpy(), rows["model"].to_numpy()
-    nights = {day: night for night, day in enumerate(dates)}
-    for suspect in evidence.suspects_of(gate):
-        if suspect.date in nights:
-            of_slice = (slices == suspect.slice) | (suspect.slice is None)
-            flags[of_slice & ((models == suspect.model) | (suspect.model is None)), nights[suspect.date]] = True
-    return flags

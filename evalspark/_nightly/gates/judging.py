@@ -13,7 +13,8 @@ from evalspark._nightly.gates import paired
 from evalspark._nightly.gates.config import COUNT_METRICS, Gate
 from evalspark._nightly.gates.control_chart import ControlChart
 from evalspark._nightly.gates.evidence import GateEvidence, watched_rows
-from evalspark._nightly.gates.scale import Estimate, Figures, Flags, Scale
+from evalspark._nightly.gates.scale import Estimate, Figures, Flags, Floats, Scale
+from evalspark._nightly.gates.series import TimeSeries
 from evalspark._nightly.gates.verdicts import FAIL, INCONCLUSIVE, PASS, WORST_FIRST, Check, GateOutcome
 from evalspark._nightly.history.records import OVERALL
 
@@ -29,10 +30,8 @@ def judge(gate: Gate, evidence: GateEvidence, scale: Scale) -> GateOutcome:
     on_point = _judged_on_point(gate, rows)
     with np.errstate(all="ignore"):
         tonight = Figures.read(rows, scale)
-        # Bonferroni's correction, which holds however the slices overlap.
-        intervals = max(int((~on_point & np.isfinite(tonight.error)).sum()), 1)
-        tail = (1 - gate.confidence) / 2 / intervals
-        chart = ControlChart(gate, evidence, rows, tonight) if gate.against_runs else None
+        tail = corrected_tail(gate, tonight.error[~on_point])
+        chart = ControlChart(gate, scale, TimeSeries.of(gate, evidence, rows, tonight)) if gate.against_runs else None
         estimate = chart.regression(tail) if chart else _from_tonight_alone(gate, evidence, rows, tonight, tail)
     checks = _checks(gate, evidence, rows, estimate, on_point)
     worst = min(range(len(checks)), key=lambda index: _rank(checks[index], gate))
@@ -44,6 +43,11 @@ def judge(gate: Gate, evidence: GateEvidence, scale: Scale) -> GateOutcome:
         lost = f"history has no {gate.metric} for the pinned date, {gate.reference}: run that date, or pin another"
         return replace(outcome, status=gate.severity, message=lost)
     return outcome
+
+
+def corrected_tail(gate: Gate, errors: Floats) -> float:
+    """The chance beyond each end of a check's interval, by Bonferroni's rule, which holds however slices overlap."""
+    return (1 - gate.confidence) / 2 / max(int(np.isfinite(errors).sum()), 1)
 
 
 def outcome_on_values(gate: Gate, checks: Sequence[Check], skipped: int = 0) -> GateOutcome:

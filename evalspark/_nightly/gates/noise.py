@@ -92,9 +92,9 @@ def variance_of_median(variances: Floats) -> Floats:
 
 def medians(table: Floats) -> Floats:
     """`np.nanmedian` along the last axis, without its warning where all are NaN, and many times as fast."""
-    count = np.sum(~np.isnan(table), axis=-1, keepdims=True)
-    middle = np.concatenate([np.maximum(count - 1, 0) // 2, count // 2], axis=-1)
-    return np.asarray(np.take_along_axis(np.sort(table, axis=-1), middle, axis=-1).mean(axis=-1))
+    ordered = np.sort(table, axis=-1).reshape(-1, table.shape[-1])
+    line, count = np.arange(len(ordered)), (~np.isnan(ordered)).sum(axis=1)
+    return np.asarray((ordered[line, (count - 1) // 2] + ordered[line, count // 2]) / 2).reshape(table.shape[:-1])
 
 
 def _squared_departures(values: Floats) -> tuple[Floats, Floats]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -98,14 +99,16 @@ class Figures:
     """The chance that the stored interval leaves beyond each of its ends."""
 
     @classmethod
-    def read(cls, table: pd.DataFrame, scale: Scale) -> "Figures":
+    def read(cls, table: pd.DataFrame | Mapping[str, NDArray[Any]], scale: Scale) -> "Figures":
         """From the columns `value`, `lower`, `upper`, `rows`, `confidence` and, if it is there, `no_interval`."""
         names = ("value", "lower", "upper", "rows", "confidence")
-        value, lower, upper, rows, confidence = (table[name].to_numpy(float) for name in names)
+        value, lower, upper, rows, confidence = (np.asarray(table[name], float) for name in names)
         rows, tail = np.maximum(rows, 1), (1 - confidence) / 2
         if "no_interval" in table:
             # Where all rows agree there is no interval. A constant score is such a case, and must be able to fail.
-            flat = table["no_interval"].eq(NoteKind.NO_VARIATION).to_numpy(bool)
+            flat = np.array(
+                [isinstance(each, str) and each == NoteKind.NO_VARIATION for each in table["no_interval"]], bool
+            )
             lower, upper = np.where(flat, value, lower), np.where(flat, value, upper)
         centre, quantile = scale.stabilised(value), -special.ndtri(tail)
         below, above = (np.abs(scale.stabilised(end) - centre) / quantile for end in (lower, upper))

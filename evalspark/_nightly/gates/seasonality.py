@@ -52,10 +52,10 @@ def _fit(values: Floats, days: Days, deviation: Floats) -> tuple[Floats, Floats]
         trend = _running_median((calendar - effects[:, None]).reshape(len(values), -1), length)
         departures = (calendar - trend.reshape(calendar.shape)).swapaxes(1, 2)
         seen, middle = np.isfinite(departures).sum(axis=2), medians(departures)
-        # Nearly every week must show the effect, or two outages would make a pattern.
+        # Most weeks must show the effect, or one outage in two weeks would make a pattern.
         way = np.sign(middle)
         ordered = np.sort(departures * way[..., None], axis=2)
-        least = np.take_along_axis(ordered, (np.maximum(seen - 1, 0) // 3)[..., None], axis=2)[..., 0]
+        least = np.take_along_axis(ordered, (np.maximum(seen - 1, 0) // 2)[..., None], axis=2)[..., 0]
         size, variances = np.minimum(np.abs(middle), least + noise), _VARIANCE_OF_EFFECT * noise**2 / seen
         shows = (seen > 1) & (size > _SIGNIFICANT * np.sqrt(variances))
         effects, variances = np.where(shows, way * size, 0), np.where(shows, variances, 0)
