@@ -28,6 +28,9 @@ def as_instant(value: object, role: str) -> dt.datetime:
     """A time is in UTC unless it says otherwise, a date is its midnight in UTC, and None is now."""
     if value is None:
         return dt.datetime.now(dt.timezone.utc)
+    if isinstance(value, str) and len(value) == len("2026-12-25") and "-" in value:
+        # Older releases of pydantic refuse a date with no time.
+        value = dt.datetime.combine(as_date(value, role), dt.time())
     try:
         instant = TypeAdapter(dt.datetime).validate_python(value)
     except ValueError:
