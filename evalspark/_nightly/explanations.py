@@ -71,11 +71,20 @@ def _changed_settings(outcome: GateOutcome, past: Past, config: NightlyConfig) -
     changes = [
         f"{key} from {_spelt(old)} to {_spelt(new)}"
         for key, (old, new) in past.changed_settings(outcome.reference_dates, config.metric_settings()).items()
-        if key != "evaluate.custom" or (old or {}).get(outcome.gate.metric) != (new or {}).get(outcome.gate.metric)
+        if _may_move(outcome.gate.metric, key, old, new, config)
     ]
-    return f"the settings changed since the reference, so this may not be the model: {', '.join(changes)}" * bool(
-        changes
-    )
+    lead = "the settings changed since the reference, so this may not be the model"
+    return f"{lead}: {', '.join(changes)}" if changes else ""
+
+
+def _may_move(metric: str, key: str, old: Any, new: Any, config: NightlyConfig) -> bool:
+    """Another custom metric's definition cannot move a metric, and a threshold cannot move one of scores."""
+    options = config.evaluate
+    if key == "evaluate.custom":
+        return bool((old or {}).get(metric) != (new or {}).get(metric))
+    if key == "evaluate.threshold" and metric not in (*COUNT_METRICS, *(options.custom or {})):
+        return lookup(metric, options.task).requires not in ("scores", "probabilities")
+    return True
 
 
 def _spelt(setting: object) -> str:

@@ -94,10 +94,12 @@ def test_a_limit_that_fails_every_night_does_not_blind_a_history_gate(job, days)
 
 def test_settings_that_changed_are_named_before_the_figures(job, days):
     days(0.8, 0.8)
-    job["gates"] = [HISTORY]
+    job["gates"] = [HISTORY, {"metric": "brier", "max_regression": -0.1}]
     runs(job, 0)
     job["evaluate"]["threshold"] = 0.95
-    [message] = runs(job, 1)[0].gates["message"]
+    [run] = runs(job, 1)
+    message, of_scores = run.gates["message"]
+    assert (run.gates["status"].tolist(), "threshold" in of_scores) == (["fail", "fail"], False)
     assert message.index("evaluate.threshold from the default to 0.95") < message.index("0.0000 against 0.8000")
 
 

@@ -264,6 +264,7 @@ def test_a_slow_slide_is_held_against_the_accepted_level():
     outcome = judged({"max_regression": 0.02}, tonight, earlier)
     assert (outcome.status, outcome.checks[0].reference) == ("fail", 0.85)
     assert [(DAY - day).days for day in outcome.reference_dates] == list(range(26, 19, -1))
+    assert outcome.message.endswith("the reference is the median of the runs from 2026-02-12 to 2026-02-18")
     accepted = judged({"max_regression": 0.02}, tonight, earlier, accepted=DAY - dt.timedelta(days=4))
     assert (accepted.no_fall_found, accepted.checks[0].reference) == (True, pytest.approx(0.815))
 

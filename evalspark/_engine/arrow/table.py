@@ -120,8 +120,9 @@ class ArrowTable(Table):
 def filtered_rows(rows: LocalInput, filters: Sequence[Filter]) -> LocalInput:
     for each in filters:
         name, periods = each.column.name, each.periods
-        if len(periods) == len(each.conditions) == 1:
-            start, end = periods[0].start or datetime(2, 1, 1), periods[0].end or datetime(9998, 1, 1)
+        if periods and len(periods) == len(each.conditions):
+            start = min((one.start or datetime(2, 1, 1) for one in periods), key=datetime.toordinal)
+            end = max((one.end or datetime(9998, 1, 1) for one in periods), key=datetime.toordinal)
             rows = rows.during(name, start, end)
         conditions = [_time_range(one) if isinstance(one, Period) else one for one in each.conditions]
         kept: dict[Piece, Piece] = {piece: FilteredPiece(piece, name, conditions) for piece in rows.pieces}

@@ -135,8 +135,8 @@ def _in_slices(rows: pd.DataFrame, gate: Gate) -> pd.DataFrame:
 def _absent(gate: Gate, evidence: GateEvidence, present: set[str]) -> tuple[list[str], list[str]]:
     """The slices that the gate expects and has no row for, and apart from them, those it names that no run has."""
     expected = {OVERALL} if gate.slices in (None, ["all"]) or OVERALL in (gate.slices or []) else set()
-    gone = evidence.earlier[~evidence.earlier["slice"].isin(present)] if gate.slices else ()
-    if len(gone):
+    gone = evidence.earlier[~evidence.earlier["slice"].isin(present)]
+    if gate.slices and len(gone):
         # A slice is missed if the latest runs had it, and then for as long as its check keeps failing.
         latest = [day for day in evidence.final_dates if day >= evidence.accepted]
         latest = latest[-(gate.runs if gate.metric == "rows" and gate.relative else 1) :]

@@ -37,6 +37,9 @@ def judge(gate: Gate, evidence: GateEvidence, scale: Scale) -> GateOutcome:
     worst = min(range(len(checks)), key=lambda index: _rank(checks[index], gate))
     dates = chart.reference_dates(worst, checks[worst].nights) if chart else []
     outcome = GateOutcome.of(gate, _worst_first(checks, gate), skipped, dates)
+    if outcome.count(FAIL) and gate.reference == "history" and dates and dates[-1] != evidence.final_dates[-1]:
+        runs = f"the median of the runs from {dates[0]} to {dates[-1]}" if dates[1:] else f"the run of {dates[0]}"
+        return replace(outcome, message=f"{outcome.message}; the reference is {runs}")
     pinned = evidence.candidates(gate)
     if isinstance(gate.reference, dt.date) and pinned and evidence.stored(gate, pinned).empty:
         # Waiting will not bring that run, so the gate would be inconclusive for ever.
