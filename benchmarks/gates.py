@@ -67,12 +67,12 @@ class World:
 
     def nights(self, random: np.random.Generator, count: int, metrics: Sequence[str] = ("roc_auc",)) -> "list[Night]":
         options = {"task": "binary", "label": "y", "score": "p", "metrics": list(metrics)}
-        options["slices"] = ["segment"] if len(self.sizes) > 1 else None
+        slices = ["segment"] if len(self.sizes) > 1 else None
         at_once, found = max(1_000_000 // sum(self.sizes), 1), []
         for start in range(0, count, at_once):
             batch = range(start, min(start + at_once, count))
             rows = pd.concat([self.predictions(random, night) for night in batch])
-            results = evaluate_groups(rows, by=["night"], confidence=0.95, **options)
+            results = evaluate_groups(rows, by=["night"], slices=slices, confidence=0.95, **options)
             tables = (results[(night,)]._detailed_metrics.assign(confidence=0.95) for night in batch)
             found += [{name: table[name].to_numpy() for name in COLUMNS} for table in tables]
         return found
@@ -101,13 +101,13 @@ class SimulatedJob:
         with np.errstate(all="ignore"):
             tonight = Figures.read({name: column[own] for name, column in night.items()}, _scale(gate.metric))
             tail = corrected_tail(gate, tonight.error)
-            if not gate.relative:
+            if gate.min is not None:
                 return set(slices[tonight.interval(tail)[1] < gate.min])
             self.figures.append(np.stack([tonight.value, tonight.error, tonight.rows]))
             self.looked_bad.append(np.zeros(len(slices), bool))
             days = FIRST.toordinal() + np.arange(len(self.figures))
-            tables = (*np.stack(self.figures, axis=-1), np.stack(self.looked_bad, axis=-1))
-            series = TimeSeries(*tables, slices != "overall", days, days < days[-1], len(days))
+            (values, errors, rows), looked_bad = np.stack(self.figures, axis=-1), np.stack(self.looked_bad, axis=-1)
+            series = TimeSeries(values, errors, rows, looked_bad, slices != "overall", days, days < days[-1], len(days))
             found = ControlChart(gate, tonight.scale, series).regression(tail)
         on_point = gate.judge == "point"
         failed = (found.amount if on_point else found.lower) > gate.margin
