@@ -14,7 +14,7 @@ from evalspark._nightly import statuses
 from evalspark._nightly.alert_text import Alert, error_alert
 from evalspark._nightly.dates import as_date, as_instant, yesterday
 from evalspark._nightly.history.records import FINAL, BrokenHistory
-from evalspark._nightly.news import Finding, News
+from evalspark._nightly.news import NewsItem, News
 from evalspark._nightly.outcome import NightlyRun
 from evalspark._nightly.outputs import WouldChangeInput
 from evalspark._nightly.run import NightlyJob
@@ -64,7 +64,7 @@ def run_nightly(
 class Batch:
     def __init__(self, job: NightlyJob, as_of: dt.datetime, *, replace: bool) -> None:
         self._job, self._as_of, self._replace = job, as_of, replace
-        self._nights: list[tuple[Finding, Alert]] = []
+        self._nights: list[tuple[NewsItem, Alert]] = []
 
     def runs(self, progress: Progress = nullcontext) -> Iterator[tuple[dt.date, NightlyRun | InputError]]:
         """Each date's run, or what broke it, oldest first. The last date that was asked for always comes last."""
@@ -106,11 +106,11 @@ class Batch:
         config = self._job.config
         if isinstance(outcome, NightlyRun):
             causes = [redact(str(each.gate)) for each in outcome._alarms]
-            finding = Finding(str(date), outcome.verdict, outcome.status, outcome.state == FINAL, causes)
+            finding = NewsItem(str(date), outcome.verdict, outcome.status, outcome.state == FINAL, causes)
             self._nights.append((finding, outcome._alert()))
         else:
             # Any run that finishes shows that an error is over, unless the error came of judging settled labels.
-            finding = Finding(str(date), "error", statuses.BROKEN, is_final=date not in self._job.dates)
+            finding = NewsItem(str(date), "error", statuses.BROKEN, is_final=date not in self._job.dates)
             self._nights.append((finding, error_alert(config.name, date, outcome)))
 
     def _tell(self, *, remembers: bool = True) -> str | None:

@@ -21,7 +21,7 @@ _MEMO = "notified"
 
 
 @dataclass(frozen=True)
-class Finding:
+class NewsItem:
     """As much of one date's run as decides whether it is news."""
 
     date: str
@@ -31,10 +31,10 @@ class Finding:
     causes: list[str] = field(default_factory=list)
     """The gates that failed or warned."""
 
-    def repeats(self, told: "Finding | None") -> bool:
+    def repeats(self, told: "NewsItem | None") -> bool:
         return told is not None and told.verdict == self.verdict and set(self.causes) <= set(told.causes)
 
-    def ends(self, alarm: "Finding") -> bool:
+    def ends(self, alarm: "NewsItem") -> bool:
         """A run that waits for its labels cannot show that an alarm of a final run is over."""
         is_milder = self.verdict not in ("error", "fail", alarm.verdict)
         return is_milder and self.date >= alarm.date and (self.is_final or not alarm.is_final)
@@ -48,11 +48,11 @@ class News:
         # The check refuses a place that holds something else, where no memo may be written.
         stored = records.read_memo(store, name, _MEMO) if store and store.check() else None
         self._memo: dict[str, Any] = stored or {"told": [], "alarm": None}
-        self._told = {each["date"]: Finding(**each) for each in self._memo["told"]}
+        self._told = {each["date"]: NewsItem(**each) for each in self._memo["told"]}
         # The last alarm that was sent, until the job recovers.
-        self._alarm = self._memo["alarm"] and Finding(**self._memo["alarm"])
+        self._alarm = self._memo["alarm"] and NewsItem(**self._memo["alarm"])
 
-    def send(self, nights: Sequence[tuple[Finding, Alert]], *, is_backfill: bool) -> str | None:
+    def send(self, nights: Sequence[tuple[NewsItem, Alert]], *, is_backfill: bool) -> str | None:
         """Send at most one message for all these dates. Returns what went wrong."""
         nights = sorted(nights, key=lambda night: night[0].date)
         alerts = [news for finding, alert in nights if (news := self._news_in(finding, alert))]
@@ -67,7 +67,7 @@ class News:
                 records.write_memo(self._store, self._name, _MEMO, memo)
         return problem
 
-    def _news_in(self, finding: Finding, alert: Alert) -> Alert | None:
+    def _news_in(self, finding: NewsItem, alert: Alert) -> Alert | None:
         alarm, is_wanted = self._alarm, finding.verdict in self._notify.when
         is_repeat = finding.repeats(self._told.pop(finding.date, None))
         if is_wanted:
@@ -83,13 +83,13 @@ class News:
             return replace(alert, lines=[recovery, *alert.lines])
         return alert if is_wanted and not is_repeat else None
 
-    def _is_quietened(self, finding: Finding) -> bool:
+    def _is_quietened(self, finding: NewsItem) -> bool:
         if not (self._notify.repeat and self._alarm and finding.repeats(self._alarm)):
             return False
         last, now = (dt.datetime.fromisoformat(f"{each.date}T00:00+00:00") for each in (self._alarm, finding))
         return last <= now < shift(last, parse_duration(self._notify.repeat, "repeat"))
 
-    def _summary(self, findings: Sequence[Finding], alerts: Sequence[Alert]) -> Alert:
+    def _summary(self, findings: Sequence[NewsItem], alerts: Sequence[Alert]) -> Alert:
         counts = Counter(sorted((finding.status for finding in findings), key=statuses.WORST_FIRST.index))
         worst, *others = sorted(alerts, key=lambda alert: _WORST_FIRST.index(alert.verdict))
         lines = ["; ".join(f"{status}: {count:,}" for status, count in counts.items())]

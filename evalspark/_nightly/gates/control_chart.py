@@ -14,7 +14,7 @@ from evalspark._core.custom import IDEALS
 from evalspark._nightly.gates import noise
 from evalspark._nightly.gates.config import Gate
 from evalspark._nightly.gates.evidence import LEVEL_RUNS, SPANS, SPREAD_RUNS
-from evalspark._nightly.gates.scale import Estimate, Flags, Floats, Scale
+from evalspark._nightly.gates.scale import Figure, Flags, Floats, Scale
 from evalspark._nightly.gates.seasonality import weekday_effects
 from evalspark._nightly.gates.series import TimeSeries
 
@@ -77,7 +77,7 @@ class ControlChart:
         self._degrees = spread.degrees
         self._in_reference: dict[int, Flags] = {}
 
-    def regression(self, tail: float) -> Estimate:
+    def regression(self, tail: float) -> Figure:
         """Test tonight alone, and then its mean with the last few runs, so that evidence adds up."""
         allowed, spans = self._gate.allowed, self._spans if self._gate.judge == "interval" else [1]
         found, *longer = (self._over(span, tail / min(len(spans), _INDEPENDENT_TESTS)) for span in spans)
@@ -115,7 +115,7 @@ class ControlChart:
         error = np.sqrt(self._variances[:, -span:].mean(axis=1) / span + of_median)
         return _Level(nights, noise.medians(np.where(nights, self._values, np.nan)), error)
 
-    def _over(self, span: int, tail: float) -> Estimate:
+    def _over(self, span: int, tail: float) -> Figure:
         """The mean of the last `span` nights against the reference."""
         scale = self._scale
         self._in_reference[span], reference, error = self._reference(span, tail)
@@ -128,7 +128,7 @@ class ControlChart:
 
         reach = -special.stdtrit(self._degrees, tail)
         value = self._values[:, -1] if span == 1 else scale.restored(mean)
-        return Estimate(
+        return Figure(
             scale.badness(value) - scale.badness(reference),
             *regression_within(reach),
             reference=reference,

@@ -13,7 +13,7 @@ from evalspark._nightly.gates import paired
 from evalspark._nightly.gates.config import COUNT_METRICS, Gate
 from evalspark._nightly.gates.control_chart import ControlChart
 from evalspark._nightly.gates.evidence import GateEvidence, watched_rows
-from evalspark._nightly.gates.scale import Estimate, Figures, Flags, Floats, Scale
+from evalspark._nightly.gates.scale import Figure, Figures, Flags, Floats, Scale
 from evalspark._nightly.gates.series import TimeSeries
 from evalspark._nightly.gates.verdicts import FAIL, INCONCLUSIVE, PASS, WORST_FIRST, Check, GateOutcome
 from evalspark._nightly.history.records import OVERALL
@@ -63,7 +63,7 @@ def _worst_first(checks: Sequence[Check], gate: Gate) -> list[Check]:
     return sorted(checks, key=lambda check: _rank(check, gate))
 
 
-def _checks(gate: Gate, evidence: GateEvidence, rows: pd.DataFrame, estimate: Estimate, on_point: Flags) -> list[Check]:
+def _checks(gate: Gate, evidence: GateEvidence, rows: pd.DataFrame, estimate: Figure, on_point: Flags) -> list[Check]:
     checks = []
     columns = ("model", "slice", "rows", "value", "note", "required")
     facts = zip(*(rows[name].to_numpy() for name in columns), strict=True)
@@ -109,12 +109,12 @@ def _judged_on_point(gate: Gate, rows: pd.DataFrame) -> Flags:
 
 def _from_tonight_alone(
     gate: Gate, evidence: GateEvidence, rows: pd.DataFrame, tonight: Figures, tail: float
-) -> Estimate:
+) -> Figure:
     if gate.against == "champion":
         return paired.against_champion(gate, evidence, rows, tonight, tail)
     if gate.against == "baseline":
         return paired.against_constant(gate, evidence, rows, tonight, tail)
-    return Estimate(tonight.value, *tonight.interval(tail))
+    return Figure(tonight.value, *tonight.interval(tail))
 
 
 def _status(check: Check, gate: Gate) -> str:

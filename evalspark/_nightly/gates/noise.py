@@ -41,7 +41,7 @@ def sampling_variances(errors: Floats, rows: Floats, trusted: Flags) -> Floats:
 
 
 def between_nights(values: Floats, sampling: Floats, trusted: Flags, is_slice: Flags, guess: Floats) -> NightlySpread:
-    """Estimate the spread from the trusted nights. `guess` is the standard deviation to assume until they show it."""
+    """Figure the spread from the trusted nights. `guess` is the standard deviation to assume until they show it."""
     squares, degrees = _squared_departures(np.where(trusted, values, np.nan))
     own = _fit(squares, degrees, sampling, guess**2, sampling[:, -1])
 

@@ -11,17 +11,17 @@ import pandas as pd
 from evalspark._core.custom import IDEALS
 from evalspark._nightly.gates.config import Gate
 from evalspark._nightly.gates.evidence import GateEvidence, check_keys, of_metric
-from evalspark._nightly.gates.scale import Estimate, Figures, Scale
+from evalspark._nightly.gates.scale import Figure, Figures, Scale
 
 
-def against_champion(gate: Gate, evidence: GateEvidence, rows: pd.DataFrame, tonight: Figures, tail: float) -> Estimate:
+def against_champion(gate: Gate, evidence: GateEvidence, rows: pd.DataFrame, tonight: Figures, tail: float) -> Figure:
     theirs = of_metric(evidence.tonight, gate)
     theirs = theirs[theirs["model"] == evidence.champion].set_index("slice").reindex(rows["slice"])
     pairs = _paired(evidence.differences, gate, rows)
     return _on_the_same_rows(tonight, Figures.read(theirs, tonight.scale), pairs, tail)
 
 
-def against_constant(gate: Gate, evidence: GateEvidence, rows: pd.DataFrame, tonight: Figures, tail: float) -> Estimate:
+def against_constant(gate: Gate, evidence: GateEvidence, rows: pd.DataFrame, tonight: Figures, tail: float) -> Figure:
     # The constant has no interval of its own. For its size, it is at most as noisy as the model.
     constant = replace(tonight, value=rows["baseline"].to_numpy(float))
     return _on_the_same_rows(tonight, constant, _paired(evidence.against_constant, gate, rows), tail)
@@ -37,7 +37,7 @@ def _paired(differences: pd.DataFrame | None, gate: Gate, rows: pd.DataFrame) ->
     return rows[["rows", "confidence"]].assign(**{name: values.to_numpy() for name, values in columns.items()})
 
 
-def _on_the_same_rows(tonight: Figures, reference: Figures, pairs: pd.DataFrame, tail: float) -> Estimate:
+def _on_the_same_rows(tonight: Figures, reference: Figures, pairs: pd.DataFrame, tail: float) -> Figure:
     scale = tonight.scale
     regression = scale.badness(tonight.value) - scale.badness(reference.value)
     lower, upper = Figures.read(pairs, Scale(None)).interval(tail)
@@ -51,4 +51,4 @@ def _on_the_same_rows(tonight: Figures, reference: Figures, pairs: pd.DataFrame,
     # the paired one very wide, and the only bound where there is no paired one.
     best, worst = scale.best_and_worst(*tonight.interval(tail))
     their_best, their_worst = scale.best_and_worst(*reference.interval(tail))
-    return Estimate(regression, np.fmax(lower, best - their_worst), np.fmin(upper, worst - their_best), reference.value)
+    return Figure(regression, np.fmax(lower, best - their_worst), np.fmin(upper, worst - their_best), reference.value)

@@ -133,7 +133,7 @@ class Figures:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Figure:
     """What a gate holds against its limits: the regression or, with no reference, the value. See `Check`."""
 
     amount: Floats
