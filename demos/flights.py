@@ -10,8 +10,8 @@ from pathlib import Path
 
 from demos import flight_data
 from evalspark._cli.failures import explained
+from evalspark._io.spark.session import spark_session
 from evalspark._present import terminal
-from evalspark._spark.session import spark_session
 from evalspark.splits._check import check_split
 
 SPARK_SUBMIT = [

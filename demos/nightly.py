@@ -13,7 +13,7 @@ import evalspark as es
 from demos.flight_data import TIMEZONE, ensure_predictions
 from evalspark._cli import main as cli
 from evalspark._cli.failures import BAD_INPUT, GATE_FAILED
-from evalspark._spark.session import spark_session
+from evalspark._io.spark.session import spark_session
 
 FOLDER = Path("out/nightly").resolve()
 FIRST, BROKEN, FALL, LAST = (dt.date(2013, 10, day) for day in (7, 15, 17, 19))

@@ -12,8 +12,8 @@ from sklearn.datasets import load_digits
 from evalspark import splits
 from evalspark._cli import main as cli
 from evalspark._cli.failures import explained
+from evalspark._io.spark.session import spark_session
 from evalspark._present import terminal
-from evalspark._spark.session import spark_session
 
 FOLDER = Path("out/digits")
 CONFIG = "conf/tune.yaml"

@@ -14,7 +14,8 @@ from evalspark._engine.opening import open_for
 from evalspark._results.assembly import Assembly
 from evalspark._results.comparison import Comparison
 from evalspark._results.evaluation import Evaluation
-from evalspark._tasks.options import Options, parse_options
+from evalspark._tasks.options import parse_options
+from evalspark._tasks.task import Options
 
 R = TypeVar("R")
 

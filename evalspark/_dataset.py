@@ -10,8 +10,10 @@ from evalspark._config.loading import load_config
 from evalspark._core.credentials import redact
 from evalspark._core.errors import InputError, listing
 from evalspark._core.frames import as_pandas
-from evalspark._engine.opening import Source, open_table
-from evalspark._io.source import InputConfig, LabelMatching, Uses
+from evalspark._core.uses import Uses
+from evalspark._engine.opening import open_table
+from evalspark._engine.source import Source
+from evalspark._io.source import InputConfig, LabelMatching
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,7 +4,7 @@ import ast
 from collections import defaultdict
 from pathlib import Path
 
-from evalspark._spark.shipping import is_kernel
+from evalspark._io.spark.shipping import is_kernel
 
 PACKAGE = Path(__file__).parents[1] / "evalspark"
 

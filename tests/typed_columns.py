@@ -139,7 +139,7 @@ def _duckdb_in_memory(rows):
 
 def from_spark(spark):
     """Spark's own types. Its timestamps go to Parquet as INT96, which has no zone."""
-    from evalspark._spark.frames import from_arrow
+    from evalspark._io.spark.frames import from_arrow
 
     return from_arrow(PLAIN, spark).selectExpr(
         *(f"`{name}`" for name in OTHERS),

@@ -10,9 +10,10 @@ from evalspark._cli.flags import FlagGroup, Overrides
 from evalspark._cli.outputs import ResultOutput, about_input
 from evalspark._config.sections import EvaluateOptions
 from evalspark._core.errors import InputError
-from evalspark._io.source import InputJob, Uses
+from evalspark._core.uses import Uses
+from evalspark._io.source import InputJob
+from evalspark._io.spark.session import spark_session
 from evalspark._present import terminal
-from evalspark._spark.session import spark_session
 
 if TYPE_CHECKING:
     from evalspark._engine.table import Table

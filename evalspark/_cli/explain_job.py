@@ -12,11 +12,11 @@ from evalspark._core.errors import InputError, listing
 from evalspark._core.options import Flag
 from evalspark._core.section import Section
 from evalspark._io.source import InputConfig, LabelledJob
-from evalspark._spark.session import spark_session
+from evalspark._io.spark.session import spark_session
 
 if TYPE_CHECKING:
     from evalspark._explain.change.result import Change
-    from evalspark._tasks.options import Options
+    from evalspark._tasks.task import Options
 
 
 class Subject(Section):

@@ -9,8 +9,8 @@ from typing import Any, TextIO
 
 from evalspark._core.credentials import redact
 from evalspark._core.errors import InputError, SetupError, capped, pyspark_required
+from evalspark._io.spark.errors import bad_file, is_from_spark, spark_message
 from evalspark._present import terminal
-from evalspark._spark.errors import bad_file, is_from_spark, spark_message
 
 BROKE, BAD_INPUT, GATE_FAILED = 1, 2, 3
 

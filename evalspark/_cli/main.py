@@ -14,7 +14,7 @@ from evalspark._cli import commands
 from evalspark._cli.failures import explained
 from evalspark._cli.flags import FlagGroup
 from evalspark._core.signals import interruptible
-from evalspark._spark.session import spark_session, under_spark_submit
+from evalspark._io.spark.session import spark_session, under_spark_submit
 from evalspark._version import __version__
 
 _EXIT_CODES = "Exit codes: 0 done, 1 the job broke, 2 bad arguments, config or data, 3 a gate failed."

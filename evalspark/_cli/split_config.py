@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from evalspark._core.errors import InputError
 from evalspark._core.options import Flag, Spelling
 from evalspark._core.section import OneOrMore, Section
-from evalspark._io.source import Uses
+from evalspark._core.uses import Uses
 
 if TYPE_CHECKING:
     from evalspark.splits import Splitter

@@ -23,7 +23,7 @@ from evalspark._core.custom import all_sql, as_text
 from evalspark._core.names import split_names
 from evalspark._core.options import OPTIONS, Flag, Option, Spelling, Unset
 from evalspark._core.section import OneOrMore, Section
-from evalspark._io.source import Uses
+from evalspark._core.uses import Uses
 from evalspark._tasks import TASK_NAMES, task_named
 
 if TYPE_CHECKING:

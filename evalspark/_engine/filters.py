@@ -16,7 +16,7 @@ import pyarrow as pa
 from evalspark._core import calendar
 from evalspark._core.errors import InputError, listing
 from evalspark._core.names import name_key
-from evalspark._io.source import Uses
+from evalspark._core.uses import Uses
 from evalspark._kernels.filters import Among, Between, Missing
 from evalspark._tasks.columns import DataColumn, find_column
 

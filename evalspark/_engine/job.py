@@ -13,9 +13,9 @@ from evalspark._kernels.state.totals import Totals
 from evalspark._tasks.catalog import choose_metrics, needs_of
 from evalspark._tasks.columns import as_class
 from evalspark._tasks.metric import Metric
-from evalspark._tasks.options import Options
 from evalspark._tasks.projection import Projection, plan_projection
 from evalspark._tasks.summaries import Summaries
+from evalspark._tasks.task import Options
 from evalspark._tasks.validity import require_valid_rows
 
 SIZES = Sizes()

@@ -9,8 +9,9 @@ import pyarrow as pa
 from evalspark._core.errors import InputError, counted
 from evalspark._core.ledger import Ledger
 from evalspark._core.names import name_key
+from evalspark._core.uses import Retrieval, Uses
 from evalspark._engine.filters import find_time
-from evalspark._io.source import Fill, LabelMatching, Retrieval, Uses
+from evalspark._io.source import Fill, LabelMatching
 from evalspark._kernels.arrow import is_array
 from evalspark._kernels.reading.cells import MISSING_VALUES
 from evalspark._tasks.columns import DataColumn, as_class, find_column, like_label

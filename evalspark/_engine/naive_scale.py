@@ -9,11 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evalspark._backends.in_memory import as_table
 from evalspark._core import frames
 from evalspark._core.errors import InputError
+from evalspark._core.uses import Uses
+from evalspark._engine.arrow.in_memory import as_table
 from evalspark._engine.opening import open_table
-from evalspark._io.source import Uses
 from evalspark._kernels.arrow import decoded, encode, floats, is_exact, joined
 from evalspark._kernels.columns import PAST_FLOATS
 from evalspark._kernels.spec import Array
@@ -62,8 +62,8 @@ def naive_scale(
     if (table := as_table(history, [label, time, *keys])) is not None:
         found = _find_columns([DataColumn.of(field) for field in table.schema], label, time, keys)
         return _like(history, found.keys, *_in_process(table, found, int(season)))
-    from evalspark._spark.columns import described
-    from evalspark._spark.frames import as_spark
+    from evalspark._io.spark.columns import described
+    from evalspark._io.spark.frames import as_spark
 
     frame = as_spark(history, "history")
     return _on_spark(frame, _find_columns([described(field) for field in frame.schema], label, time, keys), int(season))
@@ -162,7 +162,7 @@ def _on_spark(history: "DataFrame", columns: _Columns, season: int) -> "DataFram
     from pyspark.sql import Window
     from pyspark.sql import functions as F
 
-    from evalspark._spark.columns import column
+    from evalspark._io.spark.columns import column
 
     label, time, keys = columns
     series, when, amount = [column(name) for name in keys], column(time.name), column(label.name).cast("double")

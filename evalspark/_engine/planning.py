@@ -17,8 +17,8 @@ from evalspark._kernels.spec import Spec
 from evalspark._kernels.state.sums import Sample
 from evalspark._tasks.evidence import Divisor
 from evalspark._tasks.metric import Metric
-from evalspark._tasks.options import Options
 from evalspark._tasks.summaries import Summaries
+from evalspark._tasks.task import Options
 
 # Clustered bounds depend on the number of groups, so changing these, or `_groups`, moves released results.
 MOST_GROUPS, FEWEST_GROUPS = 1024, 32

@@ -20,9 +20,9 @@ from evalspark._kernels.stages import Stage
 from evalspark._kernels.state.sums import Sample
 from evalspark._kernels.state.totals import Totals, merged_within_limits
 from evalspark._tasks.metric import Metric
-from evalspark._tasks.options import Options
 from evalspark._tasks.projection import Projection
 from evalspark._tasks.summaries import SortResult, Summaries
+from evalspark._tasks.task import Options
 
 Judge = Callable[[Totals], list[Any]]
 """Sees the first totals. It raises if the data is unfit, and else returns their classes in order."""

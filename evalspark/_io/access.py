@@ -20,8 +20,8 @@ from evalspark._io.files import (
     put,
 )
 from evalspark._io.paths import is_local, is_on_volume, with_scheme
-from evalspark._spark.errors import is_from_spark, spark_message
-from evalspark._spark.session import driver_disk_is_temporary, runs_on_this_machine
+from evalspark._io.spark.errors import is_from_spark, spark_message
+from evalspark._io.spark.session import driver_disk_is_temporary, runs_on_this_machine
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

@@ -14,8 +14,8 @@ from urllib.parse import unquote
 
 from evalspark._core.errors import InputError
 from evalspark._io.paths import URI, without_settings
-from evalspark._spark.errors import is_from_spark
-from evalspark._spark.session import running_session
+from evalspark._io.spark.errors import is_from_spark
+from evalspark._io.spark.session import running_session
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

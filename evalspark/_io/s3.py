@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from pyarrow import fs
 
-from evalspark._spark import hadoop
+from evalspark._io.spark import hadoop
 
 HADOOP_SCHEMES = ("s3a", "s3n")
 SCHEMES = ("s3", *HADOOP_SCHEMES)

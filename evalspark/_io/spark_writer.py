@@ -7,8 +7,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from evalspark._io.paths import with_scheme
-from evalspark._spark.columns import column
-from evalspark._spark.session import stopped_on_interrupt
+from evalspark._io.spark.columns import column
+from evalspark._io.spark.session import stopped_on_interrupt
 
 # Spark's defaults cut times to milliseconds, trim text, and escape quotes in a way that other CSV readers do not know.
 _TEXT_TIMES = {

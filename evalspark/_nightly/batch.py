@@ -14,7 +14,7 @@ from evalspark._nightly import statuses
 from evalspark._nightly.alert_text import Alert, error_alert
 from evalspark._nightly.dates import as_date, as_instant, yesterday
 from evalspark._nightly.history.records import FINAL, BrokenHistory
-from evalspark._nightly.news import NewsItem, News
+from evalspark._nightly.news import News, NewsItem
 from evalspark._nightly.outcome import NightlyRun
 from evalspark._nightly.outputs import WouldChangeInput
 from evalspark._nightly.run import NightlyJob

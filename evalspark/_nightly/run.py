@@ -17,10 +17,11 @@ from evalspark._config.named_paths import named_paths
 from evalspark._core.calendar import parse_zone, shift
 from evalspark._core.credentials import redact
 from evalspark._core.errors import InputError
-from evalspark._engine.opening import Session
+from evalspark._engine.routes import Session
 from evalspark._io.access import require_writable
 from evalspark._io.overwrite_guard import OverwriteGuard
 from evalspark._io.paths import below
+from evalspark._io.spark.session import under_spark_submit
 from evalspark._nightly import provisional
 from evalspark._nightly.alert_text import error_alert
 from evalspark._nightly.bins import TAG_PREFIX, KeptEdges
@@ -44,7 +45,6 @@ from evalspark._nightly.reruns import check_rerun
 from evalspark._nightly.window import JobInputs
 from evalspark._results.comparison import Comparison
 from evalspark._results.evaluation import Evaluation
-from evalspark._spark.session import under_spark_submit
 from evalspark._version import __version__
 
 # History keeps each gate's worst checks. The rest can be worked out from its metrics, and are in the JSON verdict.

@@ -8,11 +8,14 @@ from functools import cached_property
 from evalspark._core.calendar import parse_zone, unreadable_times
 from evalspark._core.errors import InputError, counted
 from evalspark._core.ledger import Ledger
+from evalspark._core.uses import Uses
 from evalspark._engine.filters import Filter, Period, find_time
 from evalspark._engine.labels import LabelJoin
-from evalspark._engine.opening import Session, Source, TableRequest, join_for, labels_request, open_tables
+from evalspark._engine.opening import TableRequest, join_for, labels_request, open_tables
+from evalspark._engine.routes import Session
+from evalspark._engine.source import Source
 from evalspark._engine.table import Table
-from evalspark._io.source import InputConfig, Uses
+from evalspark._io.source import InputConfig
 from evalspark._nightly.config import NightlyConfig
 from evalspark._tasks.columns import find_column
 

@@ -11,7 +11,7 @@ import pandas as pd
 from evalspark._inference.paired import holm
 from evalspark._present import wording
 from evalspark._present.drawing import BLUE, GREY, RED, Forest, plain
-from evalspark._present.page import Axes, Block, Cell, Chart, Notice, Table
+from evalspark._present.page import Axes, Block, Cell, Chart, Notice, PageTable
 from evalspark._present.slices import short_name
 from evalspark._present.wording import number, title
 from evalspark._results.disparity import Groups
@@ -45,11 +45,11 @@ class GapSection:
     def blocks(self) -> list[Block]:
         return [self._chart(), self.table()]
 
-    def table(self) -> Table:
+    def table(self) -> PageTable:
         rows = [_cells(row) for row in self.rows.head(_MOST_ROWS).itertuples()]
         header = ["Group", "Metric", "Value", "Reference", "Ratio", "Difference", "Adjusted p"]
         shown = len(header) - (not self._confidence)
-        return Table(
+        return PageTable(
             header[:shown],
             [cells[:shown] for cells in rows],
             f"By {self.groups.by}: against {self.groups.reference.name}, the widest gap first",

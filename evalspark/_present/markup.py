@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from evalspark._core.errors import InputError
 from evalspark._present import figures
-from evalspark._present.page import Cell, Chart, Command, Notice, Page, Table
+from evalspark._present.page import Cell, Chart, Command, Notice, Page, PageTable
 from evalspark._version import __version__
 
 
@@ -33,6 +33,6 @@ def _environment() -> Environment:
     loader = PackageLoader("evalspark._present")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.globals.update(svg=_svg, version=__version__)
-    for kind in (Cell, Chart, Command, Notice, Table):
+    for kind in (Cell, Chart, Command, Notice, PageTable):
         environment.tests[kind.__name__] = lambda value, kind=kind: isinstance(value, kind)
     return environment

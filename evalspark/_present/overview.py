@@ -7,7 +7,7 @@ from typing import Any, Literal
 from evalspark._core.errors import counted
 from evalspark._present import wording
 from evalspark._present.charts import report_of
-from evalspark._present.page import Cell, Notice, Table, Tile, Tone
+from evalspark._present.page import Cell, Notice, PageTable, Tile, Tone
 from evalspark._present.wording import ends, number, percent, span, title
 from evalspark._results.evaluation import Evaluation
 from evalspark._tasks.metric import Metric
@@ -124,7 +124,7 @@ class Overview:
         """A metric's name, with what it means."""
         return Cell(metric, note or "", meaning=wording.explanation(self.describe(metric)))
 
-    def table(self) -> Table:
+    def table(self) -> PageTable:
         baseline = bool(self.options["baseline"] and self.task.baseline_name)
         rows: list[list[str | Cell]] = []
         for name, row in self.rows.items():
@@ -138,7 +138,7 @@ class Overview:
             self.task.baseline_meaning if baseline else self.task.baseline_name and "For baselines, add baseline=True.",
         ]
         header = ["Metric", "Value", *[self.task.baseline_name.capitalize()] * baseline]
-        return Table(header, rows, note=" ".join(filter(None, notes)))
+        return PageTable(header, rows, note=" ".join(filter(None, notes)))
 
     def facts(self, *, with_columns: bool = True) -> list[str]:
         result, options = self.result, self.options

@@ -49,7 +49,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Table:
+class PageTable:
     """Columns whose position is in `text_columns` are set left and wrap. The others are numbers, set right."""
 
     header: Sequence[str]
@@ -100,7 +100,7 @@ class Command:
     text: str
 
 
-Block = Chart | Table | Notice | Command | str | None
+Block = Chart | PageTable | Notice | Command | str | None
 """A string is a paragraph. None, the empty string and a table with no rows are skipped."""
 
 
@@ -111,8 +111,8 @@ class Chapter:
     notebook: bool = False
     """Also show this chapter in a notebook, which otherwise has only the page's opening."""
 
-    def tables(self) -> list[Table]:
-        return [block for block in self.blocks if isinstance(block, Table)]
+    def tables(self) -> list[PageTable]:
+        return [block for block in self.blocks if isinstance(block, PageTable)]
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ class Page:
     tiles: Sequence[Tile] = ()
     notices: Sequence[Notice] = ()
     chapters: Sequence[Chapter] = ()
-    printed: Sequence[Table | str | None] = ()
+    printed: Sequence[PageTable | str | None] = ()
     """Those of the chapters' tables that text shows, and any closing lines."""
     interval_name: str = "interval"
     metrics: Mapping[str, float] = field(default_factory=dict)

@@ -15,7 +15,7 @@ from evalspark._core.errors import counted
 from evalspark._core.notes import NoteKind
 from evalspark._present import wording
 from evalspark._present.drawing import BLUE, GREY, RED, Forest
-from evalspark._present.page import Block, Cell, Chart, Table
+from evalspark._present.page import Block, Cell, Chart, PageTable
 from evalspark._results.slices import written
 from evalspark._tasks.metric import Metric
 
@@ -113,7 +113,7 @@ class SliceOrder:
         name, heading = (f"{self.name}:{by}", f"By {by}") if by else (self.name, "Slices")
         return forest.chart(name, heading, caption)
 
-    def _table(self, group: pd.DataFrame, by: str, most: int) -> Table:
+    def _table(self, group: pd.DataFrame, by: str, most: int) -> PageTable:
         shown, order = group.head(most), "worst first" if self.better else "largest slice first"
         if in_order := _in_order_of_bins(group):
             shown, order = group.sort_index(), "in the order of the bins"
@@ -122,7 +122,7 @@ class SliceOrder:
             [Cell(row.slice, row.note or ""), *(f"{getattr(row, name):,.0f}" for name in counts), *cells]
             for row, cells in zip(shown.itertuples(), self.cells(shown), strict=True)
         ]
-        return Table(
+        return PageTable(
             ["Slice", *map(str.capitalize, counts), *self.header],
             rows,
             f"By {by}: {self.metric}, {order}",

@@ -12,9 +12,9 @@ from rich.text import Text
 
 from evalspark._core.credentials import redact
 from evalspark._core.numbers import number
+from evalspark._io.spark import log as spark_log
 from evalspark._present.text import NO_EDGE, grid, literal, write
 from evalspark._results.reportable import Reportable
-from evalspark._spark import log as spark_log
 
 _showing_progress: list[Console] = []
 

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from evalspark._present.page import Cell, Notice, Page, Table
+from evalspark._present.page import Cell, Notice, Page, PageTable
 
 NO_EDGE = 10_000
 """A width at which nothing wraps."""
@@ -53,7 +53,7 @@ def _parts(page: Page, source: str) -> Iterator[Text | Grid]:
     yield literal(page.line, "bold")
     yield from map(_notice, [*page.left_out, *page.answers, *leading])
     for block in filter(None, page.printed):
-        if isinstance(block, Table):
+        if isinstance(block, PageTable):
             yield from _table(replace(block, source=source or block.source), page.interval_name)
         else:
             yield literal(block)
@@ -66,7 +66,7 @@ def _notice(notice: Notice) -> Text:
     return Text.assemble(literal(notice.title, _STYLES[notice.tone]), literal(f" {notice.text}".rstrip()))
 
 
-def _table(table: Table, interval_name: str) -> Iterator[Text | Grid]:
+def _table(table: PageTable, interval_name: str) -> Iterator[Text | Grid]:
     """Columns that are empty are left out. There is room for the intervals of one column, the first to have any."""
     rows = [[cell if isinstance(cell, Cell) else Cell(cell) for cell in row] for row in table.rows[:_MOST_ROWS]]
     with_intervals = min((index for row in rows for index, cell in enumerate(row) if cell.interval), default=None)

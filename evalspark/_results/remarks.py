@@ -10,8 +10,8 @@ from evalspark._core.notes import Note, NoteKind
 from evalspark._kernels.state.facts import Facts
 from evalspark._tasks.default_threshold import about_threshold
 from evalspark._tasks.evidence import Evidence
-from evalspark._tasks.options import Options
 from evalspark._tasks.summaries import Summaries
+from evalspark._tasks.task import Options
 from evalspark._tasks.validity import lookalikes
 
 

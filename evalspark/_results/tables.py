@@ -81,7 +81,7 @@ def frame_of_records(records: Sequence[Mapping[str, Any]], types: dict[str, Any]
 
 def to_spark(frame: pd.DataFrame, spark: "SparkSession | None") -> "DataFrame":
     with pyspark_required():
-        from evalspark._spark.frames import active_session, from_pandas
+        from evalspark._io.spark.frames import active_session, from_pandas
     return from_pandas(frame, spark or active_session())
 
 

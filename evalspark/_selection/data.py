@@ -10,18 +10,18 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from evalspark._backends.in_memory import as_table
 from evalspark._core.errors import InputError, counted, listing
 from evalspark._core.frames import frame_kind, take_rows, with_column
 from evalspark._core.ledger import Ledger
+from evalspark._engine.arrow.in_memory import as_table
 from evalspark._engine.quantile_edges import with_edges
 from evalspark._engine.table import Table
 from evalspark._kernels.arrow import is_array, joined, matrix
-from evalspark._kernels.fitting import Categories, Features, Target
 from evalspark._present.cautions import about_ledger
 from evalspark._selection.candidates.candidate import Candidate
 from evalspark._selection.fits import Trainer
 from evalspark._selection.folds import FoldRoles
+from evalspark._selection.kernel import Categories, Features, Target
 from evalspark._selection.problem import GROUP, Problem, class_value, is_numeric
 from evalspark._tasks.columns import DataColumn, find_column, like_label
 

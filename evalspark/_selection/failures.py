@@ -3,7 +3,7 @@
 import re
 
 from evalspark._core.errors import InputError
-from evalspark._spark.errors import is_from_spark
+from evalspark._io.spark.errors import is_from_spark
 
 # Spark has no exception class for a cancel. When a query fails, it cancels the query's other jobs itself and lists
 # them as suppressed.

@@ -9,16 +9,16 @@ from typing import Any
 from evalspark._core.errors import InputError, counted
 from evalspark._core.frames import collected, frame_kind
 from evalspark._core.names import find_name
+from evalspark._core.uses import Uses
 from evalspark._dataset import Dataset
 from evalspark._engine.opening import TableRequest, open_tables, uses_of
 from evalspark._engine.table import Table
-from evalspark._io.source import Uses
 from evalspark._selection.candidates.candidate import Candidate
 from evalspark._selection.data import LabelledData, check_data, check_holdout, features_as_given
 from evalspark._selection.experiment import Experiment
 from evalspark._selection.local.sklearn_splitter import SklearnSplitter
 from evalspark._selection.problem import Problem, feature_names, require_distinct_names
-from evalspark._tasks.options import Options
+from evalspark._tasks.task import Options
 from evalspark.splits import MovingWindow, Splitter
 from evalspark.splits._keys import Key, key_names
 

@@ -15,11 +15,11 @@ from evalspark._core.errors import InputError, listing, suggestion
 from evalspark._core.ledger import Ledger
 from evalspark._core.options import OPTIONS
 from evalspark._kernels.arrow import plain_value
-from evalspark._kernels.fitting import Features, Target
+from evalspark._selection.kernel import Features, Target
 from evalspark._tasks import task_named
 from evalspark._tasks.columns import DataColumn, find_column
-from evalspark._tasks.options import Options, parse_options
-from evalspark._tasks.task import Task
+from evalspark._tasks.options import parse_options
+from evalspark._tasks.task import Options, Task
 
 PREFIX = f"_{uuid.uuid4().hex[:12]}"
 """Starts the name of each column that selection adds, so that none takes the name of one of the user's."""

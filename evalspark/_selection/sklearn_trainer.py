@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from evalspark._kernels import fitting
+from evalspark._selection import kernel as fitting
 from evalspark._selection.candidates.candidate import Candidate
 from evalspark._selection.failures import reason_or_raise
 from evalspark._selection.fits import Fit, Positions, Progress, Trainer, group_of

@@ -10,9 +10,8 @@ from evalspark._kernels.needs import Needs
 from evalspark._tasks import TASK_NAMES, task_named
 from evalspark._tasks.custom import custom_metric
 from evalspark._tasks.metric import Metric
-from evalspark._tasks.options import Options
 from evalspark._tasks.other_names import meant_by
-from evalspark._tasks.task import Task
+from evalspark._tasks.task import Options, Task
 
 # Users already have custom metrics named like those of later tasks, such as "mrr" in a binary evaluation.
 _RESERVE_NAMES_EVERYWHERE = ("binary", "multiclass", "regression")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from evalspark._core.errors import listing
 from evalspark._core.notes import Note, NoteKind
 from evalspark._tasks.evidence import Evidence
-from evalspark._tasks.options import Options
+from evalspark._tasks.task import Options
 
 _REMEDY = "threshold, such as 50 for percentages or 0 for margins"
 NO_THRESHOLD = f"the scores are not probabilities, so this needs a {_REMEDY}"

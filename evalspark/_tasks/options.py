@@ -3,113 +3,19 @@
 import math
 import numbers
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, Literal, get_args, get_origin
 
 import numpy as np
 
-from evalspark._core.bins import Bins, Slicings, parse_slices, spelt_slices
-from evalspark._core.custom import Definition, all_sql, as_text, checked_definitions
+from evalspark._core.bins import parse_slices
+from evalspark._core.custom import checked_definitions
 from evalspark._core.errors import InputError, listing, suggestion
 from evalspark._core.options import DEFAULTS, OPTIONS, TASK_OPTIONS
 from evalspark._kernels.arrow import plain_value
 from evalspark._tasks import task_named
-from evalspark._tasks.task import Task
-
-# JSON has no infinity, and `best_threshold` gives that where it is best to call no row positive.
-_INFINITIES = {"Infinity": math.inf, "-Infinity": -math.inf}
-_LATER_OPTIONS = ("count", "scale", "quantiles", "auc_interval", "relevant_from", "unretrieved")
-
-
-@dataclass(frozen=True)
-class ModelColumns:
-    name: str | None
-    scores: tuple[str, ...]
-    predictions: tuple[str, ...]
-    """There are several only where each tag has a column, as for `Options.labels`."""
-    threshold: float
-    quantiles: dict[float, str]
-    """The column for each level, in rising order."""
-    uses_default_threshold: bool = False
-    """Whether its classes come from its scores, at a threshold that nobody gave."""
-
-    @property
-    def prediction(self) -> str | None:
-        return self.predictions[0] if self.predictions else None
-
-    @property
-    def owner(self) -> str:
-        """What a message adds to say which model it is about."""
-        return "" if self.name is None else f" for model {self.name!r}"
-
-
-@dataclass(frozen=True)
-class Options:
-    task: Task
-    labels: tuple[str, ...]
-    models: tuple[ModelColumns, ...]
-    """The champion comes first."""
-    query: tuple[str, ...]
-    gain: str
-    empty_queries: str | None
-    """None skips them, unless the rows look like served lists."""
-    relevant_from: float | None
-    unretrieved: str
-    weight: str | None
-    count: str | None
-    scale: str | None
-    positive: Any
-    classes: tuple[Any, ...] | None
-    metrics: tuple[str, ...] | None
-    charts: bool
-    custom: dict[str, Definition]
-    slices: Slicings
-    bins: dict[str, Bins]
-    """For each column in `slices` that is cut into bins."""
-    costs: Any
-    """None, a dict of fp, fn, tp and tn, or a square list of lists."""
-    on_invalid: str
-    baseline: bool
-    confidence: float | None
-    cluster: tuple[str, ...]
-    seed: int
-    auc_interval: str
-    engine: str
-    title: str | None
-
-    def other_numbers(self) -> list[str]:
-        """The columns of numbers that are no label, score or prediction."""
-        quantiles = [name for model in self.models for name in model.quantiles.values()]
-        return [name for name in (self.weight, self.count, self.scale, *quantiles, *self.bins) if name is not None]
-
-    @property
-    def has_sql(self) -> bool:
-        """Whether a custom metric is SQL, which only Spark runs, and which may read any column."""
-        return bool(all_sql(self.custom))
-
-    def record(self, model: ModelColumns) -> dict[str, Any]:
-        """The options as JSON values, under the names that `evaluate` takes."""
-        record: dict[str, Any] = {"task": self.task.name, "label": _one_or_list(self.labels)}
-        record |= {field.name: getattr(self, field.name) for field in fields(self) if field.name not in record}
-        # The engine and the title change no number, and the result holds them itself.
-        del record["labels"], record["models"], record["engine"], record["title"], record["bins"]
-        record["query"] = _one_or_list(self.query)
-        record["custom"] = {name: as_text(definition) for name, definition in self.custom.items()}
-        record["quantiles"] = {str(level): name for level, name in model.quantiles.items()} or None
-        # Options that came after the first release are recorded only where they are used.
-        unused = {name for name in _LATER_OPTIONS if record[name] == DEFAULTS[name]}
-        for name in unused | {"query", "gain", "empty_queries"}.difference(self.task.own_options):
-            del record[name]
-        threshold = next((text for text, value in _INFINITIES.items() if value == model.threshold), model.threshold)
-        record.update(score=_one_or_list(model.scores), prediction=_one_or_list(model.predictions), threshold=threshold)
-        record.update(self.task.recorded(self, model))
-        record.update(slices=spelt_slices(self.slices, self.bins), cluster=_one_or_list(self.cluster))
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in record.items()}
-
-
-def _one_or_list(names: tuple[str, ...]) -> str | list[str] | None:
-    return None if not names else names[0] if len(names) == 1 else list(names)
+from evalspark._tasks.task import INFINITIES, ModelColumns, Options, Task
 
 
 def parse_options(*, task: str, label: str | Sequence[str] | None = None, **given: Any) -> Options:
@@ -239,7 +145,7 @@ def _model(name: str | None, task: Task, score: Any, prediction: Any, threshold:
         raise InputError(f"Name a score column, a prediction column or both{owner}.")
     if threshold is None:
         return replace(model, uses_default_threshold="threshold" in task.own_options and not predictions)
-    threshold = _INFINITIES.get(threshold, threshold) if isinstance(threshold, str) else threshold
+    threshold = INFINITIES.get(threshold, threshold) if isinstance(threshold, str) else threshold
     if not isinstance(threshold, numbers.Real) or isinstance(threshold, bool) or math.isnan(threshold):
         raise InputError(f"threshold{owner} must be a number, not {threshold!r}.")
     if threshold != 0.5 and ("threshold" not in task.own_options or prediction is not None):

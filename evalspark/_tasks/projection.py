@@ -13,7 +13,7 @@ from evalspark._kernels.spec import Model, Sizes, Spec
 from evalspark._tasks.chooser import ColumnChooser, Reading, require_readable
 from evalspark._tasks.columns import DataColumn, find_column
 from evalspark._tasks.custom import key_of
-from evalspark._tasks.options import ModelColumns, Options
+from evalspark._tasks.task import ModelColumns, Options
 
 # Matching items takes many times the memory that holds them, so their chunks are smaller.
 _WORK_FOR_EACH_ITEM = 8

@@ -1,15 +1,20 @@
-"""What a kind of prediction supplies to the rest of the package."""
+"""What a kind of prediction supplies to the rest of the package, and the checked options that it is given."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from evalspark._core.bins import Bins, Slicings, spelt_slices
+from evalspark._core.custom import Definition, all_sql, as_text
 from evalspark._core.errors import InputError
 from evalspark._core.ledger import Ledger
-from evalspark._io.source import Retrieval, Uses
+from evalspark._core.options import DEFAULTS
+from evalspark._core.uses import Retrieval, Uses
 from evalspark._kernels.needs import Needs
 from evalspark._kernels.plan import Plan
 from evalspark._tasks.chooser import ColumnChooser
@@ -26,7 +31,6 @@ if TYPE_CHECKING:
     from evalspark._kernels.state.totals import Totals
     from evalspark._tasks.columns import DataColumn
     from evalspark._tasks.metric import Family, Metric
-    from evalspark._tasks.options import ModelColumns, Options
 
 
 class Task:
@@ -171,3 +175,98 @@ class Task:
     def remarks(self, evidence: Evidence, options: Options) -> Iterable[Note]:
         """What is allowed, but should be pointed out to a reader of one model's result."""
         return ()
+
+
+_LATER_OPTIONS = ("count", "scale", "quantiles", "auc_interval", "relevant_from", "unretrieved")
+# JSON has no infinity, and `best_threshold` gives that where it is best to call no row positive.
+INFINITIES = {"Infinity": math.inf, "-Infinity": -math.inf}
+
+
+@dataclass(frozen=True)
+class ModelColumns:
+    name: str | None
+    scores: tuple[str, ...]
+    predictions: tuple[str, ...]
+    """There are several only where each tag has a column, as for `Options.labels`."""
+    threshold: float
+    quantiles: dict[float, str]
+    """The column for each level, in rising order."""
+    uses_default_threshold: bool = False
+    """Whether its classes come from its scores, at a threshold that nobody gave."""
+
+    @property
+    def prediction(self) -> str | None:
+        return self.predictions[0] if self.predictions else None
+
+    @property
+    def owner(self) -> str:
+        """What a message adds to say which model it is about."""
+        return "" if self.name is None else f" for model {self.name!r}"
+
+
+@dataclass(frozen=True)
+class Options:
+    task: Task
+    labels: tuple[str, ...]
+    models: tuple[ModelColumns, ...]
+    """The champion comes first."""
+    query: tuple[str, ...]
+    gain: str
+    empty_queries: str | None
+    """None skips them, unless the rows look like served lists."""
+    relevant_from: float | None
+    unretrieved: str
+    weight: str | None
+    count: str | None
+    scale: str | None
+    positive: Any
+    classes: tuple[Any, ...] | None
+    metrics: tuple[str, ...] | None
+    charts: bool
+    custom: dict[str, Definition]
+    slices: Slicings
+    bins: dict[str, Bins]
+    """For each column in `slices` that is cut into bins."""
+    costs: Any
+    """None, a dict of fp, fn, tp and tn, or a square list of lists."""
+    on_invalid: str
+    baseline: bool
+    confidence: float | None
+    cluster: tuple[str, ...]
+    seed: int
+    auc_interval: str
+    engine: str
+    title: str | None
+
+    def other_numbers(self) -> list[str]:
+        """The columns of numbers that are no label, score or prediction."""
+        quantiles = [name for model in self.models for name in model.quantiles.values()]
+        return [name for name in (self.weight, self.count, self.scale, *quantiles, *self.bins) if name is not None]
+
+    @property
+    def has_sql(self) -> bool:
+        """Whether a custom metric is SQL, which only Spark runs, and which may read any column."""
+        return bool(all_sql(self.custom))
+
+    def record(self, model: ModelColumns) -> dict[str, Any]:
+        """The options as JSON values, under the names that `evaluate` takes."""
+        record: dict[str, Any] = {"task": self.task.name, "label": _one_or_list(self.labels)}
+        record |= {field.name: getattr(self, field.name) for field in fields(self) if field.name not in record}
+        # The engine and the title change no number, and the result holds them itself.
+        del record["labels"], record["models"], record["engine"], record["title"], record["bins"]
+        record["query"] = _one_or_list(self.query)
+        record["custom"] = {name: as_text(definition) for name, definition in self.custom.items()}
+        record["quantiles"] = {str(level): name for level, name in model.quantiles.items()} or None
+        # Options that came after the first release are recorded only where they are used.
+        unused = {name for name in _LATER_OPTIONS if record[name] == DEFAULTS[name]}
+        for name in unused | {"query", "gain", "empty_queries"}.difference(self.task.own_options):
+            del record[name]
+        threshold = next((text for text, value in INFINITIES.items() if value == model.threshold), model.threshold)
+        record.update(score=_one_or_list(model.scores), prediction=_one_or_list(model.predictions), threshold=threshold)
+        record.update(self.task.recorded(self, model))
+        record.update(slices=spelt_slices(self.slices, self.bins), cluster=_one_or_list(self.cluster))
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in record.items()}
+
+
+def _one_or_list(names: tuple[str, ...]) -> str | list[str] | None:
+    return None if not names else names[0] if len(names) == 1 else list(names)

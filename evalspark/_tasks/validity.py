@@ -13,7 +13,7 @@ from evalspark._kernels.state.facts import Facts, ListProfile
 from evalspark._kernels.state.totals import Totals
 
 if TYPE_CHECKING:
-    from evalspark._tasks.options import Options
+    from evalspark._tasks.task import Options
 
 MAX_CLASS_ROWS = 2_000_000
 MEND_GAPS = (

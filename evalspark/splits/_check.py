@@ -14,12 +14,12 @@ from evalspark._core.calendar import TICK, epoch_micros, parse_zone
 from evalspark._core.errors import InputError, listing
 from evalspark._core.ledger import Ledger
 from evalspark._core.names import name_key
+from evalspark._core.uses import Uses
 from evalspark._engine.opening import TableRequest, open_tables
 from evalspark._engine.table import Table
 from evalspark._explain.drift.result import CATEGORY
 from evalspark._explain.drift.scans import ColumnComparison, DriftJob
 from evalspark._io.readers.spark_types import spark_type
-from evalspark._io.source import Uses
 from evalspark._results.split_check import Finding, SplitCheck
 from evalspark._tasks import task_named
 from evalspark._tasks.columns import DataColumn, find_column

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from evalspark._core.errors import InputError, counted
-from evalspark._io.source import Uses
+from evalspark._core.uses import Uses
 from evalspark.splits._keys import SPAN, KeyNames, draw, salt
 from evalspark.splits._plans import Deal, PartsPlan, ShareDeal
 from evalspark.splits._questions import DrawSummary, KeyedRows

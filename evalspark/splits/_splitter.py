@@ -7,9 +7,9 @@ from typing import Any
 
 from evalspark._core.errors import InputError
 from evalspark._core.frames import collected, frame_kind
+from evalspark._core.uses import Uses
 from evalspark._dataset import Dataset
 from evalspark._engine.opening import open_table
-from evalspark._io.source import Uses
 from evalspark.splits._folds import Folds
 from evalspark.splits._keys import KeyNames, key_names
 from evalspark.splits._opening import keyed_rows

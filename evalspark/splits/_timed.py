@@ -7,7 +7,7 @@ from datetime import date, datetime
 
 from evalspark._core.calendar import Duration, epoch_micros, parse_duration, parse_moment, parse_zone, shift
 from evalspark._core.errors import InputError, counted, listing
-from evalspark._io.source import Uses
+from evalspark._core.uses import Uses
 from evalspark.splits._keys import KeyNames, key_names
 from evalspark.splits._questions import KeyedRows
 from evalspark.splits._splitter import MOST_FOLDS, Splitter

@@ -15,7 +15,7 @@ from pyarrow import fs
 import evalspark as es
 from evalspark._cli import main as cli
 from evalspark._io import access, files, paths
-from evalspark._spark import session
+from evalspark._io.spark import session
 
 BINARY = "--task binary --label y --score p"
 TUNE = "tune rows.csv --task regression --label y --features p --metric rmse --method kfold --estimator"

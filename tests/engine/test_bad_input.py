@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import evalspark as es
-from evalspark._backends.in_memory import parts_of
+from evalspark._engine.arrow.in_memory import parts_of
 from evalspark._engine.arrow.table import ArrowTable
 from evalspark._kernels.spec import Sizes
 from tests.engine import local

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import evalspark as es
-from evalspark._backends.in_memory import as_table
+from evalspark._engine.arrow.in_memory import as_table
 from evalspark._kernels.common_types import common_type, in_common_type
 
 ID = uuid.UUID(int=2**127 + 5)

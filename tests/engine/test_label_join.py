@@ -8,9 +8,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import evalspark as es
+from evalspark._core.uses import Retrieval, Uses
 from evalspark._engine.arrow import keys, labels
 from evalspark._engine.opening import open_table
-from evalspark._io.source import Retrieval, Uses
 from evalspark._kernels.spec import UNRETRIEVED
 
 AUC = {"task": "binary", "label": "y", "score": "p", "metrics": ["roc_auc"]}

@@ -34,7 +34,7 @@ def scales(request):
     def of(history, **options):
         if request.param == "pandas":
             return es.naive_scale(history, **OPTIONS | options)
-        from evalspark._spark.frames import from_pandas
+        from evalspark._io.spark.frames import from_pandas
 
         found = es.naive_scale(from_pandas(history, request.getfixturevalue("spark")), **OPTIONS | options)
         return pd.DataFrame(found.collect(), columns=found.columns)

@@ -14,9 +14,9 @@ from pyspark.sql import functions as F
 import evalspark as es
 from evalspark._api import evaluate_groups
 from evalspark._engine import job as _evaluation
+from evalspark._io.spark.frames import from_pandas
 from evalspark._kernels.spec import Sizes
 from evalspark._kernels.wire import addresses
-from evalspark._spark.frames import from_pandas
 from tests.engine import local
 from tests.engine.reference import TASKS, answers, assert_same, delong, names, table
 

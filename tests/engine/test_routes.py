@@ -11,7 +11,7 @@ import pytest
 from deltalake import write_deltalake
 
 import evalspark as es
-from evalspark._engine import opening
+from evalspark._engine import routes
 from evalspark._engine.arrow.table import ArrowTable
 from evalspark._engine.spark import files
 from evalspark._io.readers import opened
@@ -167,8 +167,8 @@ def path(tmp_path):
 
 @pytest.mark.parametrize("limit", ["MOST_LOCAL_BYTES", "MOST_LOCAL_ROWS"])
 def test_past_the_limit_with_no_spark_the_remedy_is_named(path, monkeypatch, limit):
-    monkeypatch.setattr(opening, limit, 100)
-    monkeypatch.setattr(opening, "find_spec", lambda name: None)
+    monkeypatch.setattr(routes, limit, 100)
+    monkeypatch.setattr(routes, "find_spec", lambda name: None)
     with pytest.raises(es.InputError, match=r"\[spark\] extra.*engine='local'"):
         es.evaluate(path, **BINARY)
     assert es.evaluate(path, engine="local", **BINARY).rows == 200
@@ -180,7 +180,7 @@ def test_auto_hands_over_to_spark_for_size_sql_or_a_platform(spark, path, monkey
     with monkeypatch.context() as patch:
         patch.setenv("DATABRICKS_RUNTIME_VERSION", "16.4")
         assert es.evaluate(path, **options).engine == "spark"
-    monkeypatch.setattr(opening, "MOST_LOCAL_ROWS", 100)
+    monkeypatch.setattr(routes, "MOST_LOCAL_ROWS", 100)
     result = es.evaluate(path, **{**options, "metrics": ["roc_auc"]})
     assert (result.engine, result.notes) == ("spark", [])
     assert result["roc_auc"] == pytest.approx(answers("binary", table(0))["roc_auc"])

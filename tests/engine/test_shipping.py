@@ -8,9 +8,9 @@ import pytest
 from pyspark import cloudpickle
 
 from evalspark._engine.arrow.table import ArrowTable
+from evalspark._io.spark.shipping import shipped
 from evalspark._kernels import spark_tasks, wire
 from evalspark._kernels.stages import Stage
-from evalspark._spark.shipping import shipped
 from tests.engine import local
 from tests.engine.reference import TASKS, table
 

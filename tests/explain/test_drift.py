@@ -16,8 +16,8 @@ from scipy.stats import ks_2samp
 
 import evalspark as es
 from evalspark._cli.main import run
+from evalspark._explain.drift import kernel as kernels
 from evalspark._explain.drift import scans
-from evalspark._kernels import drift as kernels
 from tests.engine.local import cut_up
 from tests.explain.plain_psi import psi_of, psi_of_numbers
 

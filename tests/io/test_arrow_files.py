@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import evalspark as es
+from evalspark._core.uses import Uses
 from evalspark._io.readers import open_locally
-from evalspark._io.source import InputConfig, Uses
+from evalspark._io.source import InputConfig
 
 TABLE = pa.table({"y": [0, 1, 1, 0, 1], "p": [0.1, 0.9, 0.4, 0.6, 0.7], "city": ["a", "b", None, "a", "b"]})
 BINARY = {"task": "binary", "label": "y", "score": "p", "charts": False}

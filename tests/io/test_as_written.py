@@ -12,9 +12,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from evalspark import InputError, drift, evaluate
+from evalspark._core.uses import Uses
 from evalspark._io.readers import in_process, read_input
 from evalspark._io.readers.spark_types import SPARK_METADATA
-from evalspark._io.source import InputConfig, Uses
+from evalspark._io.source import InputConfig
 from evalspark._kernels.reading import line_ranges
 from evalspark.splits._local.fingerprints import fingerprints
 

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from evalspark import InputError, drift, evaluate
+from evalspark._core.uses import Uses
 from evalspark._io.readers.spellings import refuse_parted_numbers
-from evalspark._io.source import Uses
 
 USES = Uses(classes=("y",), numbers=("p",), groups=("city",))
 CLEAN = [(1, 0.9, "Köln"), (0, 0.125, "Rome, GA"), (1, 1250.5, "Köln"), (0, None, "Oslo")]

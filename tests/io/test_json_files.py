@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from evalspark import InputError
-from evalspark._io.source import Uses
+from evalspark._core.uses import Uses
 
 USES = Uses(classes=("y",), numbers=("p",), groups=("city",))
 JSON_LINES = '{"y": 1, "p": 0.5, "city": "NA"}\r\n\r\n{"city": "é}{b", "p": "0.25", "y": 0}'

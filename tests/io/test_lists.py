@@ -8,8 +8,9 @@ import pytest
 
 import evalspark as es
 from evalspark._cli import main as cli
+from evalspark._core.uses import Uses
 from evalspark._io.readers import open_locally, read_input
-from evalspark._io.source import InputConfig, Uses
+from evalspark._io.source import InputConfig
 from tests.engine.test_multilabel import ARRAYS, COLUMNS, NEW, OLD, TAGS, tagged
 
 LISTS = Uses(lists=("y", "p"))

@@ -14,8 +14,9 @@ from deltalake import DeltaTable, write_deltalake
 
 import evalspark as es
 from evalspark import InputError
+from evalspark._core.uses import Uses
 from evalspark._io.readers import NeedsSpark, open_locally
-from evalspark._io.source import InputConfig, Uses
+from evalspark._io.source import InputConfig
 from evalspark._kernels.reading.parts import ChangedFile
 from tests.io.delta_tables import write_log
 

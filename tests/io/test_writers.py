@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 from pyspark.ml.linalg import Vectors
 
+from evalspark._core.uses import Uses
 from evalspark._engine.opening import open_table
 from evalspark._io.arrow_writer import write_rows
-from evalspark._io.source import Uses
 from evalspark._io.spark_writer import write_frame
 
 MOMENT = dt.datetime(2026, 1, 2, 3, 4, 5, 60)

@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline
 
-from evalspark._kernels import fitting
+from evalspark._selection import kernel as fitting
 from evalspark._selection.data import features_as_given
 
 TARGET = fitting.Target(("ant", "bee", "cat"), None)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from evalspark._spark import session
+from evalspark._io.spark import session
 
 GIB = 2**30
 
@@ -36,7 +36,7 @@ def test_a_socket_that_fails_to_close_after_ctrl_c_prints_nothing():
     script = """
 import logging, socket, types
 from py4j.clientserver import ClientServerConnection
-from evalspark._spark.session import _silence_query_errors
+from evalspark._io.spark.session import _silence_query_errors
 
 _silence_query_errors()
 logging.exception("KeyboardInterrupt while sending command.")

@@ -15,7 +15,7 @@ from evalspark._core.calendar import (
     shift,
     start_of_day,
 )
-from evalspark._spark.times import TimeColumn
+from evalspark._io.spark.times import TimeColumn
 
 UTC, NEW_YORK, SAO_PAULO = ZoneInfo("UTC"), ZoneInfo("America/New_York"), ZoneInfo("America/Sao_Paulo")
 DAY, MONTH, HOUR = Duration(1, "d"), Duration(1, "mo"), Duration(1, "h")

@@ -9,7 +9,7 @@ import pytest
 import evalspark as es
 from evalspark import splits
 from evalspark._explain.drift.result import Bin
-from evalspark._spark.frames import as_spark
+from evalspark._io.spark.frames import as_spark
 from evalspark.splits._distributions import _shift
 
 

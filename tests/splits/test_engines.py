@@ -15,7 +15,7 @@ from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
 from evalspark import InputError, splits
-from evalspark._spark.frames import from_arrow
+from evalspark._io.spark.frames import from_arrow
 from evalspark.splits._local.fingerprints import fingerprints
 from evalspark.splits._local.spelling import as_json
 from evalspark.splits._spark.keys import SparkKey

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from evalspark._cli.flags import flag
 from evalspark._config.loading import Replace
+from evalspark._io.spark.session import spark_session
 from evalspark._present import terminal
-from evalspark._spark.session import spark_session
 
 
 def command(

@@ -10,8 +10,8 @@ from evalspark._config.sections import DriftColumns
 from evalspark._core.errors import InputError
 from evalspark._core.options import Flag
 from evalspark._io.source import InputConfig, InputJob
+from evalspark._io.spark.session import spark_session
 from evalspark._present import terminal
-from evalspark._spark.session import spark_session
 
 
 class DriftOptions(DriftColumns):

@@ -10,8 +10,8 @@ from evalspark._config.loading import load_config
 from evalspark._config.named_paths import named_paths
 from evalspark._core.errors import InputError, suggestion
 from evalspark._io.overwrite_guard import OverwriteGuard, Protected
+from evalspark._io.spark.session import spark_session
 from evalspark._present import terminal
-from evalspark._spark.session import spark_session
 
 if TYPE_CHECKING:
     import pandas as pd

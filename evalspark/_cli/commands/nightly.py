@@ -8,8 +8,8 @@ from evalspark._cli.failures import GateFailed
 from evalspark._cli.flags import JsonFlag, flag, pairs
 from evalspark._config.loading import Replace, load_config
 from evalspark._core.errors import InputError, counted
+from evalspark._io.spark.session import spark_session
 from evalspark._present import terminal
-from evalspark._spark.session import spark_session
 
 if TYPE_CHECKING:
     from evalspark._nightly.config import NightlyConfig

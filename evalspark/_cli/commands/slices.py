@@ -10,7 +10,7 @@ from evalspark._config.loading import load_config
 from evalspark._core.errors import InputError
 from evalspark._core.options import Flag, Spelling
 from evalspark._core.section import OneOrMore, Section
-from evalspark._io.source import Uses
+from evalspark._core.uses import Uses
 
 _OF_EVALUATE_ONLY = ("metrics", "charts", "baseline", "auc_interval", "no_intervals")
 _COLUMNS = Flag("A,B,...", "The columns to search.", Spelling.NAMES, "--columns")

@@ -17,9 +17,10 @@ from evalspark._core.errors import InputError, counted
 from evalspark._core.ledger import Ledger
 from evalspark._core.options import Flag, Spelling
 from evalspark._core.section import OneOrMore, Section
-from evalspark._io.source import InputJob, Uses
+from evalspark._core.uses import Uses
+from evalspark._io.source import InputJob
+from evalspark._io.spark.session import spark_session
 from evalspark._present import terminal
-from evalspark._spark.session import spark_session
 from evalspark._version import __version__
 
 if TYPE_CHECKING:

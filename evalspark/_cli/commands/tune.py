@@ -19,8 +19,8 @@ from evalspark._core.section import OneOrMore, Section
 from evalspark._core.signals import uninterrupted
 from evalspark._io.paths import with_scheme
 from evalspark._io.source import InputConfig, InputJob
+from evalspark._io.spark.session import spark_session
 from evalspark._present import terminal
-from evalspark._spark.session import spark_session
 
 if TYPE_CHECKING:
     from evalspark._selection.results import Search

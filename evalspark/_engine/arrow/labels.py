@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evalspark._backends.in_memory import TablePiece
+from evalspark._engine.arrow.in_memory import TablePiece
 from evalspark._engine.arrow.keys import NOWHERE, Keys, comparable, in_micros, without_dictionary
 from evalspark._engine.arrow.threads import read_each
 from evalspark._engine.labels import LABELLED, ZERO, KeyPair, LabelCounts, LabelJoin, unfit_query
@@ -29,7 +29,7 @@ def with_labels(
 ) -> tuple[LocalInput, LocalInput, LabelCounts]:
     """`everything`, `usable` and the counts of a `LabelledTable`."""
     if labels and join:
-        matches = _Matches(rows, labels, join)
+        matches = _ArrowJoin(rows, labels, join)
         added, sizes, missed, audit = matches.labels, matches.sizes, matches.missed, matches.audit
     else:
         (added, sizes), missed, audit = _read(rows.schema, label, rows.pieces), None, LabelCounts(0, 0)
@@ -89,7 +89,7 @@ class _Choice:
         return cls(chosen, np.unique(keys[passed_over[differs]]))
 
 
-class _Matches:
+class _ArrowJoin:
     """Making one reads the predictions' keys and all the labels."""
 
     def __init__(self, predictions: LocalInput, labels: LocalInput, join: LabelJoin) -> None:

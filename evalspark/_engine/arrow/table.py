@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evalspark._backends.in_memory import parts_of
 from evalspark._core import calendar
 from evalspark._core.errors import InputError, pyspark_required
 from evalspark._engine.arrow import labels as joining
 from evalspark._engine.arrow import threads
 from evalspark._engine.arrow.held import held
+from evalspark._engine.arrow.in_memory import parts_of
 from evalspark._engine.arrow.keys import ISO_TEXT, LOCAL_TEXT, ZONED_TEXT
 from evalspark._engine.arrow.labels import table_of
 from evalspark._engine.filters import Filter, Period
@@ -98,7 +98,7 @@ class ArrowTable(Table):
 
     def to_spark(self) -> "DataFrame":
         with pyspark_required():
-            from evalspark._spark.frames import active_session, from_arrow
+            from evalspark._io.spark.frames import active_session, from_arrow
         return from_arrow(self.to_arrow(), active_session())
 
     def _of(self, rows: LocalInput) -> "ArrowTable":

@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import BooleanType, NumericType
 
 from evalspark._core.errors import InputError
-from evalspark._spark.columns import quoted
+from evalspark._io.spark.columns import quoted
 from evalspark._tasks.projection import CustomColumn
 
 # Quoted text is matched first, so that braces inside it are left alone.

@@ -13,10 +13,10 @@ from evalspark._engine.labels import KeyPair, LabelJoin
 from evalspark._engine.spark.table import delivered, messages
 from evalspark._engine.table import LabelledTable, Table
 from evalspark._io.readers.opened import LocalInput
+from evalspark._io.spark.session import runs_on_this_machine
 from evalspark._kernels import spark_tasks
 from evalspark._kernels.reading.parts import Part
 from evalspark._kernels.stages import Stage, read_one_batch
-from evalspark._spark.session import runs_on_this_machine
 from evalspark._tasks.projection import Projection
 
 _ROWS_WORTH_A_TASK = 1 << 20

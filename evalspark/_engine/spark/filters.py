@@ -8,9 +8,9 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from evalspark._engine.filters import Condition, Filter, Period
+from evalspark._io.spark.columns import column
+from evalspark._io.spark.times import TimeColumn
 from evalspark._kernels.filters import Among, Between
-from evalspark._spark.columns import column
-from evalspark._spark.times import TimeColumn
 
 
 def predicate(frame: DataFrame, kept: Filter) -> Column:

@@ -19,9 +19,9 @@ from evalspark._engine.labels import (
     LabelJoin,
     unfit_query,
 )
+from evalspark._io.spark.columns import column
+from evalspark._io.spark.times import TimeColumn
 from evalspark._kernels.spec import ITEM, UNRETRIEVED
-from evalspark._spark.columns import column
-from evalspark._spark.times import TimeColumn
 from evalspark._tasks.columns import DataColumn
 
 _COPIES, _CONFLICT, _COUNTED, _LAST = (f"__evalspark_{name}" for name in ("copies", "conflict", "counted", "last"))
@@ -31,7 +31,7 @@ def with_labels(
     rows: DataFrame, label: Sequence[str], join: LabelJoin | None, labels: DataFrame | None
 ) -> tuple[DataFrame, DataFrame, Callable[[], LabelCounts]]:
     """The members of a `LabelledTable`."""
-    matches = _Matches(rows, labels, join) if labels is not None and join else None
+    matches = _SparkJoin(rows, labels, join) if labels is not None and join else None
     frame = matches.joined if matches else rows
     present = _has_value(frame, label)
     frame = frame.withColumn(LABELLED, present)
@@ -54,7 +54,7 @@ def count_keys(labels: DataFrame, keys: Sequence[KeyPair]) -> tuple[int, int]:
     return rows, keyless
 
 
-class _Matches:
+class _SparkJoin:
     """Labels are made one row a key before the join, so that no prediction is counted twice."""
 
     def __init__(self, predictions: DataFrame, labels: DataFrame, join: LabelJoin) -> None:

@@ -19,15 +19,15 @@ from evalspark._engine.spark.custom import custom_column, row_failure
 from evalspark._engine.spark.filters import predicate
 from evalspark._engine.table import LabelledTable, Table
 from evalspark._io.readers.opened import Opened
+from evalspark._io.spark.columns import column, described, is_ml_vector
+from evalspark._io.spark.frames import to_arrow
+from evalspark._io.spark.shipping import shipped
+from evalspark._io.spark.times import TimeColumn
 from evalspark._kernels import spark_tasks, wire
 from evalspark._kernels.hashing import GROUP_MASK
 from evalspark._kernels.spec import Refusal
 from evalspark._kernels.stages import Stage
 from evalspark._kernels.worker import ArrowFunction, tuned
-from evalspark._spark.columns import column, described, is_ml_vector
-from evalspark._spark.frames import to_arrow
-from evalspark._spark.shipping import shipped
-from evalspark._spark.times import TimeColumn
 from evalspark._tasks.columns import DataColumn
 from evalspark._tasks.projection import Projection
 

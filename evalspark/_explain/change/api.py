@@ -12,12 +12,13 @@ from evalspark._engine.job import Job
 from evalspark._engine.opening import TableRequest, open_tables, uses_of
 from evalspark._explain.change.matching import differ_in_kind
 from evalspark._explain.change.result import Breakdown, Change, ChangeHeader
-from evalspark._explain.change.sides import Evaluated, LinedUp, line_up, naming
+from evalspark._explain.change.sides import AlignedSide, SideEvaluation, line_up, naming
 from evalspark._explain.change.steps import Waypoints, shared_shares
 from evalspark._explain.change.uncertainty import intervals
 from evalspark._results.remarks import remarks
 from evalspark._tasks.catalog import choose_metrics, lookup
-from evalspark._tasks.options import Options, parse_options
+from evalspark._tasks.options import parse_options
+from evalspark._tasks.task import Options
 
 SIDES = ("before", "after")
 _NOT_TAKEN = {"metrics", "slices", "charts", "baseline", "models", "champion"}
@@ -76,7 +77,7 @@ def explain(before: Any, after: Any, options: Options, metric: str | None, notes
         options = jobs[side].options
     # An undefined figure is NaN by design, and gets a note.
     with np.errstate(all="ignore"):
-        first, second = (_defined(Evaluated(side, job)) for side, job in jobs.items())
+        first, second = (_defined(SideEvaluation(side, job)) for side, job in jobs.items())
         breakdowns = [_breakdown(first, second, slicing) for slicing in range(1, len(first.found.spec.slicings))]
         header = ChangeHeader(
             first.metric.name,
@@ -104,7 +105,7 @@ def _for_one_metric(options: Options, name: str | None) -> Options:
     return replace(options, metrics=(name,), custom=custom, charts=False, baseline=False)
 
 
-def _defined(side: Evaluated) -> Evaluated:
+def _defined(side: SideEvaluation) -> SideEvaluation:
     if np.isnan(side.estimate.value[0]):
         raise InputError(
             f"In {side.side}: {side.metric.name} is undefined, as {side.estimate.notes[0].wording}. "
@@ -113,7 +114,7 @@ def _defined(side: Evaluated) -> Evaluated:
     return side
 
 
-def _breakdown(first: Evaluated, second: Evaluated, slicing: int) -> Breakdown:
+def _breakdown(first: SideEvaluation, second: SideEvaluation, slicing: int) -> Breakdown:
     slices, before, after = line_up(first, second, slicing)
     columns = [column.name for column in first.columns(slicing)]
     shares = shared_shares(before.mixture, after.mixture)
@@ -127,11 +128,11 @@ def _breakdown(first: Evaluated, second: Evaluated, slicing: int) -> Breakdown:
     return _with_intervals(Breakdown(named, steps.each(lambda each: each.mixture)), steps)
 
 
-def _shown(side: Evaluated, slicing: int) -> list[object]:
+def _shown(side: SideEvaluation, slicing: int) -> list[object]:
     return [values[0] if len(values) == 1 else values for values in side.slices(slicing)]
 
 
-def _with_intervals(found: Breakdown, steps: Waypoints[LinedUp]) -> Breakdown:
+def _with_intervals(found: Breakdown, steps: Waypoints[AlignedSide]) -> Breakdown:
     for estimate in (steps.shared.evaluated.estimate, steps.reweighted.evaluated.estimate):
         if np.isnan(estimate.value[0]):
             found = replace(found, note=f"undefined in the slices that both sides have: {estimate.notes[0].wording}")
@@ -144,11 +145,11 @@ def _with_intervals(found: Breakdown, steps: Waypoints[LinedUp]) -> Breakdown:
     return replace(found, intervals=ends, note=found.note or row_wording(None, reason))
 
 
-def _counts(side: Evaluated) -> dict[str, Any]:
+def _counts(side: SideEvaluation) -> dict[str, Any]:
     return {"rows": int(side.found.rows[0]), "dropped": int(side.found.dropped[0]), "engine": side.job.table.engine}
 
 
-def _remarks(before: Evaluated, after: Evaluated) -> Iterator[str]:
+def _remarks(before: SideEvaluation, after: SideEvaluation) -> Iterator[str]:
     for side in (before, after):
         notes = [side.estimate.notes[0], *side.job.projection.notes, *remarks(side.scored.evidence, side.job.options)]
         yield from (f"In {side.side}: {note.wording.rstrip('.')}." for note in notes if note)

@@ -11,7 +11,7 @@ from evalspark._core.errors import counted
 from evalspark._explain.change.answer import PARTS, answer, is_clear, is_worse, leading_entry, with_interval
 from evalspark._explain.change.result import Change
 from evalspark._present import cautions, drawing, wording
-from evalspark._present.page import Axes, Block, Cell, Chapter, Chart, Notice, Page, Table, Tile
+from evalspark._present.page import Axes, Block, Cell, Chapter, Chart, Notice, Page, PageTable, Tile
 from evalspark._present.wording import number, percent, title
 
 _MOST_BARS, _OPEN_SLICES, _MOST_SLICES = 8, 8, 50
@@ -47,12 +47,12 @@ def page(change: Change) -> Page:
     )
 
 
-def summary_table(change: Change) -> Table:
+def summary_table(change: Change) -> PageTable:
     rows = [
         [Cell(row.by, row.note or ""), *(with_interval(row, name) for name in ("performance", "mix", "total"))]
         for row in change.summary.itertuples()
     ]
-    return Table(["By", "Performance", "Mix", "Total"], rows, note=_MEANING, width="beside")
+    return PageTable(["By", "Performance", "Mix", "Total"], rows, note=_MEANING, width="beside")
 
 
 def slice_blocks(change: Change, entry: Any, chart_name: str = "slices") -> list[Block]:
@@ -110,7 +110,7 @@ def _bars(slices: pd.DataFrame, metric: str, ax: Axes) -> None:
     drawing.label(ax.xaxis, f"Change in {title(metric)}", metric)
 
 
-def _slice_table(change: Change, entry: Any) -> Table:
+def _slice_table(change: Change, entry: Any) -> PageTable:
     metric, slices = change.metric, _slices(change, entry)
     rows = [
         [
@@ -129,7 +129,9 @@ def _slice_table(change: Change, entry: Any) -> Table:
         verb = "belongs" if len(rests) == 1 else "belong"
         note = f"{title(metric, capital=True)} is not an average of its slices, so {left} {verb} to no one slice."
     header = ["Slice", "Share", title(metric, capital=True), "Performance", "Mix"]
-    return Table(header, rows, note=note, open_rows=_OPEN_SLICES, width="beside", total=len(slices), things="slices")
+    return PageTable(
+        header, rows, note=note, open_rows=_OPEN_SLICES, width="beside", total=len(slices), things="slices"
+    )
 
 
 def _value(row: Any, side: str, metric: str) -> str:

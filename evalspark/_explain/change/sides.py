@@ -26,7 +26,7 @@ def naming(side: str) -> Iterator[None]:
         raise InputError(f"In {side}: {error}") from None
 
 
-class Evaluated:
+class SideEvaluation:
     """The job's one metric, on all rows and in each slice. `factors` reweight the slices of its last slicing."""
 
     def __init__(self, side: str, job: Job, factors: dict[SliceKey, float] | None = None) -> None:
@@ -57,10 +57,10 @@ class Evaluated:
 
 
 @dataclass(frozen=True)
-class LinedUp:
+class AlignedSide:
     """An evaluation, seen through the slices that either side has in one slicing."""
 
-    evaluated: Evaluated
+    evaluated: SideEvaluation
     slicing: int
     positions: Array
     """Of each of those slices in the evaluation, or -1 where it has none."""
@@ -82,7 +82,7 @@ class LinedUp:
         values, rows = self.take(estimate.value, np.nan), self.take(found.rows)
         return Mixture(float(estimate.value[0]), values, rows, shares, sizes, bool(self.evaluated.metric.root_of))
 
-    def with_shares(self, shares: Array) -> "LinedUp":
+    def with_shares(self, shares: Array) -> "AlignedSide":
         """Scan the rows again, with each slice weighted to this share."""
         plain, own = self.evaluated, self.mixture
         if np.allclose(shares, own.shares, rtol=1e-14, atol=0):
@@ -90,17 +90,19 @@ class LinedUp:
         kept = np.flatnonzero(shares > 0)
         keys = [(1, *plain.found.first.slices[at][1:]) for at in self.positions[kept]]
         factors = dict(zip(keys, (shares[kept] / own.shares[kept]).tolist(), strict=True))
-        evaluated = Evaluated(plain.side, plain.sliced_only_by(self.slicing), factors)
+        evaluated = SideEvaluation(plain.side, plain.sliced_only_by(self.slicing), factors)
 
         positions, found = np.full(len(shares), -1), {key: at for at, key in enumerate(evaluated.found.first.slices)}
         positions[kept] = [found.get(key, -1) for key in keys]
-        reweighted = LinedUp(evaluated, 1, positions)
+        reweighted = AlignedSide(evaluated, 1, positions)
         if evaluated.found.rows[0] != plain.found.rows[0] or (reweighted.mixture.rows != own.rows)[kept].any():
             raise InputError(f"In {plain.side}: {CHANGED}")
         return reweighted
 
 
-def line_up(before: Evaluated, after: Evaluated, slicing: int) -> tuple[list[Values], LinedUp, LinedUp]:
+def line_up(
+    before: SideEvaluation, after: SideEvaluation, slicing: int
+) -> tuple[list[Values], AlignedSide, AlignedSide]:
     """The slices of either side, and each side in their order."""
     by_side = []
     for own, other in ((before, after), (after, before)):
@@ -109,4 +111,4 @@ def line_up(before: Evaluated, after: Evaluated, slicing: int) -> tuple[list[Val
         by_side.append(dict(zip(common, found.values(), strict=True)))
     slices = list(by_side[0] | by_side[1])
     first, second = (np.array([found.get(values, -1) for values in slices]) for found in by_side)
-    return slices, LinedUp(before, slicing, first), LinedUp(after, slicing, second)
+    return slices, AlignedSide(before, slicing, first), AlignedSide(after, slicing, second)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evalspark._core.notes import Note, NoteKind
-from evalspark._explain.change.sides import Evaluated, LinedUp
+from evalspark._explain.change.sides import AlignedSide, SideEvaluation
 from evalspark._explain.change.steps import Waypoints, without_rounding
 from evalspark._inference.bounds import FEWEST_OF_A_CLASS, NO_VARIATION, Bounds, is_flat
 from evalspark._inference.quantiles import student_quantile
@@ -24,7 +24,7 @@ from evalspark._kernels.state.cells import UnitCells
 from evalspark._tasks.counts import Counts, Quantity
 
 
-def intervals(steps: Waypoints[LinedUp], changes: dict[str, Array]) -> dict[str, Bounds]:
+def intervals(steps: Waypoints[AlignedSide], changes: dict[str, Array]) -> dict[str, Bounds]:
     """The bounds of `total`, `mix` and `performance`, each as an array of one."""
     runs = [each.evaluated for each in vars(steps).values()]
     bounds = {name: Bounds(value, value * np.nan, value * np.nan, "") for name, value in changes.items()}
@@ -52,7 +52,7 @@ def intervals(steps: Waypoints[LinedUp], changes: dict[str, Array]) -> dict[str,
     return bounds
 
 
-def _variances(steps: Waypoints[LinedUp]) -> dict[str, Array]:
+def _variances(steps: Waypoints[AlignedSide]) -> dict[str, Array]:
     groups = min(each.evaluated.found.plan.groups for each in vars(steps).values())
     noise = steps.each(lambda each: _Noise(each, groups))
     # The reweighted rows take their shares from before, and with them before's noise in the place of their own.
@@ -78,7 +78,7 @@ def _variances(steps: Waypoints[LinedUp]) -> dict[str, Array]:
 class _Noise:
     """The noise that one side's rows bring to the value of one weighting of them."""
 
-    rows: LinedUp
+    rows: AlignedSide
     groups: int
     """The fewest that any of the evaluations has. Zero for independent rows."""
 
@@ -138,7 +138,7 @@ class _Noise:
         return np.asarray(by_group.reshape(-1, self.groups).sum(axis=0))
 
 
-def _attributed_cells(metric: Quantity, run: Evaluated) -> Array:
+def _attributed_cells(metric: Quantity, run: SideEvaluation) -> Array:
     """What `attributed` would give for a metric of confusion counts, whose rows have the influence of their cell."""
     counts, squared = metric.counts, run.found.second.models[0].unit_cells
     assert squared is not None
@@ -154,14 +154,14 @@ def _attributed_cells(metric: Quantity, run: Evaluated) -> Array:
     return sums
 
 
-def _share_lost_to_centring(reweighted: LinedUp) -> float:
+def _share_lost_to_centring(reweighted: AlignedSide) -> float:
     """Measured from their own mean, a slice's n units show only (n - 1) / n of their variance."""
     inverse_units = _ratio(np.ones(1), reweighted.take(np.nan_to_num(_spread(reweighted.evaluated).all_units)))
     variances = np.square(reweighted.mixture.shares) * inverse_units
     return float(variances @ inverse_units / variances.sum())
 
 
-def _spread(run: Evaluated) -> Spread:
+def _spread(run: SideEvaluation) -> Spread:
     assert run.scored.spread is not None
     return run.scored.spread
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from evalspark._core.errors import InputError
 from evalspark._core.names import name_key
+from evalspark._core.uses import Uses
 from evalspark._engine.opening import TableRequest, open_tables
 from evalspark._engine.table import Table
 from evalspark._explain.drift.result import Drift
 from evalspark._explain.drift.scans import DriftJob
-from evalspark._io.source import Uses
 
 
 def drift(

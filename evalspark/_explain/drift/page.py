@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from evalspark._core.errors import counted
 from evalspark._explain.drift.result import CATEGORY, ColumnDrift, Drift
 from evalspark._present import cautions, drawing
-from evalspark._present.page import Axes, Cell, Chapter, Chart, Notice, Page, Table, Tile, Tone
+from evalspark._present.page import Axes, Cell, Chapter, Chart, Notice, Page, PageTable, Tile, Tone
 from evalspark._present.wording import joined, number, percent, shortened
 
 # The usual rule of thumb for PSI
@@ -106,7 +106,7 @@ def _cautions(found: Drift) -> list[Notice]:
     return notices
 
 
-def _table(shifts: Sequence[ColumnDrift]) -> Table:
+def _table(shifts: Sequence[ColumnDrift]) -> PageTable:
     rows: list[list[str | Cell]] = []
     for shift in shifts[:_MOST_ROWS]:
         new = "" if math.isnan(shift.new_values) else f"{shift.new_values:,.0f}"
@@ -126,7 +126,7 @@ def _table(shifts: Sequence[ColumnDrift]) -> Table:
         "between the cumulative shares, from 0 to 1. Both measure a shift's size, and not its significance."
     )
     header = ["Column", "PSI", "KS", "Missing", "Missing in reference", "New values"]
-    return Table(header, rows, note=note, open_rows=_MOST_BARS, width="beside", total=len(shifts), things="columns")
+    return PageTable(header, rows, note=note, open_rows=_MOST_BARS, width="beside", total=len(shifts), things="columns")
 
 
 def _psi_chart(shifts: Sequence[ColumnDrift]) -> Chart | None:

@@ -14,11 +14,11 @@ from evalspark._core.ledger import Ledger
 from evalspark._engine import job
 from evalspark._engine.layout import lay_out
 from evalspark._engine.table import FirstStage, Table, scan_together
+from evalspark._explain.drift import kernel
+from evalspark._explain.drift.kernel import CURRENT, REFERENCE, CategoryCounts, DriftColumn, Profile, RangeGap
 from evalspark._explain.drift.result import CATEGORY, NUMBER, TIME, ColumnDrift, Drift
 from evalspark._explain.drift.shifts import Presence, of_categories, of_numbers
 from evalspark._io.readers.spellings import apart_by_zeros
-from evalspark._kernels import drift as stages
-from evalspark._kernels.drift import CURRENT, REFERENCE, CategoryCounts, Profile, RangeGap, Watched
 from evalspark._kernels.spec import CHANGED
 from evalspark._kernels.stages import Stage
 from evalspark._tasks.columns import DataColumn, as_class, find_column
@@ -37,11 +37,11 @@ class ColumnPair:
     columns: list[DataColumn]
     kinds: list[str]
 
-    def watched(self, side: int) -> Watched:
+    def watched(self, side: int) -> DriftColumn:
         bits = [column.type.bit_width for column in self.columns if pa.types.is_floating(column.type)]
         # Otherwise a float32's 0.1 and a float64's would be two values.
         coarser = min(bits, default=64) if self.kinds == [NUMBER, NUMBER] else 64
-        return Watched(self.alias, self.name, self.kinds[side] == CATEGORY, coarser)
+        return DriftColumn(self.alias, self.name, self.kinds[side] == CATEGORY, coarser)
 
     def categories(self, side: int, profile: Profile) -> Counter[str] | None:
         """The rows of each category, or None if there are too many.
@@ -56,7 +56,7 @@ class ColumnPair:
         respelt: Counter[str] = Counter()
         for text, rows in counted.items():
             is_code = types == (str, int) and not text.endswith(".0")
-            respelt[text if is_code else stages.spelt(as_class(text, other))] += rows
+            respelt[text if is_code else kernel.spelt(as_class(text, other))] += rows
         return respelt
 
     def require_one_spelling(self) -> None:
@@ -128,7 +128,7 @@ class DriftJob:
 
     def _profile(self, side: int) -> Profile:
         columns = [pair.watched(side) for pair in self.pairs]
-        profile = partial(stages.profile_rows, columns, job.SIZES)
+        profile = partial(kernel.profile_rows, columns, job.SIZES)
         return self._tables[side].reduce(_projection(self.pairs, side), profile, Profile())
 
     def _sorted_at_once(self, pairs: list[ColumnPair], profiles: Sequence[Profile]) -> list[list[ColumnPair]]:
@@ -149,10 +149,10 @@ class DriftJob:
         tables = []
         for side, table in enumerate(self._tables):
             columns = [pair.watched(side) for pair in pairs]
-            sort = Stage(partial(stages.sort_side, side, columns, tracks, partitions, job.SIZES), partitions[-1] + 1)
+            sort = Stage(partial(kernel.sort_side, side, columns, tracks, partitions, job.SIZES), partitions[-1] + 1)
             tables.append(FirstStage(table, _projection(pairs, side), sort))
         gaps: dict[str, list[RangeGap]] = {pair.alias: [] for pair in pairs}
-        for gap in cast(list[RangeGap], scan_together(tables, [Stage(stages.compare_ranges)])):
+        for gap in cast(list[RangeGap], scan_together(tables, [Stage(kernel.compare_ranges)])):
             gaps[pairs[gap.source].alias].append(gap)
         for alias, own in gaps.items():
             if any(sum(gap.rows[side] for gap in own) != profiles[side].present[alias] for side in _SIDES):

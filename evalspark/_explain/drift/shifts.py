@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from evalspark._explain.drift.kernel import CURRENT, MOST_CATEGORIES, REFERENCE, Decile, RangeGap
 from evalspark._explain.drift.result import CATEGORY, TIME, Bin, ColumnDrift
 from evalspark._inference.stability import psi
-from evalspark._kernels.drift import CURRENT, MOST_CATEGORIES, REFERENCE, Decile, RangeGap
 from evalspark._kernels.spec import Array
 
 RARE_VALUES, MISSING = "(rare values)", "(missing)"

@@ -17,7 +17,8 @@ from evalspark._explain.weak.candidates import require_few_crossings, with_bins
 from evalspark._explain.weak.losses import choose_metric
 from evalspark._explain.weak.result import WeakSlices
 from evalspark._explain.weak.search import SearchLimits, SliceSearch
-from evalspark._tasks.options import Options, parse_options
+from evalspark._tasks.options import parse_options
+from evalspark._tasks.task import Options
 
 _OWN_ARGUMENTS = ("data", "columns", "metric", "depth", "categories", "min_rows", "top")
 

@@ -12,11 +12,11 @@ from evalspark._core.errors import InputError, listing
 from evalspark._core.names import name_key
 from evalspark._engine.quantile_edges import edges_of, value_counts
 from evalspark._engine.table import Table
-from evalspark._kernels.crossings import Conditions, Crossing
+from evalspark._explain.weak.kernel import Conditions, Crossing
 from evalspark._kernels.spec import Array
 from evalspark._tasks.columns import find_column
-from evalspark._tasks.options import Options
 from evalspark._tasks.summaries import Summaries
+from evalspark._tasks.task import Options
 
 MOST_UNBINNED = 31
 """The days of a month are still values of their own."""

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from evalspark._explain.weak.kernel import MOST_SHORTLISTED, Conditions, Crossing, SliceSums
+from evalspark._explain.weak.loss_gaps import LossGap
 from evalspark._inference.bounds import FEWEST_UNITS, under
-from evalspark._inference.gaps import LossGap
-from evalspark._kernels.crossings import MOST_SHORTLISTED, Conditions, Crossing, SliceSums
 from evalspark._kernels.spec import Array
 
 _CLEARLY = 0.05

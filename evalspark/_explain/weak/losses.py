@@ -4,7 +4,7 @@ from evalspark._core.errors import InputError, listing
 from evalspark._kernels.losses import Loss
 from evalspark._kernels.spec import Array
 from evalspark._tasks.metric import Metric
-from evalspark._tasks.options import Options
+from evalspark._tasks.task import Options
 
 _USUAL = ("log_loss", "error_rate", "mse")
 

@@ -9,7 +9,7 @@ from evalspark._core.bins import bin_names
 from evalspark._core.errors import counted
 from evalspark._present import cautions
 from evalspark._present.drawing import RED, Forest, plain
-from evalspark._present.page import Axes, Cell, Chapter, Chart, Notice, Page, Table
+from evalspark._present.page import Axes, Cell, Chapter, Chart, Notice, Page, PageTable
 from evalspark._present.wording import ends, joined, level, number, p_value, percent, title
 from evalspark._results.slices import name_of_slice, written
 
@@ -95,7 +95,7 @@ def _nothing_found(scope: "SearchScope") -> Notice:
     return Notice("No weak slice was found.", text, "info")
 
 
-def _table(scope: "SearchScope", slices: list["WeakSlice"]) -> Table:
+def _table(scope: "SearchScope", slices: list["WeakSlice"]) -> PageTable:
     metric = scope.metric
     rows: list[list[str | Cell]] = [
         [
@@ -111,7 +111,7 @@ def _table(scope: "SearchScope", slices: list["WeakSlice"]) -> Table:
     header = ["Slice", scope.unit.capitalize(), "Share", title(metric, capital=True), "The rest", "Adjusted p"]
     note = "Each slice explains the most of the loss that those above it leave unexplained. Slices may overlap."
     note += f" There may be more than these {scope.top}: raise top to see them." * (len(slices) == scope.top)
-    return Table(header, rows, note=note, things="slices")
+    return PageTable(header, rows, note=note, things="slices")
 
 
 def _chart(scope: "SearchScope", slices: list["WeakSlice"]) -> Chart:

@@ -14,11 +14,11 @@ from evalspark._core.notes import Note
 from evalspark._engine.job import Job
 from evalspark._explain.weak.candidates import Candidates
 from evalspark._explain.weak.choice import Screening, listed
+from evalspark._explain.weak.kernel import SearchPlan, SearchTotals, sum_crossings, sum_shortlist
+from evalspark._explain.weak.loss_gaps import ROUNDING, LossGap, MeanLoss
 from evalspark._explain.weak.losses import loss_of
 from evalspark._explain.weak.result import SearchScope, WeakSlice, WeakSlices
 from evalspark._inference.bounds import FEWEST_UNITS
-from evalspark._inference.gaps import ROUNDING, LossGap, MeanLoss
-from evalspark._kernels.crossings import SearchPlan, SearchTotals, sum_crossings, sum_shortlist
 from evalspark._kernels.spec import CHANGED, Array
 from evalspark._kernels.stages import Batches
 from evalspark._results.assembly import Assembly

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from evalspark._core.credentials import errors_redacted
 from evalspark._core.errors import InputError
+from evalspark._core.uses import Uses
 from evalspark._io.readers import in_process
 from evalspark._io.readers.opened import Input, LocalInput, NeedsSpark
-from evalspark._io.source import InputConfig, Uses
+from evalspark._io.source import InputConfig
 from evalspark._kernels.reading.parts import ChangedFile, DamagedFile
 
 if TYPE_CHECKING:

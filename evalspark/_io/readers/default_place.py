@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 from evalspark._io.paths import URI, absolute, is_on_volume, with_scheme
 from evalspark._io.readers.spark_listing import spark_path
 from evalspark._io.source import InputConfig
-from evalspark._spark.hadoop import default_file_system
+from evalspark._io.spark.hadoop import default_file_system
 
 
 def settled(spark: SparkSession, source: InputConfig) -> tuple[InputConfig, tuple[str, ...]]:

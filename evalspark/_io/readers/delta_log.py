@@ -12,11 +12,11 @@ import pyarrow as pa
 from evalspark._core.calendar import LOCAL_TEXT, parse_zone
 from evalspark._core.errors import InputError, listing
 from evalspark._core.names import name_key
+from evalspark._core.uses import Uses
 from evalspark._io.files import cause_of, deltalake_options
 from evalspark._io.paths import mounted
 from evalspark._io.readers.opened import NeedsSpark
 from evalspark._io.readers.spark_types import spark_type, with_spark_metadata
-from evalspark._io.source import Uses
 
 LOG_OPTIONS = {"versionasof", "timezone"}
 # With only these features, a version's rows are exactly the rows of the files that its log lists.

@@ -7,13 +7,14 @@ from dataclasses import replace
 from datetime import date
 
 from evalspark._core.errors import listing
+from evalspark._core.uses import Uses
 from evalspark._io.paths import absolute
 from evalspark._io.readers import delta_log, formats, text_files
 from evalspark._io.readers.listing import file_system, find_files, names_in, stored_file
 from evalspark._io.readers.opened import LocalInput, NeedsSpark
 from evalspark._io.readers.partitions import days_of_partition, typed_partitions
 from evalspark._io.readers.typed_files import FOOTERS, open_typed_files
-from evalspark._io.source import InputConfig, Uses
+from evalspark._io.source import InputConfig
 from evalspark._kernels.reading.line_ranges import CODECS, LineRange, TextPiece
 from evalspark._kernels.reading.parts import Piece
 from evalspark._kernels.reading.statistics import TextStatistics

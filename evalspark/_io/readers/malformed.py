@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from evalspark._core.errors import InputError, counted, listing
+from evalspark._core.uses import Uses
 from evalspark._io.readers.text_column import TextColumn
-from evalspark._io.source import InputConfig, Uses
+from evalspark._io.source import InputConfig
 from evalspark._kernels.reading.cells import SHORTENED_ARRAY, clipped
 from evalspark._kernels.reading.csv_rows import CsvLayout
 from evalspark._kernels.reading.json_rows import JsonLayout, not_records

@@ -11,13 +11,14 @@ from pyspark.errors import AnalysisException, IllegalArgumentException
 from pyspark.sql import SparkSession
 
 from evalspark._core.errors import InputError
+from evalspark._core.uses import Uses
 from evalspark._io.readers import formats, spark_delta, spark_listing, spark_tables
 from evalspark._io.readers.opened import Input, NeedsSpark
 from evalspark._io.readers.spark_files import BEYOND_SPARK, read_files, read_in_tasks
 from evalspark._io.readers.spark_text import read_text
-from evalspark._io.source import InputConfig, Uses
+from evalspark._io.source import InputConfig
+from evalspark._io.spark.errors import bad_file, is_from_spark, spark_message
 from evalspark._kernels.reading.line_ranges import shown
-from evalspark._spark.errors import bad_file, is_from_spark, spark_message
 
 
 def open_input(spark: SparkSession, source: InputConfig, uses: Uses, parameters: Mapping[str, Any]) -> Input:

@@ -12,9 +12,10 @@ import pyarrow as pa
 from evalspark._core.calendar import ISO_TEXT
 from evalspark._core.errors import InputError
 from evalspark._core.names import name_key
+from evalspark._core.uses import Uses
 from evalspark._io.readers.schema_inference import SchemaInference, compared_spellings, described_field, missing_values
 from evalspark._io.readers.text_column import TextColumn
-from evalspark._io.source import InputConfig, Uses
+from evalspark._io.source import InputConfig
 from evalspark._kernels.reading.statistics import column_statistics
 from evalspark._kernels.reading.stored import NULL_FOLDER, Partitions, partition_folders
 

@@ -15,10 +15,11 @@ import pyarrow as pa
 
 from evalspark._core.errors import InputError, counted
 from evalspark._core.names import name_key
+from evalspark._core.uses import Uses
 from evalspark._io.readers import spellings
 from evalspark._io.readers.spark_types import SPARK_METADATA, json_type
 from evalspark._io.readers.text_column import TextColumn, marks_shown
-from evalspark._io.source import InputConfig, Uses
+from evalspark._io.source import InputConfig
 from evalspark._kernels.reading import cells as kinds
 from evalspark._kernels.reading.cells import DATES, NOTHING, NUMBERS
 from evalspark._kernels.reading.conversion import Conversion

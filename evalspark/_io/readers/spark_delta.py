@@ -8,15 +8,16 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
 from evalspark._core.errors import InputError, listing
+from evalspark._core.uses import Uses
 from evalspark._io.readers.delta_log import LOG_OPTIONS, DeltaVersion, chosen_version, read_log, vacuumed
 from evalspark._io.readers.formats import reader_options
 from evalspark._io.readers.opened import Input, NeedsSpark
 from evalspark._io.readers.spark_files import load_partitioned, read_in_tasks
 from evalspark._io.readers.spark_listing import literal
-from evalspark._io.source import InputConfig, Uses
+from evalspark._io.source import InputConfig
+from evalspark._io.spark.columns import column
+from evalspark._io.spark.session import VERIFY_CHECKSUMS
 from evalspark._kernels.reading.stored import NULL_FOLDER, Partitions, partition_folders
-from evalspark._spark.columns import column
-from evalspark._spark.session import VERIFY_CHECKSUMS
 
 _USE_CONNECTOR = (
     "This Spark has no Delta connector. Run the job on one that has: "

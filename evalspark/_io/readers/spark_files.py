@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from evalspark._core.errors import InputError
+from evalspark._core.uses import Uses
 from evalspark._io.readers import formats, in_process
 from evalspark._io.readers.footers import ParquetFooter
 from evalspark._io.readers.listing import file_system, stored_file
@@ -19,15 +20,15 @@ from evalspark._io.readers.opened import Input, NeedsSpark
 from evalspark._io.readers.partitions import typed_partitions
 from evalspark._io.readers.spark_listing import SparkListing
 from evalspark._io.readers.spark_text import spark_schema
-from evalspark._io.source import InputConfig, Uses
+from evalspark._io.source import InputConfig
+from evalspark._io.spark.columns import column
+from evalspark._io.spark.session import VERIFY_CHECKSUMS
+from evalspark._io.spark.shipping import shipped
 from evalspark._kernels.arrow import UUID
 from evalspark._kernels.common_types import common_type
 from evalspark._kernels.reading.parts import ChangedFile, DamagedFile
 from evalspark._kernels.reading.row_groups import item_type
 from evalspark._kernels.reading.stored import NULL_FOLDER, Partitions
-from evalspark._spark.columns import column
-from evalspark._spark.session import VERIFY_CHECKSUMS
-from evalspark._spark.shipping import shipped
 
 # Spark refuses the nanoseconds that pandas writes, unless a session setting is changed, which is not ours to change.
 # It also cannot merge integers of two widths, or list a folder named `k=`. pyarrow can do all three.

@@ -13,8 +13,8 @@ from pyspark.sql import DataFrame, SparkSession
 from evalspark._io.paths import absolute
 from evalspark._io.readers import listing
 from evalspark._io.readers.formats import LISTING_OPTIONS, refuse_files_of_tables
+from evalspark._io.spark.errors import is_from_spark
 from evalspark._kernels.reading.line_ranges import shown
-from evalspark._spark.errors import is_from_spark
 
 SPARK_LISTING_OPTIONS = LISTING_OPTIONS | {"modifiedbefore", "modifiedafter", "basepath"}
 _BINARY_FILE_COLUMNS = 4

@@ -9,9 +9,9 @@ from pyspark.sql import DataFrame, SparkSession
 from evalspark._core.errors import InputError, listing
 from evalspark._io.readers.delta_log import chosen_version
 from evalspark._io.readers.opened import Input
-from evalspark._spark.errors import is_from_spark, spark_message
-from evalspark._spark.session import setting
-from evalspark._spark.tables import table_facts
+from evalspark._io.spark.errors import is_from_spark, spark_message
+from evalspark._io.spark.session import setting
+from evalspark._io.spark.tables import table_facts
 
 _TIME_TRAVEL = {"versionasof": "VERSION", "timestampasof": "TIMESTAMP"}
 

@@ -11,20 +11,21 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from evalspark._core.uses import Uses
 from evalspark._io.readers import text_files
 from evalspark._io.readers.formats import reader_options
 from evalspark._io.readers.opened import Input
 from evalspark._io.readers.spark_listing import SPARK_LISTING_OPTIONS, SparkListing, literal
 from evalspark._io.readers.spark_types import SPARK_METADATA
-from evalspark._io.source import InputConfig, Uses
+from evalspark._io.source import InputConfig
+from evalspark._io.spark.columns import column
+from evalspark._io.spark.shipping import shipped
 from evalspark._kernels import wire
 from evalspark._kernels.reading.csv_rows import CsvLayout
 from evalspark._kernels.reading.json_rows import JsonLayout
 from evalspark._kernels.reading.line_ranges import reading_stage, statistics_stage
 from evalspark._kernels.reading.statistics import TextStatistics
 from evalspark._kernels.reading.text import TextParser
-from evalspark._spark.columns import column
-from evalspark._spark.shipping import shipped
 
 _UNPARSED = "_evalspark_unparsed"
 

@@ -17,13 +17,14 @@ import pyarrow as pa
 
 from evalspark._core.errors import InputError, counted
 from evalspark._core.names import name_key
+from evalspark._core.uses import Uses
 from evalspark._io.readers import malformed
 from evalspark._io.readers.csv_layout import find_layout
 from evalspark._io.readers.formats import LISTING_OPTIONS, reader_options
 from evalspark._io.readers.partitions import typed_partitions
 from evalspark._io.readers.schema_inference import SchemaInference, list_spelling, missing_values
 from evalspark._io.readers.text_column import TextColumn
-from evalspark._io.source import InputConfig, Uses
+from evalspark._io.source import InputConfig
 from evalspark._kernels.reading import cells as kinds
 from evalspark._kernels.reading.csv_rows import CsvLayout
 from evalspark._kernels.reading.json_rows import JsonLayout

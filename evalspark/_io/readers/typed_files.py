@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from evalspark._core.errors import InputError
 from evalspark._core.names import name_key
+from evalspark._core.uses import Uses
 from evalspark._io.readers.footers import Footer, ParquetFooter
 from evalspark._io.readers.opened import LocalInput
 from evalspark._io.readers.partitions import days_of_partition
 from evalspark._io.readers.spark_types import SPARK_METADATA, merged_type, spark_type
-from evalspark._io.source import Uses
 from evalspark._kernels.common_types import common_type
 from evalspark._kernels.reading.parts import Piece
 from evalspark._kernels.reading.stored import StoredFile

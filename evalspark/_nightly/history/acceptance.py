@@ -9,7 +9,8 @@ from evalspark._config.loading import load_config
 from evalspark._config.named_paths import named_paths
 from evalspark._core.credentials import errors_redacted, redact
 from evalspark._core.errors import InputError
-from evalspark._engine.opening import Session, callers_session
+from evalspark._engine.opening import callers_session
+from evalspark._engine.routes import Session
 from evalspark._io.overwrite_guard import OverwriteGuard
 from evalspark._io.paths import below
 from evalspark._nightly.config import NightlyConfig

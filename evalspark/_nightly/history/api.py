@@ -8,7 +8,8 @@ from typing import Literal, get_args
 import pandas as pd
 
 from evalspark._core.errors import InputError, pyspark_required, suggestion
-from evalspark._engine.opening import Session, callers_session
+from evalspark._engine.opening import callers_session
+from evalspark._engine.routes import Session
 from evalspark._nightly.dates import as_date
 from evalspark._nightly.gates.verdicts import GATE_COLUMNS
 from evalspark._nightly.history import records

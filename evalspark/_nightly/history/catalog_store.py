@@ -14,11 +14,11 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from evalspark._core.errors import InputError
 from evalspark._io.access import require_lasting
+from evalspark._io.spark.columns import column, quoted
+from evalspark._io.spark.errors import spark_message
+from evalspark._io.spark.session import setting
+from evalspark._io.spark.tables import table_facts
 from evalspark._nightly.history import records
-from evalspark._spark.columns import column, quoted
-from evalspark._spark.errors import spark_message
-from evalspark._spark.session import setting
-from evalspark._spark.tables import table_facts
 
 _ATTEMPTS = 8
 _NO_JOB = ""

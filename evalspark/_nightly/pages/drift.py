@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from evalspark._nightly.outcome import NightlyRun
-from evalspark._present.page import Chapter, Page, Table
+from evalspark._present.page import Chapter, Page, PageTable
 
 
 def drift_part(run: NightlyRun) -> Page:
@@ -16,5 +16,5 @@ def drift_part(run: NightlyRun) -> Page:
     return replace(
         own,
         chapters=[opening, *(replace(each, title="Distributions of those columns") for each in distributions)],
-        printed=[replace(table, title=heading, note="") for table in own.printed if isinstance(table, Table)],
+        printed=[replace(table, title=heading, note="") for table in own.printed if isinstance(table, PageTable)],
     )

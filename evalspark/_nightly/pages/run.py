@@ -14,7 +14,7 @@ from evalspark._nightly.pages import explanations
 from evalspark._nightly.pages.drift import drift_part
 from evalspark._nightly.pages.timeline import TONES, trend_charts
 from evalspark._present import drawing, wording
-from evalspark._present.page import Block, Cell, Chapter, Notice, Page, Table, Tile, Tone
+from evalspark._present.page import Block, Cell, Chapter, Notice, Page, PageTable, Tile, Tone
 
 _MOST_CHECKS, _MOST_MOVERS = 15, 10
 
@@ -114,7 +114,7 @@ def _series(gate: Gate, check: Check) -> tuple[str, str | None, str]:
     return gate.metric, gate.class_, check.slice
 
 
-def _gates(run: NightlyRun, outcomes: Sequence[GateOutcome]) -> list[Table]:
+def _gates(run: NightlyRun, outcomes: Sequence[GateOutcome]) -> list[PageTable]:
     """A row for each gate, and then the checks of those that could not decide."""
     rows = [
         (str(each.gate), Cell(run._status_of(each), tone=TONES[run._status_of(each)]), each.message)
@@ -123,10 +123,10 @@ def _gates(run: NightlyRun, outcomes: Sequence[GateOutcome]) -> list[Table]:
     undecided = [outcome for outcome in outcomes if outcome.status == INCONCLUSIVE]
     note = "A gate that cannot decide does not fail the run, and is stored as inconclusive." if undecided else ""
     details = [replace(_checks(outcome), open_rows=0) for outcome in undecided if len(outcome.checks) > 1]
-    return [Table(["Gate", "Outcome", "Figures"], rows, note=note, text_columns=(0, 1, 2)), *details]
+    return [PageTable(["Gate", "Outcome", "Figures"], rows, note=note, text_columns=(0, 1, 2)), *details]
 
 
-def _checks(outcome: GateOutcome) -> Table:
+def _checks(outcome: GateOutcome) -> PageTable:
     """The checks that decided a gate."""
     gate = outcome.gate
     deciding = [check for check in outcome.checks if check.status == outcome.checks[0].status]
@@ -147,7 +147,7 @@ def _checks(outcome: GateOutcome) -> Table:
     return replace(table, title=str(gate), note=" ".join(notes), total=len(deciding), source="the JSON verdict")
 
 
-def _figures(checks: Sequence[Check], gate: Gate) -> Table:
+def _figures(checks: Sequence[Check], gate: Gate) -> PageTable:
     metric = gate.metric
     more = ["Reference", "Ratio"] if gate.ratio_to else ["Reference", "Worse by"] if gate.relative else []
     rows: list[list[str | Cell]] = []
@@ -167,7 +167,7 @@ def _figures(checks: Sequence[Check], gate: Gate) -> Table:
                 judged,
             ]
         )
-    return Table(["Slice", "Rows", metric, *more], rows)
+    return PageTable(["Slice", "Rows", metric, *more], rows)
 
 
 def _movers(movement: GateOutcome | None) -> list[Block]:

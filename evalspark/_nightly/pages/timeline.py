@@ -11,7 +11,7 @@ from evalspark._nightly.gates.verdicts import FAIL, WARN
 from evalspark._nightly.history.records import OVERALL
 from evalspark._nightly.history.timeline import HistoryView
 from evalspark._present import drawing, wording
-from evalspark._present.page import Axes, Block, Cell, Chapter, Chart, Page, Table, Tile, Tone
+from evalspark._present.page import Axes, Block, Cell, Chapter, Chart, Page, PageTable, Tile, Tone
 
 TONES: dict[str, Tone] = {
     statuses.OK: "good",
@@ -57,7 +57,9 @@ def _blocks(timeline: HistoryView, name: str, runs: pd.DataFrame) -> list[Block]
         why = Cell("; ".join(failed["gate"]), "; ".join(failed["message"]))
         rows.append([f"{run.run_date:%Y-%m-%d}", verdict, f"{run.evaluated_rows:,}", why])
     header = ["Date", "Status", "Rows", "Gates that failed or warned"]
-    table = Table(header, rows, "Runs, latest first", "", (0, 3), total=len(runs), things="runs", source="the history")
+    table = PageTable(
+        header, rows, "Runs, latest first", "", (0, 3), total=len(runs), things="runs", source="the history"
+    )
     return [*charts[:_MOST_CHARTS], left_out if len(charts) > _MOST_CHARTS else None, table]
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from evalspark._core.errors import counted
 from evalspark._present import cautions, overview, wording
 from evalspark._present.drawing import BLUE, GREY, RED, Forest
-from evalspark._present.page import Cell, Chapter, Chart, Notice, Page, Table, Tile, Tone
+from evalspark._present.page import Cell, Chapter, Chart, Notice, Page, PageTable, Tile, Tone
 from evalspark._present.slices import SliceOrder
 from evalspark._present.wording import joined, number, title
 from evalspark._results.comparison import Comparison
@@ -155,7 +155,7 @@ class Differences:
         caption += " Changes are shares of the champion's value." * relative
         return Forest(points, axis, names[0], percent=relative).chart("differences", "Paired differences", caption)
 
-    def headline_table(self) -> Table:
+    def headline_table(self) -> PageTable:
         names = self.headlines[:4]
         rows: list[list[str | Cell]] = []
         for model, own in self.own.items():
@@ -166,14 +166,14 @@ class Differences:
             rows.append([self.own[self.champion].task.baseline_name.capitalize(), *constants])
         note = "Models' own intervals can overlap though their difference is clear, as both saw the same rows."
         header = ["Model", *(title(name, capital=True) for name in names)]
-        return Table(header, rows, "Each model", note * bool(self.confidence), width="beside")
+        return PageTable(header, rows, "Each model", note * bool(self.confidence), width="beside")
 
-    def table(self, model: str) -> Table:
+    def table(self, model: str) -> PageTable:
         own = [row for row in self.overall.values() if row.model == model]
         rows = [[self.own[model].explained(row.metric, row.note), *self._cells(row)] for row in own]
         note = "P-values are two-sided, and Holm-adjusted across the models of each metric." * bool(self.confidence)
         heading, open_rows = f"{model} against {self.champion}", None if model == self.challengers[0] else 0
-        return Table(["Metric", *self._header(model)], rows, heading, note, open_rows=open_rows)
+        return PageTable(["Metric", *self._header(model)], rows, heading, note, open_rows=open_rows)
 
     def tracked(self) -> dict[str, float]:
         """Each model's metrics and differences, as MLflow names them."""

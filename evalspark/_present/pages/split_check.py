@@ -8,7 +8,7 @@ import pandas as pd
 from evalspark._core.errors import counted
 from evalspark._present import cautions, drawing
 from evalspark._present.drawing import BLUE, GREY, INK, ORANGE, RED
-from evalspark._present.page import Axes, Cell, Chapter, Chart, Notice, Page, Table, Tile, Tone
+from evalspark._present.page import Axes, Cell, Chapter, Chart, Notice, Page, PageTable, Tile, Tone
 from evalspark._present.wording import number, percent
 from evalspark._results.split_check import SplitCheck
 
@@ -68,7 +68,7 @@ def _heading(finding: Any) -> str:
     return f"{name} ({finding.severity})" + (f": {finding.column}." if finding.column else ".")
 
 
-def _checks_table(check: SplitCheck, findings: pd.DataFrame) -> Table:
+def _checks_table(check: SplitCheck, findings: pd.DataFrame) -> PageTable:
     rows = []
     for name in dict.fromkeys([*_CHECKS, *check.checked]):
         heading, meaning, needs = _CHECKS.get(name, (name, "", ""))
@@ -78,7 +78,7 @@ def _checks_table(check: SplitCheck, findings: pd.DataFrame) -> Table:
         else:
             outcome = Cell("passed") if name in check.checked else Cell("not run", needs and f"needs {needs}")
         rows.append([Cell(heading, meaning), outcome])
-    return Table(["Check", "Outcome"], rows, text_columns=(0, 1), width="beside")
+    return PageTable(["Check", "Outcome"], rows, text_columns=(0, 1), width="beside")
 
 
 def _shift_chart(shift: pd.DataFrame) -> Chart:
@@ -96,7 +96,7 @@ def _shift_chart(shift: pd.DataFrame) -> Chart:
     return Chart("shift", "Population stability index", caption, draw, 1.0 + 0.25 * len(shown))
 
 
-def _shift_table(shift: pd.DataFrame) -> Table:
+def _shift_table(shift: pd.DataFrame) -> PageTable:
     rows: list[list[str | Cell]] = []
     for row in shift.head(_MOST_ROWS).itertuples():
         verdict = Cell("shifted", tone="warning") if row.shifted else "not shifted"
@@ -104,7 +104,7 @@ def _shift_table(shift: pd.DataFrame) -> Table:
     header = ["Column", "PSI", "Chance", "Verdict"]
     note = "PSI measures how far two distributions differ: 0 is not at all. Chance is what sampling alone may give."
     note += " A column counts as shifted only where the difference is both beyond chance and large enough to matter."
-    return Table(header, rows, note=note, open_rows=_MOST_BARS, width="beside", total=len(shift), things="columns")
+    return PageTable(header, rows, note=note, open_rows=_MOST_BARS, width="beside", total=len(shift), things="columns")
 
 
 def _distribution(check: SplitCheck, row: Any) -> Chart:

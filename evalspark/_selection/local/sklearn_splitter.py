@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from evalspark._core.errors import InputError
-from evalspark._kernels.fitting import pack_positions, unpack_positions
 from evalspark._selection.fits import Positions
+from evalspark._selection.kernel import pack_positions, unpack_positions
 from evalspark._selection.problem import Problem
 from evalspark._tasks.columns import find_column
 from evalspark.splits._keys import Key

@@ -10,9 +10,9 @@ import pyarrow as pa
 from joblib.externals.loky.backend.reduction import dump
 from sklearn.utils.parallel import Parallel, delayed
 
-from evalspark._kernels import fitting
 from evalspark._kernels.arrow import floats, is_array, joined
 from evalspark._kernels.vectors import with_dense_vectors
+from evalspark._selection import kernel as fitting
 from evalspark._selection.fits import TEST, Fit, Positions
 from evalspark._selection.local.folds import LocalFoldRoles
 from evalspark._selection.problem import PREFIX, Problem

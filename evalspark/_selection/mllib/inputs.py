@@ -8,11 +8,11 @@ from pyspark.ml.regression import Regressor
 from pyspark.sql import DataFrame
 
 from evalspark._core.errors import InputError
+from evalspark._io.spark.columns import column, quoted
 from evalspark._kernels.vectors import is_vector
 from evalspark._selection.candidates.candidate import Candidate
 from evalspark._selection.mllib import stages
 from evalspark._selection.problem import PREFIX, Problem, unused
-from evalspark._spark.columns import column, quoted
 
 FEATURES = f"{PREFIX}_features"
 

@@ -8,9 +8,9 @@ from pyspark.ml.functions import vector_to_array
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from evalspark._io.spark.columns import column
 from evalspark._selection.mllib import stages
 from evalspark._selection.problem import ESTIMATE, SCORE, Problem
-from evalspark._spark.columns import column
 
 
 class MllibModel(NamedTuple):

@@ -17,6 +17,8 @@ from pyspark.ml.feature import IndexToString
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from evalspark._io.spark.columns import column
+from evalspark._io.spark.frames import from_arrow, to_arrow
 from evalspark._selection.candidates.candidate import Candidate
 from evalspark._selection.failures import is_cancel, reason_or_raise
 from evalspark._selection.fits import EVERYTHING, TEST, TRAIN, Fit, Progress, Trainer, group_of
@@ -26,8 +28,6 @@ from evalspark._selection.mllib.model import MllibModel, class_indices
 from evalspark._selection.problem import ESTIMATE, GROUP, PREFIX, SCORE, Problem, unused
 from evalspark._selection.spark.columns import encoded_label, for_scoring, hidden, hidden_names
 from evalspark._selection.spark.folds import FOLD, TESTED, SparkFoldRoles
-from evalspark._spark.columns import column
-from evalspark._spark.frames import from_arrow, to_arrow
 
 ROW = f"{PREFIX}_row"
 LABEL, WEIGHT, SHARE, ROLE, PART = (f"{PREFIX}_{name}" for name in ("label", "weight", "share", "role", "part"))

@@ -11,7 +11,7 @@ from rich import filesize
 from evalspark._core.errors import counted
 from evalspark._present import drawing
 from evalspark._present.cautions import about_ledger
-from evalspark._present.page import Axes, Block, Cell, Chapter, Chart, Notice, Page, Table, Tile, Tone
+from evalspark._present.page import Axes, Block, Cell, Chapter, Chart, Notice, Page, PageTable, Tile, Tone
 from evalspark._present.wording import explanation, number, numbers
 from evalspark._results.evaluation import Evaluation
 from evalspark._selection.results import Boundary, CrossValidation, LearningCurve, Search
@@ -139,7 +139,7 @@ def _draw_boundary(ax: Axes, boundary: Boundary, classes: Sequence[object]) -> N
     ax.set(xlabel=drawing.plain(boundary.features[0]), ylabel=drawing.plain(boundary.features[1]))
 
 
-def _metrics_table(cv: CrossValidation) -> Table:
+def _metrics_table(cv: CrossValidation) -> PageTable:
     rows: list[list[str | Cell]] = []
     for row in cv.overview().itertuples():
         meaning = explanation(lookup(row.metric, custom=cv.pooled.options["custom"]))
@@ -150,25 +150,25 @@ def _metrics_table(cv: CrossValidation) -> Table:
         "Test and train are means over folds, and spread is a standard deviation. Pooled takes all test rows at once, "
         "as does Test where single folds cannot give the metric."
     )
-    return Table(header, rows, note=note)
+    return PageTable(header, rows, note=note)
 
 
-def _bootstrap_table(cv: CrossValidation) -> Table | None:
+def _bootstrap_table(cv: CrossValidation) -> PageTable | None:
     if cv.bootstrap is None:
         return None
     rows = [[metric, *numbers(metric, *values)] for metric, *values in cv.bootstrap.to_numpy()]
     note = "The apparent score is of a fit to all rows, on those same rows. It flatters, as out of bag understates."
-    return Table(["Metric", "Apparent", "Out of bag", ".632"], rows, "Bootstrap estimates", note)
+    return PageTable(["Metric", "Apparent", "Out of bag", ".632"], rows, "Bootstrap estimates", note)
 
 
-def _folds_table(cv: CrossValidation, train: Any, test: Any) -> Table:
+def _folds_table(cv: CrossValidation, train: Any, test: Any) -> PageTable:
     rows = [
         [fold.fold, *numbers(cv.metric, fold.value, trained.value), f"{fold.rows:,}", f"{trained.rows:,}", *costs(fold)]
         for trained, fold in zip(train[:MOST_FOLDS].itertuples(), test.itertuples(), strict=False)
     ]
     header = ["Fold", "Test", "Train", "Test rows", "Train rows", "Fit", "Predict", "Size"]
     heading = f"{cv.metric}, time and model size in each fold"
-    return Table(header, rows, heading, open_rows=0, total=len(test), things="folds")
+    return PageTable(header, rows, heading, open_rows=0, total=len(test), things="folds")
 
 
 def evaluation_chapters(result: Evaluation, notes: Sequence[str], title: str = "All test rows") -> list[Chapter]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from evalspark._present import drawing
-from evalspark._present.page import Axes, Chapter, Chart, Notice, Page, Table
+from evalspark._present.page import Axes, Chapter, Chart, Notice, Page, PageTable
 from evalspark._present.wording import numbers, percent, sentence
 from evalspark._selection.pages.cross_validation import opening, seconds, train_and_test
 from evalspark._selection.results import LearningCurve
@@ -24,7 +24,7 @@ def page(curve: LearningCurve) -> Page:
         rows.append([percent(row.fraction), f"{row.train_rows:,.0f}", *scores, seconds(row.fit_seconds)])
     verdict, _, evidence = curve.advice.partition(": ")
     chart = Chart("learning_curve", "Score against training rows", curve.advice, draw, wide=True)
-    table = Table(["Share", "Train rows", "Test", "Standard error", "Train", "Fit"], rows)
+    table = PageTable(["Share", "Train rows", "Test", "Standard error", "Train", "Fit"], rows)
     answer = Notice(sentence(verdict), evidence and sentence(evidence), "info")
     return replace(
         opening(curve, f"Learning curve of {curve.name} for {metric}", answer),

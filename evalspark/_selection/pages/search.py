@@ -7,7 +7,7 @@ from typing import Any
 
 from evalspark._core.errors import counted
 from evalspark._present import drawing
-from evalspark._present.page import Axes, Cell, Chapter, Chart, Notice, Page, Table
+from evalspark._present.page import Axes, Cell, Chapter, Chart, Notice, Page, PageTable
 from evalspark._present.wording import level, number, numbers, span
 from evalspark._selection.pages import cross_validation as validated
 from evalspark._selection.results import Search, describe
@@ -73,7 +73,7 @@ def _leaderboard_chart(search: Search, scored: Any) -> Chart:
     return forest.chart("leaderboard", "Candidates by test score", caption, wide=True)
 
 
-def _leaders(search: Search, scored: Any) -> Table:
+def _leaders(search: Search, scored: Any) -> PageTable:
     rows: list[list[str | Cell]] = []
     for trial in scored.head(MOST_LISTED).itertuples():
         score, *others = numbers(search.metric, trial.score, trial.standard_error, trial.train_score)
@@ -84,14 +84,14 @@ def _leaders(search: Search, scored: Any) -> Table:
     header = ["Candidate", "Parameters", "Test", "Standard error", "Train", "Fit", "Predict", "Size", "Diagnosis"]
     basis = "of all test rows together" if search.basis == "pooled" else "means over the folds"
     note = f"Test scores are {basis}. The best was chosen for being good, so its score flatters it a little."
-    return Table(header, rows, note=note, text_columns=(0, 1, 8), total=len(scored), things="candidates")
+    return PageTable(header, rows, note=note, text_columns=(0, 1, 8), total=len(scored), things="candidates")
 
 
-def _failures(search: Search) -> Table:
+def _failures(search: Search) -> PageTable:
     failed = search.trials[search.trials["status"] != "ok"]
     rows = [[each.name, describe(each.params), each.reason] for each in failed.head(MOST_LISTED).itertuples()]
     header = ["Candidate", "Parameters", "Reason"]
-    return Table(header, rows, "Candidates with no score", text_columns=(0, 1, 2), total=len(failed))
+    return PageTable(header, rows, "Candidates with no score", text_columns=(0, 1, 2), total=len(failed))
 
 
 def _curve(search: Search, name: str, parameter: str, shared: bool) -> Chart:

@@ -5,8 +5,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from evalspark._io.spark.columns import column, is_ml_vector
 from evalspark._selection.problem import ESTIMATE, PREFIX, SCORE, Problem
-from evalspark._spark.columns import column, is_ml_vector
 
 
 def feature_values(field: T.StructField) -> Column:

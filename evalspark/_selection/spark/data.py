@@ -16,8 +16,10 @@ from pyspark.sql import types as T
 
 from evalspark._core.errors import InputError
 from evalspark._core.ledger import Ledger
+from evalspark._core.uses import Uses
 from evalspark._engine.opening import open_table
-from evalspark._io.source import Uses
+from evalspark._io.spark.columns import column, described
+from evalspark._io.spark.frames import to_arrow
 from evalspark._selection.candidates.candidate import Candidate
 from evalspark._selection.data import MOST_CLASSES, Fault, LabelledData, RowCounts, predicted_frame
 from evalspark._selection.fits import Trainer
@@ -29,8 +31,6 @@ from evalspark._selection.spark import limits
 from evalspark._selection.spark.columns import for_scoring, hidden
 from evalspark._selection.spark.folds import SparkFoldRoles
 from evalspark._selection.spark.trainer import ExecutorTrainer
-from evalspark._spark.columns import column, described
-from evalspark._spark.frames import to_arrow
 from evalspark._tasks.columns import DataColumn
 from evalspark.splits import Splitter
 from evalspark.splits._local.fingerprints import fingerprints

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from evalspark._io.spark.columns import column
 from evalspark._selection.fits import EVERYTHING, Positions
 from evalspark._selection.folds import FoldRoles
 from evalspark._selection.problem import GROUP, PREFIX, Problem
 from evalspark._selection.spark.columns import encoded_label, for_scoring
-from evalspark._spark.columns import column
 from evalspark.splits import Splitter
 from evalspark.splits._keys import SPAN
 from evalspark.splits._plans import TEST, VALIDATION

@@ -5,10 +5,10 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from evalspark._core.errors import InputError, counted
+from evalspark._io.spark.columns import column, is_ml_vector
 from evalspark._selection.problem import Problem
 from evalspark._selection.spark.columns import feature_values
 from evalspark._selection.spark.folds import SparkFoldRoles
-from evalspark._spark.columns import column, is_ml_vector
 
 # 80 MB. A task holds several copies (as sent, as pandas, the training rows, the estimator's own) and must stay under
 # 1 GB, and Spark Connect refuses messages over 128 MB.

@@ -12,7 +12,10 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from evalspark._kernels import fitting
+from evalspark._io.spark.columns import column
+from evalspark._io.spark.frames import from_pandas, to_arrow
+from evalspark._io.spark.shipping import ship_kernels
+from evalspark._selection import kernel as fitting
 from evalspark._selection.fits import TEST, Fit, Positions
 from evalspark._selection.problem import ESTIMATE, GROUP, PREFIX, SCORE, Problem
 from evalspark._selection.sklearn_trainer import SklearnTrainer
@@ -24,9 +27,6 @@ from evalspark._selection.spark.columns import (
     hidden_names,
 )
 from evalspark._selection.spark.folds import SparkFoldRoles
-from evalspark._spark.columns import column
-from evalspark._spark.frames import from_pandas, to_arrow
-from evalspark._spark.shipping import ship_kernels
 
 IDENTITY, COPY, MATCHED = (f"{PREFIX}_{name}" for name in ("identity", "copy", "matched"))
 BYTES_PER_SCORING_TASK = 2 * 2**20

@@ -11,7 +11,7 @@ from evalspark._present import drawing
 from evalspark._present.charts import ChartGroup, Models, champion, lines, quoted
 from evalspark._present.drawing import INK, REFERENCE, plain, series
 from evalspark._present.overview import uses_threshold
-from evalspark._present.page import Axes, Chart, Table
+from evalspark._present.page import Axes, Chart, PageTable
 from evalspark._present.wording import amount, for_each, number, percent, rounded_down, title
 from evalspark._results.curves import OperatingPoint, total_cost
 from evalspark._results.evaluation import Evaluation
@@ -129,7 +129,7 @@ def distribution(models: Models) -> Iterator[Chart]:
     yield Chart("scores", "Scores of each class", quoted(models, "ks") + caption, draw)
 
 
-def thresholds(models: Models) -> Iterator[Chart | Table]:
+def thresholds(models: Models) -> Iterator[Chart | PageTable]:
     result = champion(models)
 
     def draw(ax: Axes) -> None:
@@ -160,7 +160,7 @@ def _short(result: Evaluation, threshold: float) -> str:
     return rounded_down(threshold, reach * (threshold - scores[at]))
 
 
-def _thresholds_table(result: Evaluation) -> Table:
+def _thresholds_table(result: Evaluation) -> PageTable:
     prices = result.options["costs"]
 
     def row(name: str, threshold: str, at: OperatingPoint) -> list[str]:
@@ -181,7 +181,7 @@ def _thresholds_table(result: Evaluation) -> Table:
     header = ["Choice", "Threshold", "Predicted positive", "Precision", "Recall", "FPR", "F1", *["Cost"] * bool(prices)]
     note = "The best thresholds were chosen on these rows, so expect slightly less of them on new ones."
     note += " They are rounded down to the digits that matter; best_threshold() has them in full."
-    return Table(header, rows, "Thresholds to consider", note)
+    return PageTable(header, rows, "Thresholds to consider", note)
 
 
 class BinaryReport(ClassificationReport):

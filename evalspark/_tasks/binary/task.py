@@ -23,9 +23,10 @@ from evalspark._tasks.classification.kernel import CALIBRATION_SUMS
 from evalspark._tasks.classification.task import Classification
 from evalspark._tasks.columns import as_class, like_label
 from evalspark._tasks.evidence import Evidence
-from evalspark._tasks.options import ModelColumns, Options, is_number, require_choice
+from evalspark._tasks.options import is_number, require_choice
 from evalspark._tasks.summaries import Summaries
 from evalspark._tasks.tables import ShareInterval, Tables
+from evalspark._tasks.task import ModelColumns, Options
 from evalspark._tasks.validity import described_values, lookalikes
 
 _SCORE_BINS = 50

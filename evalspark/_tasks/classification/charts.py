@@ -9,7 +9,7 @@ import pandas as pd
 from evalspark._present import drawing, overview, wording
 from evalspark._present.charts import ChartGroup, Models, TaskReport, champion, lines, quoted
 from evalspark._present.drawing import INK, REFERENCE, plain
-from evalspark._present.page import Axes, Block, Cell, Chart, Table
+from evalspark._present.page import Axes, Block, Cell, Chart, PageTable
 from evalspark._present.wording import amount, for_each, number, percent
 from evalspark._results.evaluation import Evaluation
 
@@ -59,14 +59,14 @@ class Confusion:
         caption = "Shade is the share of the actual class. Anything off the diagonal is a mistake."
         return Chart("confusion_all", f"All {count:,} classes", caption, draw, 3.9)
 
-    def pairs(self) -> Table:
+    def pairs(self) -> PageTable:
         names = [wording.shortened(name, 30) for name in self.classes]
         rows = [
             [names[row.actual], names[row.predicted], amount(row.weight), percent(row.share)]
             for row in self.mistakes.head(_MOST_PAIRS).itertuples()
         ]
         header, total = ["Actual", "Predicted", self.unit, "Of actual"], len(self.mistakes)
-        return Table(header, rows, "Most confused pairs", "", (0, 1), width="narrow", total=total, things="pairs")
+        return PageTable(header, rows, "Most confused pairs", "", (0, 1), width="narrow", total=total, things="pairs")
 
     def frame(self) -> pd.DataFrame:
         named = {side: [str(self.classes[index]) for index in self.cells[side]] for side in ("actual", "predicted")}
@@ -109,7 +109,7 @@ def confusion(models: Models) -> list[Block]:
     return [matrix.chart(), matrix.overview(), matrix.pairs() if len(matrix.classes) > 2 else None]
 
 
-def class_table(result: Evaluation, thing: str, things: str) -> Table:
+def class_table(result: Evaluation, thing: str, things: str) -> PageTable:
     frame, own = result.per_class(), result.slice(result.slices[0]).metrics
     stated = {(row.of, row.metric): overview.cell(row) for row in own.rename(columns={"class": "of"}).itertuples()}
     names = [name for name in ("precision", "recall", "f1", "roc_auc", "average_precision") if name in frame]
@@ -119,7 +119,7 @@ def class_table(result: Evaluation, thing: str, things: str) -> Table:
         label = str(row["class"])
         cells = [stated.get((label, name), number(row[name])) for name in names]
         rows.append([label, f"{row['rows']:,}", *cells])
-    return Table(
+    return PageTable(
         [thing.capitalize(), "Rows", *(wording.title(name, capital=True) for name in names)],
         rows,
         f"By {thing}, lowest F1 first" if many else f"By {thing}",

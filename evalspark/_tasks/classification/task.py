@@ -13,10 +13,9 @@ from evalspark._tasks.classification.class_order import check_names, label_index
 from evalspark._tasks.classification.kernel import CALIBRATION_EDGES, CALIBRATION_SUMS
 from evalspark._tasks.columns import DataColumn
 from evalspark._tasks.evidence import Evidence
-from evalspark._tasks.options import Options
 from evalspark._tasks.summaries import Summaries
 from evalspark._tasks.tables import ShareInterval, Tables, flattened
-from evalspark._tasks.task import Task
+from evalspark._tasks.task import Options, Task
 
 _CURVE_POINTS = 1000
 _ALL_CURVE_POINTS = 1_000_000

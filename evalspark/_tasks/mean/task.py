@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from evalspark._core.errors import InputError
-from evalspark._io.source import Uses
+from evalspark._core.uses import Uses
 from evalspark._kernels.aggregators import Grid
 from evalspark._kernels.needs import Needs
 from evalspark._kernels.plan import Plan
@@ -13,10 +13,9 @@ from evalspark._tasks.chooser import ColumnChooser
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.mean.kernel import MeanReducer, ScoreBins
 from evalspark._tasks.mean.metrics import SCALE_NEEDS, ScoreScale, mean_metric
-from evalspark._tasks.options import ModelColumns, Options
 from evalspark._tasks.summaries import Summaries
 from evalspark._tasks.tables import ShareInterval, Tables, flattened
-from evalspark._tasks.task import Task
+from evalspark._tasks.task import ModelColumns, Options, Task
 
 
 class Mean(Task):

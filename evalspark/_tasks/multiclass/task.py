@@ -18,8 +18,8 @@ from evalspark._tasks.counts import Counts
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.multiclass.kernel import MulticlassReducer
 from evalspark._tasks.multiclass.metrics import BY_DEFAULT, TOP_K
-from evalspark._tasks.options import Options
 from evalspark._tasks.summaries import Summaries
+from evalspark._tasks.task import Options
 from evalspark._tasks.validity import MAX_CLASS_ROWS, described_values, lookalikes
 
 

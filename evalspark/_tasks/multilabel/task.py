@@ -12,7 +12,7 @@ from evalspark._core.errors import InputError, counted, listing
 from evalspark._core.ledger import Ledger
 from evalspark._core.names import name_key
 from evalspark._core.notes import Note, NoteKind
-from evalspark._io.source import Uses
+from evalspark._core.uses import Uses
 from evalspark._kernels.needs import Request
 from evalspark._kernels.spec import Array
 from evalspark._kernels.state.totals import Totals
@@ -22,10 +22,9 @@ from evalspark._tasks.columns import DataColumn
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.multilabel.kernel import UNJUDGED, TagArrayReducer, TagColumnReducer, TagReducer
 from evalspark._tasks.multilabel.metrics import BY_DEFAULT, TagCounts
-from evalspark._tasks.options import ModelColumns, Options
 from evalspark._tasks.summaries import Summaries
 from evalspark._tasks.tables import Tables, flattened
-from evalspark._tasks.task import Task
+from evalspark._tasks.task import ModelColumns, Options, Task
 from evalspark._tasks.validity import MAX_CLASS_ROWS, lookalikes
 
 MAX_TAG_COLUMNS = 1000

@@ -11,7 +11,7 @@ from evalspark._core.custom import direction_of, parts_of
 from evalspark._core.errors import InputError
 from evalspark._core.ledger import Ledger
 from evalspark._core.notes import Note, NoteKind
-from evalspark._io.source import Retrieval, Uses
+from evalspark._core.uses import Retrieval, Uses
 from evalspark._kernels.needs import Needs, Request
 from evalspark._kernels.reducer import Reducer
 from evalspark._kernels.spec import ITEM, UNRETRIEVED
@@ -21,7 +21,6 @@ from evalspark._tasks.classification.class_order import check_names, names_of_sc
 from evalspark._tasks.custom import key_of
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.metric import Metric
-from evalspark._tasks.options import ModelColumns, Options
 from evalspark._tasks.ranking.kernel import CandidateReducer, ListReducer
 from evalspark._tasks.ranking.metrics import (
     AT_EACH_CUT,
@@ -36,7 +35,7 @@ from evalspark._tasks.ranking.metrics import (
     why_perfect,
 )
 from evalspark._tasks.tables import ShareInterval, Tables
-from evalspark._tasks.task import Task
+from evalspark._tasks.task import ModelColumns, Options, Task
 
 _LAYOUTS = (
     "For a row per candidate, name query and one score column. For a row per query, give label and prediction as "

@@ -12,13 +12,12 @@ from evalspark._kernels.plan import Plan
 from evalspark._tasks.chooser import ColumnChooser
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.metric import Metric
-from evalspark._tasks.options import Options
 from evalspark._tasks.regression import forecasts
 from evalspark._tasks.regression.kernel import NO_SCALE, ErrorBins, RegressionReducer
 from evalspark._tasks.regression.metrics import ABSOLUTE, ERROR_SPAN, LABEL, LABEL_SPAN, METRICS, SQUARED
 from evalspark._tasks.summaries import Summaries
 from evalspark._tasks.tables import ShareInterval, Tables, flattened
-from evalspark._tasks.task import Task
+from evalspark._tasks.task import Options, Task
 
 
 class Regression(Task):

@@ -7,8 +7,8 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
-from evalspark._spark.columns import column
-from evalspark._spark.times import TimeColumn
+from evalspark._io.spark.columns import column
+from evalspark._io.spark.times import TimeColumn
 from evalspark.splits._folds import Fold, Folds
 from evalspark.splits._keys import SPAN
 from evalspark.splits._plans import (

@@ -8,8 +8,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from evalspark._io.spark.columns import column
 from evalspark._kernels.reading.cells import GROUPING, PADDING
-from evalspark._spark.columns import column
 from evalspark.splits._keys import Key, KeyNames
 
 _HASHED_AS_IS = (

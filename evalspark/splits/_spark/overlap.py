@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from evalspark._spark.columns import column
+from evalspark._io.spark.columns import column
 from evalspark.splits._questions import Overlap, Unit
 from evalspark.splits._spark.keys import SparkKey
 from evalspark.splits._spark.lookup import spare_names

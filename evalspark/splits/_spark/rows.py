@@ -14,8 +14,8 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from evalspark._core.errors import InputError
-from evalspark._spark.columns import column, described
-from evalspark._spark.times import TimeColumn
+from evalspark._io.spark.columns import column, described
+from evalspark._io.spark.times import TimeColumn
 from evalspark.splits._folds import Folds
 from evalspark.splits._keys import Integers, KeyNames
 from evalspark.splits._plans import PartsPlan, Plan, Pooling, ShareDeal, Strata

@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
-from evalspark._spark.errors import is_from_spark
-from evalspark._spark.session import conf_folder, running_session, setting
+from evalspark._io.spark.errors import is_from_spark
+from evalspark._io.spark.session import conf_folder, running_session, setting
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

@@ -11,8 +11,8 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from evalspark._core.arrays import as_arrow
 from evalspark._core.errors import InputError
+from evalspark._io.spark.columns import described
 from evalspark._kernels.common_types import in_common_type
-from evalspark._spark.columns import described
 
 
 def active_session() -> SparkSession:

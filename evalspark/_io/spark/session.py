@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 from evalspark._core.errors import SetupError
 from evalspark._core.signals import cut_short_by, handlers_kept
-from evalspark._spark import log as spark_log
-from evalspark._spark.errors import is_from_spark
+from evalspark._io.spark import log as spark_log
+from evalspark._io.spark.errors import is_from_spark
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

@@ -25,7 +25,7 @@ from evalspark._core.calendar import (
     not_times,
     unreadable_times,
 )
-from evalspark._spark.columns import column, find_field
+from evalspark._io.spark.columns import column, find_field
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evalspark._explain.weak.kernel import SliceSums
 from evalspark._inference.bounds import FEWEST_UNITS, under
 from evalspark._inference.quantiles import student_quantile, two_sided_p
-from evalspark._kernels.crossings import SliceSums
 from evalspark._kernels.spec import Array
 
 ROUNDING = 1e-11

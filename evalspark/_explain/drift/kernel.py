@@ -34,7 +34,7 @@ _LARGEST = np.finfo(np.float64).max
 
 
 @dataclass(frozen=True)
-class Watched:
+class DriftColumn:
     """How one table's column is read."""
 
     alias: str
@@ -97,7 +97,7 @@ class RangeGap:
     """How many different values the reference has here."""
 
 
-def profile_rows(columns: Sequence[Watched], sizes: Sizes, batches: Batches, task: int) -> Profile:
+def profile_rows(columns: Sequence[DriftColumn], sizes: Sizes, batches: Batches, task: int) -> Profile:
     profile, random = Profile(), np.random.default_rng(task)
     for table in chunks(batches, sizes.small_chunk_rows, sizes.chunk_bytes):
         picked = random.integers(0, len(table), random.binomial(len(table), sizes.sample_rate))
@@ -119,7 +119,7 @@ def profile_rows(columns: Sequence[Watched], sizes: Sizes, batches: Batches, tas
 
 def sort_side(
     side: int,
-    columns: Sequence[Watched],
+    columns: Sequence[DriftColumn],
     tracks: Sequence[Track],
     partitions: Sequence[int],
     sizes: Sizes,
@@ -166,7 +166,7 @@ def _run(numbers: Array) -> Run:
     return next(sorted_runs(unsorted, [Slicing(None, 1, len(numbers))], None, None, squares=False, traced=False))
 
 
-def _numbers(values: pa.Array, column: Watched) -> Array:
+def _numbers(values: pa.Array, column: DriftColumn) -> Array:
     """NaN where there is none. A time is its microseconds since 1970, and an infinity the largest float."""
     values = decoded(values)
     if values.null_count == len(values):
@@ -179,14 +179,14 @@ def _numbers(values: pa.Array, column: Watched) -> Array:
     return np.asarray(np.clip(rounded, -_LARGEST, _LARGEST))
 
 
-def _require_told_apart(values: pa.Array, column: Watched) -> None:
+def _require_told_apart(values: pa.Array, column: DriftColumn) -> None:
     """Past 2^53, neighbouring integers share a float. That does no harm to hashes or nanoseconds that lie far apart."""
     low, high = (each.as_py() for each in pc.min_max(values).values())
     if max(abs(low), abs(high)) >= 2**53 and 0 < high - low < _FEWEST_FLOATS * np.spacing(float(max(-low, high))):
         raise Refusal(PAST_FLOATS.format(column.name))
 
 
-def _counted(values: pa.Array, column: Watched) -> tuple[int, CategoryCounts]:
+def _counted(values: pa.Array, column: DriftColumn) -> tuple[int, CategoryCounts]:
     """The rows that have a value, and the rows of each category."""
     codes, distinct = encode(values)
     is_present = _is_present(distinct)

@@ -1,0 +1,41 @@
+"""Rows that have been named, with their filters and their labels, but not opened."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from evalspark._core.errors import InputError
+from evalspark._io.source import InputConfig, LabelMatching
+
+if TYPE_CHECKING:
+    pass
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Source:
+    """Where some rows are, and which of them to keep. Nothing has been opened yet."""
+
+    _rows: Any
+    """An `InputConfig`, or a frame of any kind."""
+    _where: Mapping[str, Any] = field(default_factory=dict)
+    _labels: "Source | None" = None
+    _matching: LabelMatching = field(default_factory=LabelMatching)
+    _parameters: Mapping[str, Any] = field(default_factory=dict)
+    """The values to bind in a query."""
+
+    @classmethod
+    def of(cls, data: Any) -> "Source":
+        if isinstance(data, str | os.PathLike):
+            if not (path := os.fsdecode(data)):
+                raise InputError("data is an empty path. Give the path of the predictions.")
+            return Source(InputConfig.model_validate(path))
+        if isinstance(data, InputConfig):
+            return Source(data, data.where, cls.of(data.labels) if data.labels else None, data)
+        return data if isinstance(data, Source) else Source(data)
+
+    def __post_init__(self) -> None:
+        if self._labels and not self._matching.key:
+            raise InputError("labels needs key: the column, or columns, that match a prediction to its label.")
+        if not self._labels and (self._matching.key or self._matching.missing or self._matching.latest):
+            raise InputError("key, missing and latest say how to join a table of labels. Name that table in labels.")
