@@ -18,4 +18,6 @@ def test_the_oldest_stack_pins_every_floor():
     floors = versions(r'"([\w-]+)(?:\[[\w,]+\])?>=([\d.]+)', project)
     pins = versions(r"^([\w-]+)==(\S+)", (ROOT / "constraints" / "oldest.txt").read_text())
     assert "pyarrow" in floors
+    # Delta's connector, which the storage tests run on this stack, needs a later patch of Spark 3.5.
+    assert pins["pyspark"].release[:2] == floors.pop("pyspark").release
     assert {name: pins.get(name) for name in floors} == floors

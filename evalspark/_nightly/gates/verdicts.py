@@ -140,13 +140,14 @@ class GateOutcome:
     @property
     def suspects(self) -> list[tuple[str | None, str]]:
         """The model and the slice of each figure that later runs leave out of their reference."""
-        # Being a little worse than a pinned run is no reason to leave a night out of the recent ones.
-        near_counts = self.gate.reference == "history"
-        return [
-            (each.model, each.slice) for each in self.checks if each.status == FAIL or (each.suspect and near_counts)
-        ]
+        return [(each.model, each.slice) for each in self.checks if each.status == FAIL or self._is_near_failing(each)]
+
+    def _is_near_failing(self, check: Check) -> bool:
+        """Being a little worse than a pinned run is no reason to leave a night out of the recent ones."""
+        return check.suspect and self.gate.reference == "history"
 
     def to_dict(self, most_checks: int | None = None) -> dict[str, Any]:
+        failures = dict.fromkeys((each.model, each.slice) for each in self.checks if each.status == FAIL)
         return {
             "gate": str(self.gate),
             "metric": self.gate.metric,
@@ -158,7 +159,8 @@ class GateOutcome:
             "inconclusive": self.count(INCONCLUSIVE),
             "skipped": self.skipped,
             "no_fall_found": self.no_fall_found,
-            "suspects": list(map(list, self.suspects)),
+            "suspects": [[each.model, each.slice] for each in self.checks if self._is_near_failing(each)],
+            "failures": list(map(list, failures)),
             "rule": self.gate.model_dump(mode="json", by_alias=True, exclude_defaults=True),
             "reference_dates": [day.isoformat() for day in self.reference_dates],
             "checks": [check.to_dict() for check in self.checks[:most_checks]],

@@ -196,9 +196,9 @@ def _suspects(day: dt.date, gates: Sequence[dict[str, Any]]) -> Iterator[Suspect
     for gate in gates:
         if {"ratio_to", "column"} & gate["rule"].keys():
             continue
-        # Earlier releases list some failed checks only among the worst, and those may not be all that failed.
+        # Earlier releases list failed checks only among the worst, and those may not be all that failed.
         failed = [(check["model"], check["slice"]) for check in gate["checks"] if check["status"] == FAIL]
-        places = {*map(tuple, gate.get("suspects", ())), *failed}
+        places = {*map(tuple, [*gate.get("suspects", ()), *gate.get("failures", ())]), *failed}
         for model, name in places if len(places) >= gate["failed"] else [(None, None)]:
             yield Suspect(day, gate["metric"], gate["rule"].get("class"), model, name)
 
