@@ -43,7 +43,8 @@ def test_inside_ipython_a_failed_task_says_why_on_standard_error_and_in_its_exce
     passed, bad_column, bad_flag = json.loads(ends)
     assert passed is None
     assert any(re.match(r"roc_auc +1\.0", line.strip()) for line in printed)
-    assert (bad_column[0], bad_column[2], bad_flag[0]) == (2, "InputError", 2)
+    # A chain of causes would be printed whole, with any credentials in it.
+    assert (bad_column[0], bad_column[2], bad_flag[0]) == (2, "NoneType", 2)
     for cause, end in [("'prob'", bad_column), ("--scroe", bad_flag)]:
         assert cause in end[1]
         assert cause in done.stderr
