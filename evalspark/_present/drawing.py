@@ -89,7 +89,9 @@ class Forest:
     def _draw(self, ax: Axes) -> None:
         names, values, lower, upper, colours = zip(*self.points, strict=True)
         at = range(len(names))
-        ax.hlines(at, lower, upper, colors=colours, linewidth=1.6)
+        # Matplotlib 3.6 warns if no point has an interval.
+        if not all(map(math.isnan, lower)):
+            ax.hlines(at, lower, upper, colors=colours, linewidth=1.6)
         ax.scatter(values, at, s=22, color=colours, zorder=3)
         if math.isfinite(self.reference):
             ax.axvline(self.reference, label=self.reference_name, **REFERENCE)

@@ -131,11 +131,14 @@ def test_a_fault_is_named_without_those_that_follow_from_it():
 def test_three_notices_lead_the_worst_first_and_the_rest_are_folded():
     rows = examples.binary_rows().assign(p=lambda rows: (rows.p**3).mask(rows.index < 200))
     result = examples.binary(rows, on_invalid="drop", slices=["g"], threshold=2)
-    assert len(notices(result)) > 3
+    ranked = result._page().notices
+    assert len(ranked) > 3
     page = read_words(result)
     folded = page.texts("details")[0]
-    assert folded.startswith(f"{len(notices(result)) - 3} more")
-    assert sum(text not in folded for text in page.texts("es-notice")[1:]) == 3
+    assert folded.startswith(f"{len(ranked) - 3} more")
+    left_out, _answer, *others = page.texts("es-notice")
+    assert "Left out 200 of" in left_out
+    assert sum(text not in folded for text in others) == 3
 
 
 def test_undefined_metrics_are_grouped_by_their_reason():
