@@ -38,7 +38,7 @@ runpy.run_path("jobs/nightly.py", run_name="__main__")
 POINTS = [
     ("deltalake", "write_deltalake", 1, "after"),
     ("deltalake", "write_deltalake", 2, "before"),
-    ("evalspark._nightly.outputs", "write_file", 2, "before"),
+    ("evalspark:NightlyRun", "to_json", 2, "before"),
 ]
 
 
