@@ -29,6 +29,8 @@ def evaluate(
     prediction: str | Sequence[str] | None = None,
     quantiles: Mapping[float, str] | None = None,
     query: str | Sequence[str] | None = None,
+    item: str | None = None,
+    catalog: int | None = None,
     gain: str = "linear",
     empty_queries: str | None = None,
     relevant_from: float | None = None,
@@ -68,9 +70,11 @@ def evaluate(
         prediction: The column of hard classes, or of regression estimates. By default classes come from the score.
             Multilabel: the predicted tags, laid out as the label is.
         quantiles: Regression: each predicted quantile's level and column, as in `{0.1: "low", 0.9: "high"}`. Adds the
-            pinball loss at each level, `coverage` and `interval_width`.
+            pinball loss at each level, `wql`, `coverage`, `interval_width` and `interval_score`.
         query: Ranking: the column, or columns, shared by the candidates for one list, which `score` puts in order.
             Without it each row is a query, and `prediction` is an array of items with the best first.
+        item: Ranking: the column that says which item a candidate is. A repeat within a query earns nothing.
+        catalog: Ranking: how many items could be recommended. Adds `catalog_coverage_at_10`. Candidates need `item`.
         gain: Ranking: NDCG's gain is the label if "linear", and 2^label - 1 if "exponential".
         empty_queries: Ranking: "skip" leaves out a query with nothing relevant, and "zero" scores it 0. By default it
             is left out, but rows that look like served lists are refused.
@@ -81,6 +85,7 @@ def evaluate(
         weight: A column of sampling weights.
         count: A column that says how many identical rows each row stands for. Unlike a weight, it narrows intervals.
         scale: Regression: a column to divide each row's error by, such as that of `naive_scale`. Adds `mase`.
+            For a squared scale, name `rmsse` in `metrics`.
         positive: The positive class of a binary task. It is inferred only for 0/1, -1/1 and booleans.
         classes: The classes in the order of the score. By default position i is the label i. Multilabel: all
             the tags that the arrays may hold.
@@ -124,6 +129,8 @@ def compare(
     models: Mapping[str, str | Sequence[str] | Mapping[str, Any]] | Sequence[str],
     champion: str | None = None,
     query: str | Sequence[str] | None = None,
+    item: str | None = None,
+    catalog: int | None = None,
     gain: str = "linear",
     empty_queries: str | None = None,
     relevant_from: float | None = None,

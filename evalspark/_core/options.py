@@ -104,6 +104,20 @@ OPTIONS = (
         only=("evaluate", "compare"),
     ),
     Option(
+        "item",
+        str | None,
+        None,
+        Flag("COLUMN", "Ranking: which item a candidate is."),
+        only=("evaluate", "compare"),
+    ),
+    Option(
+        "catalog",
+        int | None,
+        None,
+        Flag("N", "Ranking: how many items could be recommended.", Spelling.INTEGER),
+        only=("evaluate", "compare"),
+    ),
+    Option(
         "gain",
         Literal["linear", "exponential"],
         "linear",
@@ -140,7 +154,7 @@ OPTIONS = (
     ),
     Option("weight", str | None, None, Flag("COLUMN", "Each row's sampling weight.")),
     Option("count", str | None, None, Flag("COLUMN", "How many identical rows each row stands for.")),
-    Option("scale", str | None, None, Flag("COLUMN", "Regression: what MASE divides each row's error by.")),
+    Option("scale", str | None, None, Flag("COLUMN", "Regression: the scale of each row's series, for MASE or RMSSE.")),
     Option("positive", _Class | None, None, Flag("VALUE", "The positive class, unless 1 or true.")),
     Option("classes", list[_Class] | None, None, Flag("A,B,...", "The classes, in the scores' order.", Spelling.NAMES)),
     Option(
@@ -227,6 +241,8 @@ TASK_OPTIONS = (
     "scale",
     "quantiles",
     "query",
+    "item",
+    "catalog",
     "gain",
     "empty_queries",
     "relevant_from",

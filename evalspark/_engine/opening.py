@@ -47,7 +47,7 @@ def uses_of(options: Options) -> Uses:
         numbers=tuple(options.other_numbers()),
         others=columns_of_functions(options.custom),
         groups=tuple(name for names in options.slices for name in names if name not in options.bins),
-        keys=options.query + options.cluster,
+        keys=(*options.query, *options.cluster, *filter(None, [options.item])),
         only=not options.has_sql,
         labels=options.labels,
         retrieval=options.task.retrieval(options),

@@ -31,8 +31,9 @@ class Bounds:
         """For an entry that has a value and no interval, the note that says why."""
 
     @classmethod
-    def of_a_maximum(cls, value: Array) -> "Bounds":
-        return cls(value, value, value, "").withhold(True, _NO_MAXIMUM)
+    def of_a_maximum(cls, value: Array, notes: Array) -> "Bounds":
+        """No interval at all. `notes` may give a reason of the metric's own."""
+        return cls(value, value, value, "").withhold_where_noted(notes).withhold(True, _NO_MAXIMUM)
 
     def withhold(self, where: Array | bool, note: Note | Array) -> "Bounds":
         """Put a note in place of these intervals. An entry keeps the first note that it is given."""

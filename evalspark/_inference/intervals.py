@@ -60,7 +60,7 @@ class Measurement:
 def interval(metric: Metric, estimate: Estimate, spread: Spread, auc_interval: str = "score") -> Bounds:
     metric = replace(metric, interval=estimate.interval or metric.interval)
     if metric.interval is None:
-        return Bounds.of_a_maximum(estimate.value)
+        return Bounds.of_a_maximum(estimate.value, estimate.no_interval)
     kind = "delong score" if metric.interval == "delong" and auc_interval == "score" else metric.interval
     measured, (method, shape) = _measure(metric, estimate, spread), _SHAPES[kind]
     value, is_proportion = estimate.value, metric.interval == "wilson"

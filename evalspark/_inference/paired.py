@@ -17,7 +17,7 @@ def paired(metric: Metric, mine: tuple[Estimate, Spread], champion: tuple[Estima
     (estimate, spread), (theirs, their_spread) = mine, champion
     difference = estimate.value - theirs.value
     if metric.interval is None or estimate.influence is None or theirs.influence is None:
-        return Bounds.of_a_maximum(difference)
+        return Bounds.of_a_maximum(difference, estimate.no_interval)
     variance = spread.paired_variance(estimate.influence, their_spread, theirs.influence)
     units = np.minimum(spread.units(estimate), their_spread.units(theirs))
     size = np.abs(estimate.value) + np.abs(theirs.value)

@@ -43,6 +43,8 @@ def parse_options(*, task: str, label: str | Sequence[str] | None = None, **give
         labels=() if label is None else _outcomes("label", label, kind),
         models=models,
         query=_names("query", o.query),
+        item=None if o.item is None else _name("item", o.item),
+        catalog=None if o.catalog is None else int(o.catalog),
         gain=o.gain,
         empty_queries=o.empty_queries,
         relevant_from=None if o.relevant_from is None else float(o.relevant_from),
@@ -79,6 +81,8 @@ def _check_plain_values(o: SimpleNamespace) -> None:
         require_choice("empty_queries", o.empty_queries, ("skip", "zero"))
     if o.relevant_from is not None and not (is_number(o.relevant_from) and o.relevant_from > 0):
         raise InputError(f"relevant_from must be a grade above 0, such as 4, not {o.relevant_from!r}.")
+    if o.catalog is not None and not (is_number(o.catalog) and o.catalog >= 1 and o.catalog % 1 == 0):
+        raise InputError(f"catalog is the number of items that could be recommended, such as 5000, not {o.catalog!r}.")
     if o.confidence is not None and not (is_number(o.confidence) and 0 < o.confidence < 1):
         raise InputError(f"confidence must be between 0 and 1, such as 0.95, not {o.confidence!r}.")
     if isinstance(o.seed, bool) or not isinstance(o.seed, numbers.Integral) or not -(2**63) <= int(o.seed) < 2**63:

@@ -177,7 +177,7 @@ class Task:
         return ()
 
 
-_LATER_OPTIONS = ("count", "scale", "quantiles", "auc_interval", "relevant_from", "unretrieved")
+_LATER_OPTIONS = ("count", "scale", "quantiles", "auc_interval", "relevant_from", "unretrieved", "item", "catalog")
 # JSON has no infinity, and `best_threshold` gives that where it is best to call no row positive.
 INFINITIES = {"Infinity": math.inf, "-Infinity": -math.inf}
 
@@ -211,6 +211,8 @@ class Options:
     models: tuple[ModelColumns, ...]
     """The champion comes first."""
     query: tuple[str, ...]
+    item: str | None
+    catalog: int | None
     gain: str
     empty_queries: str | None
     """None skips them, unless the rows look like served lists."""

@@ -38,6 +38,7 @@ def find_slices(
     top: int = 10,
     quantiles: Mapping[float, str] | None = None,
     query: str | Sequence[str] | None = None,
+    item: str | None = None,
     gain: str = "linear",
     empty_queries: str | None = None,
     relevant_from: float | None = None,
