@@ -1,4 +1,4 @@
-"""Curves and best thresholds, from the exact points that a result stores."""
+"""Curves, best thresholds and the calibration map, from the exact points that a result stores."""
 
 import math
 import re
@@ -47,6 +47,29 @@ class OperatingPoint:
     @property
     def fpr(self) -> float:
         return self.fp / (self.fp + self.tn) if self.fp + self.tn else math.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Calibrator:
+    """A rising step function from scores to probabilities. Call it with a score or an array of them."""
+
+    table: pd.DataFrame
+    """A row for each step, the lowest first: the `score` at which it starts, its `probability` and its `weight`."""
+
+    @classmethod
+    def of_hull(cls, hull: Columns) -> "Calibrator":
+        """Each edge of the ROC hull is one of the blocks of rows that isotonic regression pools."""
+        positives, negatives = (np.maximum(np.diff(hull[side]), 0)[::-1] for side in ("tp", "fp"))
+        weight = positives + negatives
+        return cls(
+            pd.DataFrame({"score": hull["threshold"][:0:-1], "probability": positives / weight, "weight": weight})
+        )
+
+    def __call__(self, scores: Any) -> Array:
+        """A score under the first step gets that step's probability, and a missing score stays NaN."""
+        scores = np.asarray(scores, np.float64)
+        step = np.searchsorted(self.table["score"].to_numpy()[1:], scores, side="right")
+        return np.where(np.isnan(scores), np.nan, self.table["probability"].to_numpy()[step])[()]
 
 
 def curve(name: str, table: Columns, classes: list[Any]) -> pd.DataFrame:

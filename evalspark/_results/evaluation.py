@@ -14,7 +14,7 @@ from evalspark._core.bins import Bins
 from evalspark._core.errors import InputError, listing, suggestion
 from evalspark._kernels.spec import Array
 from evalspark._results import curves, tables
-from evalspark._results.curves import OperatingPoint
+from evalspark._results.curves import Calibrator, OperatingPoint
 from evalspark._results.disparity import disparity, groups_by
 from evalspark._results.metric_tables import MetricTables, ledger_of_slice
 from evalspark._results.slice_lookup import lookup_key, why_not_found
@@ -209,6 +209,19 @@ class Evaluation(MetricTables, kind="evaluation"):
         predicted, observed = (float(bins[name] @ bins["weight"]) for name in ("mean_score", "observed"))
         lower, upper = (float(bounds[name][0]) if bounds else np.nan for name in ("lower", "upper"))
         return CalibrationRatio(predicted / observed if observed else np.nan, lower, upper)
+
+    def calibrator(self) -> Calibrator:
+        """The isotonic regression of the labels on the scores, as a function from scores to probabilities.
+
+        Its `table` has the steps. Fit it on other rows than those that will judge the calibrated scores.
+
+        >>> rows = {"y": [0, 1, 0, 1], "p": [0.1, 0.2, 0.3, 0.4]}
+        >>> es.evaluate(rows, task="binary", label="y", score="p").calibrator()([0.1, 0.25, 0.9]).tolist()
+        [0.0, 0.5, 1.0]
+        """
+        if self.positives is None:
+            raise InputError(f"A calibrator applies to binary tasks, and this is a {self.task} one.")
+        return Calibrator.of_hull(self._charted("hull", "The ROC hull that a calibrator comes from"))
 
     def cost_curve_area(self) -> float:
         """The area under the cost curve: the expected normalised cost if every probability cost is as likely."""
