@@ -51,8 +51,9 @@ class Overview:
 
     @cached_property
     def wanted(self) -> list[str]:
-        """The metrics that the user named, or else the task's."""
-        names = [name for name in self.options["metrics"] or self.task.headlines if name in self.rows]
+        """The metrics that could lead, best first."""
+        headlines = self.result._header.headlines or self.options["metrics"] or self.task.headlines
+        names = [name for name in headlines if name in self.rows]
         if self.threshold_misleads:
             names = [name for name in names if self.describe(name).requires != "classes"]
         return names or list(self.rows)

@@ -88,7 +88,8 @@ class Assembly:
         shown = task.shown_classes(self.classes) or None
         notes = [*self.notes, *remarks(e, self.options)]
         recorded = self.options.record(columns) | ({"threshold": None} if lacks_threshold(e, self.options) else {})
-        header = Header(columns.name, shown, recorded, self.ledger(model), notes, self.engine, self.title)
+        headlines = list(self.options.headlines)
+        header = Header(columns.name, shown, recorded, self.ledger(model), notes, self.engine, self.title, headlines)
         return Evaluation(header, self.slices, tables)
 
     def ledger(self, model: int) -> Ledger:

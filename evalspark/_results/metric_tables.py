@@ -34,6 +34,8 @@ class Header:
     notes: list[Note]
     engine: str | None = None
     title: str | None = None
+    headlines: list[str] | None = None
+    """`Options.headlines`. Releases up to 0.2 did not store them."""
 
 
 def ledger_of_slice(rows: Slice, invalid_by_cause: dict[str, int]) -> Ledger:

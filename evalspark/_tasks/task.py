@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from evalspark._core.bins import Bins, Slicings, spelt_slices
-from evalspark._core.custom import Definition, all_sql, as_text
+from evalspark._core.custom import Definition, all_sql, as_text, direction_of
 from evalspark._core.errors import InputError
 from evalspark._core.ledger import Ledger
 from evalspark._core.options import DEFAULTS
@@ -55,7 +55,7 @@ class Task:
     families: tuple[Family, ...] = ()
     """Both have more metrics, which are computed only when they are named."""
     headlines: tuple[str, ...]
-    """The metrics that lead a report, best first. The first that is defined ranks slices and models."""
+    """The metrics that lead a report, best first, after any that `called_for` gives."""
     rates: tuple[str, ...] = ()
     """Metrics of hard classes that groups can be compared on, whether or not they were asked for."""
     error_rates: tuple[str, ...] = ()
@@ -109,6 +109,13 @@ class Task:
     def default_metrics(self, options: Options) -> tuple[Metric, ...]:
         """What is computed where none is named, if the columns allow."""
         return self.metrics
+
+    def called_for(self, options: Options) -> tuple[str, ...]:
+        """The metrics that these options show the user to care about, best first: `cost`, if there are costs.
+
+        They come before `headlines`. Name only metrics that `default_metrics` has; one that is lacking is passed over.
+        """
+        return ()
 
     def lacking(self, metric: Metric, options: Options) -> str | None:
         """Which of the task's own options the metric needs and was not given."""
@@ -244,6 +251,17 @@ class Options:
         """The columns of numbers that are no label, score or prediction."""
         quantiles = [name for model in self.models for name in model.quantiles.values()]
         return [name for name in (self.weight, self.count, self.scale, *quantiles, *self.bins) if name is not None]
+
+    @property
+    def priorities(self) -> tuple[str, ...]:
+        """What the user cares about most: the metrics that they named, or else those that their options call for."""
+        directed = [name for name, each in self.custom.items() if direction_of(each) in ("higher", "lower")]
+        return self.metrics or (*directed, *self.task.called_for(self))
+
+    @property
+    def headlines(self) -> tuple[str, ...]:
+        """The one rule for what leads: the first of these with a value opens reports, and ranks slices and models."""
+        return self.metrics or tuple(dict.fromkeys(self.priorities + self.task.headlines))
 
     @property
     def has_sql(self) -> bool:

@@ -96,7 +96,7 @@ def _for_one_metric(options: Options, name: str | None) -> Options:
         raise InputError("by is empty. Name the columns whose mix may have changed, as in by=['country'].")
     if name is None:
         allowed = [each.name for each in choose_metrics(replace(options, metrics=None), text_labels=True)]
-        name = next(each for each in [*options.task.headlines, *allowed] if each in allowed)
+        name = next(each for each in [*options.headlines, *allowed] if each in allowed)
     if not isinstance(name, str):
         raise InputError(f"metric takes one name, not {name!r}. Explain each metric in a call of its own.")
     if lookup(name, options.task, options.custom).per_class:

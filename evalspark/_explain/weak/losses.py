@@ -14,7 +14,9 @@ def choose_metric(available: list[Metric], wanted: str | None, options: Options)
     if wanted is None and len(options.custom) > 1:
         raise InputError(f"custom has {listing(options.custom)}. Name the one to search by as metric.")
     by_name = {metric.name: metric for metric in available}
-    preferred = [wanted, *options.custom, "cost", *_USUAL, *(each.name for each in available if _can_be_searched(each))]
+    searchable = [each.name for each in available if _can_be_searched(each)]
+    priorities = [name for name in options.priorities if name in searchable]
+    preferred = [wanted, *options.custom, *priorities, *_USUAL, *searchable]
     return _checked(next(by_name[name] for name in preferred if name in by_name), options)
 
 

@@ -26,6 +26,9 @@ class Classification(Task):
     estimate = "score"
     outcome_role = "classes"
 
+    def called_for(self, options: Options) -> tuple[str, ...]:
+        return () if options.costs is None else ("cost",)
+
     def checked_order(self, options: Options, columns: ColumnChooser) -> dict[str, tuple[Any, ...]]:
         """Check the scores against the order of the classes, and give the reducer's `label_indexes`."""
         label = columns.chosen["label"]
