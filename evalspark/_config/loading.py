@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar, get_args
 
 import yaml
@@ -119,19 +120,36 @@ def parse_yaml(content: str | bytes, name: str = "The value") -> Any:
 
 
 def read_yaml(path: str) -> Mapping[str, Any]:
+    values = parse_yaml(_content_of(path), path)
+    if not isinstance(values, dict | None):
+        raise InputError(f"{path} must hold keys and values, such as `input: {{path: predictions.parquet}}`.")
+    return values or {}
+
+
+def readable_blocks(path: str) -> Mapping[str, Any]:
+    """As much of a config as can be read: all of it, or else each top-level block that is valid YAML by itself."""
+    with suppress(InputError):
+        return read_yaml(path)
+    blocks = []
+    with suppress(InputError):
+        for text in re.split(rb"(?m)^(?=\w+:)", _content_of(path)):
+            with suppress(InputError):
+                blocks += block.items() if isinstance(block := parse_yaml(text), dict) else []
+    keys = [key for key, _ in blocks]
+    return {key: value for key, value in blocks if keys.count(key) == 1}
+
+
+def _content_of(path: str) -> bytes:
     from evalspark._io.files import locate
 
     system, inside = locate(path)
     try:
         with system.open_input_stream(inside) as stream:
-            values = parse_yaml(stream.read(), path)
+            return bytes(stream.read())
     except FileNotFoundError:
         raise InputError(f"The config {path} does not exist. Check the path.") from None
     except OSError as error:
         raise InputError(f"Cannot read the config {path}: {error}") from None
-    if not isinstance(values, dict | None):
-        raise InputError(f"{path} must hold keys and values, such as `input: {{path: predictions.parquet}}`.")
-    return values or {}
 
 
 def _merged(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

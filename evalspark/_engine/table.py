@@ -67,9 +67,12 @@ class Table(ABC):
         table.ledger = ledger
         return table
 
+    @abstractmethod
     def held(self, columns: Sequence[str]) -> "Table":
-        """The same rows, for many scans of these columns. Spark reads them each time, as serverless has no cache."""
-        return self
+        """The same rows, read once for many scans of these columns. `release` the table after the last scan."""
+
+    def release(self) -> None:  # noqa: B027 (what this process holds goes with the table)
+        """Free what `held` took."""
 
     def _derived(self, table: _Table) -> _Table:
         """A table that was made from this one keeps its origins, its notes and its ledger."""

@@ -3,7 +3,7 @@
 import datetime as dt
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -70,8 +70,9 @@ class Batch:
         """Each date's run, or what broke it, oldest first. The last date that was asked for always comes last."""
         job, date = self._job, self._job.dates[0]
         *before, last = job.dates
+        resources = ExitStack()
         try:
-            settled = job.prepare(self._as_of)
+            settled = job.prepare(self._as_of, resources)
             for date in sorted([*before, *settled]):
                 outcome = self._run(date, progress)
                 yield date, outcome
@@ -84,6 +85,8 @@ class Batch:
             self._note(date, error)
             self._tell(remembers=not isinstance(error, WouldChangeInput))
             raise
+        finally:
+            resources.close()
         problem = self._tell()
         if isinstance(outcome, NightlyRun) and (problem or settled):
             caught_up = {each.date: each.verdict for each, _ in self._nights if each.date in map(str, settled)}

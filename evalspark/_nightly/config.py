@@ -4,6 +4,7 @@ import datetime as dt
 import hashlib
 import json
 import os
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AliasPath, BeforeValidator, ConfigDict, Field, model_validator
@@ -209,7 +210,12 @@ class ReportPlace(Section):
 
     name: Annotated[str, AfterValidator(checked_name)]
     reports: _Text | None = Field(None, validation_alias=AliasPath("output", "reports"))
-    timezone: str = Field("UTC", validation_alias=AliasPath("window", "timezone"))
+    window: Any = None
+
+    @property
+    def timezone(self) -> str:
+        """With no readable `window` this is no zone's name, as a guess could withdraw another date's verdict."""
+        return str(self.window.get("timezone", "UTC")) if isinstance(self.window, Mapping) else "unknown"
 
 
 class Audience(ReportPlace):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from statistics import median
+from statistics import fmean, median
 
 from scipy import special
 
@@ -16,6 +16,8 @@ from evalspark._present.wording import joined, percent
 
 # How often chance alone may trip one check, for a job that sits exactly on its limit.
 _FALSE_ALARMS = 0.001
+# The same for a night on which no label matched. That is how a dead feed looks, so it takes less evidence.
+_FALSE_ALARMS_ON_SILENCE = 0.003
 _RECENT_RUNS = 7
 # If the labels have this many rows for each window of predictions, chance leaves no window without one.
 _MANY_LABELS = 20
@@ -23,9 +25,15 @@ _MANY_LABELS = 20
 _LABELS_COLLAPSE, _ROWS_COLLAPSE = 0.5, 0.2
 
 
-def clearly_under(share: float, hits: float, rows: float) -> bool:
+def clearly_under(share: float, hits: float, rows: float, chance: float = _FALSE_ALARMS) -> bool:
     """Whether `hits` of `rows` is too few for chance to explain, if each row is a hit with probability `share`."""
-    return hits < share * rows and special.betainc(rows - hits, hits + 1, 1 - share) < _FALSE_ALARMS
+    return hits < share * rows and special.betainc(rows - hits, hits + 1, 1 - share) < chance
+
+
+def _usual(values: Sequence[float]) -> float:
+    """The mean, which is surer than the median of a few small counts, with any burst cut down."""
+    most = 1.5 * median(values)
+    return fmean(min(value, most) for value in values)
 
 
 @dataclass(frozen=True)
@@ -93,11 +101,17 @@ class InputChecks:
         if not any(run.labelled for run in runs):
             self._require_some_match()
             return
+        # Nights with no match that lead up to this one add to its evidence, or a dead feed would become usual.
+        nights, rows = 1, window.rows
+        while not (window.labelled or runs[-1].labelled):
+            nights, rows = nights + 1, rows + runs.pop().rows
         # The lower of the usual number and the usual share, so that a change in traffic alone is no collapse.
-        usual = min(median(run.labelled for run in runs), window.rows * median(run.labelled / run.rows for run in runs))
-        # If nothing changed, tonight has an equal share of all these nights' labels. That allows for noise in `usual`.
-        together = window.labelled + usual * len(runs)
-        if window.labelled < _LABELS_COLLAPSE * usual and clearly_under(1 / (len(runs) + 1), window.labelled, together):
+        number, share = _usual([run.labelled for run in runs]), _usual([run.labelled / run.rows for run in runs])
+        usual = min(number, share * rows / nights)
+        # If nothing changed, each night has an equal share of all these labels. That allows for noise in `usual`.
+        together, due = window.labelled + usual * len(runs), nights / (nights + len(runs))
+        chance = _FALSE_ALARMS if window.labelled else _FALSE_ALARMS_ON_SILENCE
+        if window.labelled < _LABELS_COLLAPSE * usual and clearly_under(due, window.labelled, together, chance):
             raise InputError(
                 f"Only {window.labelled:,} of {counted(window.rows, 'prediction')} matched a label, where earlier runs "
                 f"had about {usual:,.0f}. All the rest would be filled in. Check the "

@@ -4,7 +4,7 @@ import datetime as dt
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from evalspark._config.loading import load_config
+from evalspark._config.loading import load_config, readable_blocks
 from evalspark._config.named_paths import named_paths
 from evalspark._core.calendar import parse_zone, shift
 from evalspark._core.credentials import redact
@@ -78,13 +78,15 @@ class NightlyJob:
             job._overrides = overrides or {}
             return job
         except InputError as error:
+            remains = source if isinstance(source, Mapping) else readable_blocks(os.fspath(source))
             with suppress(InputError):
-                place = load_config(ReportPlace, source, overrides)
+                place = load_config(ReportPlace, remains, overrides)
                 ReportFolder(place.name, place.reports).withdraw(dates_in(place.timezone), error)
             with suppress(InputError):
-                audience = load_config(Audience, source, overrides)
+                audience = load_config(Audience, remains, overrides)
                 if "error" in audience.notify.when:
-                    audience.notify.send(error_alert(audience.name, dates_in(audience.timezone)[0], error))
+                    date = dates_in(audience.timezone if audience.window else "UTC")[0]
+                    audience.notify.send(error_alert(audience.name, date, error))
             raise
 
     def check(self) -> None:
@@ -95,7 +97,7 @@ class NightlyJob:
         if self._drift:
             self._drift.check(self.config.window.bounds(self.dates[0]))
 
-    def prepare(self, as_of: dt.datetime) -> list[dt.date]:
+    def prepare(self, as_of: dt.datetime, resources: ExitStack) -> list[dt.date]:
         """Check, and do once what all dates share. Returns the other stored dates that are now due to be judged."""
         with self.reports.errors_recorded(self.dates):
             self._require_writable()
@@ -103,7 +105,7 @@ class NightlyJob:
             settled = self._settled_dates(as_of)
             self._protect(*named_paths(self.config, self._file), *self._inputs.opened, dates=settled)
             if settled or len(self.dates) > 1:
-                self._inputs.hold()
+                self._inputs.hold(self.dates, resources)
             self._inputs.note_unplaced()
         return settled
 

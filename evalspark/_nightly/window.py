@@ -2,10 +2,12 @@
 
 import datetime as dt
 import re
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from evalspark._core.calendar import parse_zone, unreadable_times
+from evalspark._core.calendar import parse_duration, parse_zone, shift, unreadable_times
 from evalspark._core.errors import InputError, counted
 from evalspark._core.ledger import Ledger
 from evalspark._core.uses import Uses
@@ -48,18 +50,33 @@ class JobInputs:
         """The input that drift is measured from."""
         self._time = find_time(self._predictions.columns, config.window.time, "window.time")
         self._session, self._timeless = session, 0
+        self._backfill: tuple[dt.datetime, dt.datetime, Table] | None = None
         self._join = self._planned_join()
         columns = (self._labels or self._predictions).columns
         # In a task with no label, no row waits for one. So the time, which every row of a window has, stands in.
         self._label = [find_column(columns, name, "label").name for name in config.evaluate.labels or [self._time.name]]
 
-    def hold(self) -> None:
-        """Read each input once for all the windows to come, where the engine can."""
+    def hold(self, dates: Sequence[dt.date], until: ExitStack) -> None:
+        """Read each input once for all the windows to come. `dates` are those that were asked for."""
 
         def held(table: Table, name: str) -> Table:
-            return table.held([column.name for column in table.columns if self._uses[name].needs(column.name)])
+            table = table.held([column.name for column in table.columns if self._uses[name].needs(column.name)])
+            until.callback(table.release)
+            return table
 
-        self._predictions = held(self._predictions, "predictions")
+        if self._predictions.engine == "local":
+            # This process holds only the pieces that some window needs.
+            self._predictions = held(self._predictions, "predictions")
+        elif len(dates) > 1:
+            start, end = self._config.window.bounds(dates[0])[0], self._config.window.bounds(dates[-1])[1]
+            if self._config.drift and isinstance(trailing := self._config.drift.reference, str):
+                start = shift(start, -parse_duration(trailing, "drift.reference"))
+            self._backfill = start, end, held(self.during((start, end)), "predictions")
+            if self._join:
+                self._join = replace(self._join, kept=list(filter(self._uses["predictions"].needs, self._join.kept)))
+        else:
+            # To fill Spark's cache costs more than it saves a night that only catches up.
+            return
         self._labels = self._labels and held(self._labels, "labels")
         self.reference = self.reference and held(self.reference, "reference")
 
@@ -75,8 +92,11 @@ class JobInputs:
 
     def during(self, *periods: tuple[dt.datetime, dt.datetime]) -> Table:
         """The predictions of those periods alone. Nothing is read yet."""
-        zone = parse_zone(self._config.window.timezone)
-        return self._predictions.filtered(Filter(self._time, [Period(start, end, zone) for start, end in periods]))
+        zone, rows = parse_zone(self._config.window.timezone), self._predictions
+        if self._backfill:
+            first, last, held = self._backfill
+            rows = held if all(first <= start and end <= last for start, end in periods) else rows
+        return rows.filtered(Filter(self._time, [Period(start, end, zone) for start, end in periods]))
 
     def note_unplaced(self) -> None:
         """Rows with no readable time or key are in no run, so they would otherwise go unseen."""

@@ -4,6 +4,8 @@ import datetime as dt
 import json
 import re
 import shlex
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -75,6 +77,14 @@ def test_an_acceptance_needs_a_run_and_a_reason(job, days, index, reason, messag
     with pytest.raises(es.InputError, match=message):
         es.accept(job, day(index), reason)
     assert es.read_history(job["output"]["history"], view="accepted").empty
+
+
+def test_decisions_that_are_made_at_once_are_all_kept(job, days):
+    days(0.9)
+    runs(job, 0)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(partial(es.accept, job, day(0)), "abcd"))
+    assert sorted(es.read_history(job["output"]["history"], view="accepted")["reason"]) == list("abcd")
 
 
 def test_a_run_leaves_the_reference_only_for_the_checks_that_looked_bad(job, days):

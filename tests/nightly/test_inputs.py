@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from pyspark.sql import functions as F
 from scipy import stats
 
 import evalspark as es
@@ -160,3 +161,35 @@ def test_explain_uses_the_bins_that_the_job_keeps(job, predictions, save, comman
     kept = es.run_nightly(job, FIRST).result.slices
     assert command("explain", SECOND, THIRD, "--nightly", "JOB", "--json") == 0
     assert set(pd.DataFrame(json.loads(capsys.readouterr().out)["slices"])["slice"]) == set(kept[1:])
+
+
+def test_a_dead_feed_of_rare_labels_adds_up_and_does_not_become_usual(job, label, predictions):
+    label(predictions.query("id < 7"), missing={"fill": 0})
+    assert [es.run_nightly(job, day).labelled_rows for day in (FIRST, SECOND)] == [7, 0]
+    for day in (THIRD, FOURTH):
+        with pytest.raises(es.InputError, match=r"Only 0 of 400 predictions matched a label, .* about 7"):
+            es.run_nightly(job, day)
+
+
+@pytest.mark.classic
+def test_a_backfill_on_spark_reads_each_row_once_and_frees_the_cache(spark, job, predictions, command):
+    reads = spark.sparkContext.accumulator(0)
+
+    def counting(batches):
+        for batch in batches:
+            reads.add(batch.num_rows)
+            yield batch
+
+    rows = spark.read.parquet(job["input"]["path"]).withColumn("day", F.expr("date_add('2026-03-01', int(id / 400))"))
+    for view, part in {"counted_scores": rows.drop("y"), "counted_labels": rows.select("id", "y", "noise")}.items():
+        part.mapInArrow(counting, part.schema).createOrReplaceTempView(view)
+    job |= {"input": {"table": "counted_scores"}, "labels": {"input": {"table": "counted_labels"}, "key": "id"}}
+    job |= {"window": {"time": "day"}, "drift": {"columns": "p", "reference": "1d"}}
+    cached = set(spark.sparkContext._jsc.getPersistentRDDs())
+    assert command("nightly", "--config", "JOB", "--from", SECOND, "--to", FOURTH) == 0
+    # One more pass over the predictions looks for rows with no time.
+    assert reads.value == 3 * len(predictions)
+    assert set(spark.sparkContext._jsc.getPersistentRDDs()) == cached
+    right = [((day["p"] >= 0.5) == day["y"]).mean() for _, day in predictions.groupby(predictions["id"] // 400)]
+    history = es.read_history(job["output"]["history"]).query("metric == 'accuracy'")
+    assert history["value"].tolist() == pytest.approx(right[1:])

@@ -311,6 +311,23 @@ def test_a_rerun_with_a_bad_config_leaves_no_pass_but_a_check_changes_nothing(jo
     assert (nightly(job, "--date", "2026-03-01"), passed()) == (2, "error")
 
 
+@pytest.mark.parametrize(
+    ("spoilt", "flags", "verdict"),
+    [
+        ("evaluate", ["--as-of", "2026-03-02T06:00Z"], "error"),
+        ("window", ["--date", "2026-03-01"], "error"),
+        ("output", ["--date", "2026-03-01", "--reports", "reports"], "error"),
+        # Without the time zone, yesterday might be another date.
+        ("window", ["--as-of", "2026-03-02T06:00Z"], "pass"),
+    ],
+)
+def test_a_rerun_whose_yaml_does_not_parse_leaves_no_pass(job, passed, tmp_path, monkeypatch, spoilt, flags, verdict):
+    monkeypatch.chdir(tmp_path)
+    lines = [f"{key}: {json.dumps(value)[: -1 if key == spoilt else None]}\n" for key, value in job.items()]
+    Path("job.yaml").write_text("".join(lines))
+    assert (cli.run(["nightly", "--config", "job.yaml", *flags]), passed()) == (2, verdict)
+
+
 def test_an_earlier_pass_is_withdrawn_before_the_work_so_that_a_kill_leaves_none(job, passed):
     during = []
 

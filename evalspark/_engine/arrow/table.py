@@ -67,7 +67,7 @@ class ArrowTable(Table):
     def filtered(self, *filters: Filter) -> "ArrowTable":
         return self._of(filtered_rows(self.rows, filters))
 
-    def held(self, columns: Sequence[str]) -> "ArrowTable":
+    def held(self, columns: Sequence[str]) -> Table:
         return self._of(held(self.rows, columns))
 
     def without_rows(self) -> "ArrowTable":

@@ -53,6 +53,9 @@ class FilesTable(ArrowTable):
         rows = filtered_rows(self.rows, filters)
         return self._derived(FilesTable(rows, self._spark, lambda: self._as_frame().filtered(*filters)))
 
+    def held(self, columns: Sequence[str]) -> Table:
+        return self._derived(self._as_frame()).held(columns)
+
     def without_rows(self) -> "FilesTable":
         return FilesTable(replace(self.rows, pieces=()), self._spark, lambda: self._as_frame().without_rows())
 

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import reduce
 from itertools import pairwise
 
@@ -50,6 +51,17 @@ class DataFrameTable(Table):
     def filtered(self, *filters: Filter) -> "DataFrameTable":
         frame = reduce(lambda rows, each: rows.where(predicate(self._frame, each)), filters, self._frame)
         return self._derived(DataFrameTable(frame, self.origin, self.columns))
+
+    def held(self, columns: Sequence[str]) -> "DataFrameTable":
+        frame = self._frame.select(*map(column, columns))
+        # Serverless has no cache, and reads the rows for each scan.
+        with suppress(Exception):
+            frame.persist()
+        return self._derived(DataFrameTable(frame, self.origin))
+
+    def release(self) -> None:
+        with suppress(Exception):
+            self._frame.unpersist()
 
     def without_rows(self) -> "DataFrameTable":
         return DataFrameTable(self._frame.limit(0), self.origin, self.columns)

@@ -46,7 +46,7 @@ def store_acceptance(
     reason: str,
     session: Session,
 ) -> None:
-    """The decision goes in a memo, apart from the runs, so that no rerun can replace it."""
+    """The decision is a memo of its own, apart from the runs, so that no rerun or other decision can replace it."""
     if not isinstance(reason, str) or not reason.strip():
         raise InputError("The reason is empty. Say why this level is expected, for whoever reads the history later.")
     config = load_config(NightlyConfig, source, overrides)
@@ -63,5 +63,4 @@ def store_acceptance(
         )
     now = dt.datetime.now(dt.timezone.utc).isoformat(timespec="microseconds")
     decision = {"run_date": str(date), "reason": redact(reason.strip()), "accepted_at": now}
-    earlier = records.read_memo(store, config.name, "accepted") or []
-    records.write_memo(store, config.name, "accepted", [*earlier, decision])
+    store.append(records.memo_row(config.name, "accepted", decision))

@@ -82,8 +82,7 @@ def open_store(
 
 def acceptances(store: records.Store, name: str | None) -> pd.DataFrame:
     """A row for each accepted level, by name and date and then in the order in which they were accepted."""
-    memos = records.read_memos(store, name, "accepted")
-    rows = [{"name": job, **each} for job, memo in memos.items() for each in memo]
+    rows = [{"name": job, **decision} for job, decision in records.read_memos(store, name, "accepted")]
     found = pd.DataFrame(rows, columns=[*records.KEY_COLUMNS, "reason", "accepted_at"])
     found["run_date"] = found["run_date"].astype("datetime64[ns]")
     found["accepted_at"] = pd.to_datetime(found["accepted_at"], utc=True)

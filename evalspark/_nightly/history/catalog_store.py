@@ -4,6 +4,8 @@ import datetime as dt
 import random
 import re
 import time
+from collections.abc import Callable
+from functools import partial
 
 import pandas as pd
 import pyarrow as pa
@@ -52,7 +54,7 @@ class CatalogStore:
 
     def require_writable(self) -> None:
         """Make the table, and replace a run that cannot exist with no rows."""
-        self._write(_NO_JOB, dt.date(1970, 1, 1), records.SCHEMA.empty_table())
+        self._write(records.SCHEMA.empty_table(), partial(self._overwrite, _NO_JOB, dt.date(1970, 1, 1)))
 
     def read(self, query: records.Query) -> pd.DataFrame:
         if not self.check():
@@ -73,14 +75,17 @@ class CatalogStore:
         return records.to_pandas(pa.Table.from_pylist([row.asDict() for row in found.collect()], _IN_TRANSIT), self)
 
     def replace(self, name: str, date: dt.date, rows: pa.Table) -> None:
-        self._write(records.checked_name(name), date, rows)
+        self._write(rows, partial(self._overwrite, records.checked_name(name), date))
 
-    def _write(self, name: str, date: dt.date, rows: pa.Table) -> None:
+    def append(self, rows: pa.Table) -> None:
+        self._write(rows, partial(self._insert, overwrite=False))
+
+    def _write(self, rows: pa.Table, commit: Callable[[DataFrame], None]) -> None:
         frame = self._to_spark(rows)
         for attempt in range(1, _ATTEMPTS + 1):
             try:
                 self._create(frame)
-                self._overwrite(name, date, frame)
+                commit(frame)
                 return
             except Exception as error:
                 if _SHARED_ICEBERG_FILE in str(error):
@@ -120,7 +125,6 @@ class CatalogStore:
         facts = table_facts(self._spark, self._table)
         if location := facts.get("Location"):
             require_lasting(location)
-        columns = self._spark.table(self._table).columns
         if facts.get("Provider", "").lower() in ("delta", "iceberg"):
             # One commit, whatever the partitions. With Delta up to 3.3.2, saveAsTable cannot overwrite on Spark 3.5.6.
             frame.writeTo(self._table).overwrite((F.col("name") == name) & (F.col("run_date") == date))
@@ -132,12 +136,17 @@ class CatalogStore:
                     "be replaced on its own. Create it with PARTITIONED BY (name, run_date), or name a new table."
                 )
             # Each such write is staged in a folder of its own, so a killed or a concurrent one cannot mix with it.
-            frame.select([column(each) for each in columns]).write.insertInto(self._table, overwrite=True)
+            self._insert(frame, overwrite=True)
         elif name != _NO_JOB:
             # Otherwise only naming the partition keeps an overwrite from emptying the table.
+            columns = self._spark.table(self._table).columns
             rest = ", ".join(quoted(each) for each in columns if each not in records.KEY_COLUMNS)
             statement = f"INSERT OVERWRITE {self._table} PARTITION (name = '{name}', run_date = '{date}') SELECT {rest}"
             self._spark.sql(statement.replace("{", "{{").replace("}", "}}") + " FROM {run}", run=frame).collect()
+
+    def _insert(self, frame: DataFrame, *, overwrite: bool) -> None:
+        in_order = frame.select(*map(column, self._spark.table(self._table).columns))
+        in_order.write.insertInto(self._table, overwrite=overwrite)
 
     def _can_stage(self) -> bool:
         """The protocol for cloud committers refuses a dynamic overwrite on S3, and elsewhere may keep the old rows."""

@@ -134,6 +134,15 @@ class DeltaStore:
                         self._files().delete_file(file)
                 return
 
+    def append(self, rows: pa.Table) -> None:
+        from deltalake import write_deltalake
+        from deltalake.exceptions import DeltaError
+
+        try:
+            write_deltalake(self._uri, rows, mode="append", storage_options=self._options)
+        except (DeltaError, OSError) as error:
+            raise self._broken("write", error, self._if_refused) from error
+
     def _files(self) -> fs.FileSystem:
         from deltalake.fs import DeltaStorageHandler
 

@@ -90,6 +90,9 @@ class Store(Protocol):
     def replace(self, name: str, date: dt.date, rows: pa.Table) -> None:
         """Put `rows` in the place of whatever this name and date had."""
 
+    def append(self, rows: pa.Table) -> None:
+        """Add `rows`, whatever others add at the same time."""
+
 
 def to_rows(metrics: pd.DataFrame, run: Mapping[str, Any]) -> pa.Table:
     """The rows to store for one run. `run` has a value for each of the key and run columns."""
@@ -118,21 +121,24 @@ def ledger_from_counts(run: Mapping[Any, Any]) -> Ledger:
 
 def write_memo(store: Store, name: str, kind: str, memo: Any) -> None:
     """Replace the job's memo of this kind with `memo`, which is any JSON value."""
+    store.replace(name, _MEMO_DATES[kind], memo_row(name, kind, memo))
+
+
+def memo_row(name: str, kind: str, memo: Any) -> pa.Table:
     row = {field.name: 0 if field.type == _COUNT else None for field in SCHEMA}
     facts = {"name": name, "run_date": _MEMO_DATES[kind], "format_version": FORMAT_VERSION, "tags": "{}"}
-    content = {"slice": MEMO, "metric": kind, "note": json.dumps(memo)}
-    store.replace(name, _MEMO_DATES[kind], pa.Table.from_pylist([{**row, **facts, **content}], SCHEMA))
+    return pa.Table.from_pylist([{**row, **facts, "slice": MEMO, "metric": kind, "note": json.dumps(memo)}], SCHEMA)
 
 
 def read_memo(store: Store, name: str, kind: str) -> Any:
     """None if the job has written none."""
-    return read_memos(store, name, kind).get(name)
+    return dict(read_memos(store, name, kind)).get(name)
 
 
-def read_memos(store: Store, name: str | None, kind: str) -> dict[str, Any]:
-    """The memo of this kind of each job, or of the one that is named."""
+def read_memos(store: Store, name: str | None, kind: str) -> list[tuple[str, Any]]:
+    """Each memo of this kind with its job's name: of every job, or of the one that is named."""
     rows = store.read(Query(name, dates=[_MEMO_DATES[kind]], metrics=[kind]))
-    return dict(zip(rows["name"], map(json.loads, rows["note"]), strict=True))
+    return list(zip(rows["name"], map(json.loads, rows["note"]), strict=True))
 
 
 def drift_metric(figure: str, column: str) -> str:
