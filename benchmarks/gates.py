@@ -1,4 +1,4 @@
-"""How often does a gate wake someone for nothing, and how often does it catch a real fall?
+"""How often does a gate catch a real fall? `benchmarks.nights` measures its false alarms, on these same worlds.
 
 Seeded nights of predictions go through the engine, for their intervals, and then through the job's own gates, one
 night after another. Evaluating is the slow part, so each world's nights are evaluated once, and each simulated job
@@ -41,6 +41,7 @@ COLUMNS = [
     "note",
     "confidence",
     "no_interval",
+    "positives",
 ]
 
 
@@ -53,13 +54,16 @@ class World:
     fall: float = 0.0
     """How far slice 0's true AUC is below the others'."""
     positive_share: float = 0.2
+    varies: bool = False
+    """Whether traffic varies by 10% from night to night, and the share of positives by 15%."""
 
     def predictions(self, random: np.random.Generator, night: int) -> pd.DataFrame:
         """Binormal scores: a positive row's is higher by sqrt(2) * Phi^-1(AUC). They are calibrated for `auc`."""
         truth = self.auc + self.wobble * random.standard_normal(len(self.sizes))
         truth[0] -= self.fall
-        segment = np.repeat(np.arange(len(self.sizes)), self.sizes)
-        label = random.random(len(segment)) < self.positive_share
+        traffic, rate = random.lognormal(0, [0.1, 0.15]) if self.varies else (1, 1)
+        segment = np.repeat(np.arange(len(self.sizes)), np.rint(traffic * np.array(self.sizes)).astype(int))
+        label = random.random(len(segment)) < rate * self.positive_share
         latent = random.normal(label * math.sqrt(2) * special.ndtri(truth)[segment])
         usual = math.sqrt(2) * special.ndtri(self.auc)
         score = special.expit(usual * latent - usual**2 / 2 + special.logit(self.positive_share))
@@ -93,9 +97,10 @@ class SimulatedJob:
     gate: Gate
     figures: list[np.ndarray] = field(default_factory=list)
     looked_bad: list[np.ndarray] = field(default_factory=list)
+    days: list[int] = field(default_factory=list)
 
-    def run(self, night: Night) -> set[str]:
-        """Judge and store the next night, and give the slices that failed."""
+    def run(self, night: Night, day: int | None = None) -> set[str]:
+        """Judge and store the night of this day, by default the next, and give the slices that failed."""
         gate, own = self.gate, night["metric"] == self.gate.metric
         slices = night["slice"][own]
         with np.errstate(all="ignore"):
@@ -105,7 +110,8 @@ class SimulatedJob:
                 return set(slices[tonight.interval(tail)[1] < gate.min])
             self.figures.append(np.stack([tonight.value, tonight.error, tonight.rows]))
             self.looked_bad.append(np.zeros(len(slices), bool))
-            days = FIRST.toordinal() + np.arange(len(self.figures))
+            self.days.append(len(self.days) if day is None else day)
+            days = FIRST.toordinal() + np.array(self.days)
             (values, errors, rows), looked_bad = np.stack(self.figures, axis=-1), np.stack(self.looked_bad, axis=-1)
             series = TimeSeries(values, errors, rows, looked_bad, slices != "overall", days, days < days[-1], len(days))
             found = ControlChart(gate, tonight.scale, series).regression(tail)
@@ -116,7 +122,7 @@ class SimulatedJob:
         return set(slices[failed])
 
     def branch(self) -> "SimulatedJob":
-        return SimulatedJob(self.gate, list(self.figures), list(self.looked_bad))
+        return SimulatedJob(self.gate, list(self.figures), list(self.looked_bad), list(self.days))
 
 
 _scale = cache(Scale.of)
@@ -143,13 +149,13 @@ def shown(name: str, hits: Sequence[bool], *, at_least: float = 0, at_most: floa
     return met
 
 
-def outages(random: np.random.Generator, jobs: int = 60, lasting: int = 5) -> list[bool]:
+def outages(random: np.random.Generator, jobs: int = 200, lasting: int = 5) -> list[bool]:
     print("Outages: one of five slices falls from an AUC of 0.876 to 0.62, and stays there")
     print("Jobs that catch it by the second night, and then on every night (target: at least 95%)")
     met = []
     for size, cases in {240: [(2, False), (7, True)], 120: [(7, False)]}.items():
         world = World([size] * 5, 0.876)
-        healthy, broken = world.nights(random, 200), replace(world, fall=0.876 - 0.62).nights(random, 200)
+        healthy, broken = world.nights(random, 600), replace(world, fall=0.876 - 0.62).nights(random, 600)
         for earlier, with_dip in cases:
             dips = replace(world, fall=0.876 - 0.76).nights(random, jobs) if with_dip else []
             caught = []
@@ -184,7 +190,7 @@ def outages_on_a_dip(random: np.random.Generator, jobs: int = 12, outages_each: 
 def slides(random: np.random.Generator, lasting: int = 30) -> list[bool]:
     print(f"A slide from an AUC of 0.85, by 0.002 a night, with max_regression: 0.02 (target: 95% by night {lasting})")
     met = []
-    for rows, jobs, pool in [(2_000, 100, 30), (20_000, 20, 6)]:
+    for rows, jobs, pool in [(2_000, 300, 150), (20_000, 40, 10)]:
         steady = World([rows], 0.85).nights(random, 5 * pool)
         levels = [World([rows], 0.85 - 0.002 * night).nights(random, pool) for night in range(1, lasting + 1)]
         for before, count, target in [(7, jobs, 0.95), (0, 20, 0)]:
@@ -199,11 +205,11 @@ def slides(random: np.random.Generator, lasting: int = 30) -> list[bool]:
     return met
 
 
-def small_falls(random: np.random.Generator, restless: Sequence[Night], trials: int = 200) -> list[bool]:
+def small_falls(random: np.random.Generator, trials: int = 200) -> list[bool]:
     print(f"A fall of 0.05 in the largest of 50 slices, after 1 to {trials} restless nights (target: 90% within three)")
-    fallen = World(wobble=0.01, fall=0.05).nights(random, 100)
+    restless, fallen = World(wobble=0.01).nights(random, trials), World(wobble=0.01, fall=0.05).nights(random, 100)
     job, waits = SimulatedJob(history_gate()), []
-    for night in drawn(random, restless, trials):
+    for night in restless:
         job.run(night)
         outcomes = map(job.branch().run, drawn(random, fallen, 3))
         waits.append(next((wait for wait, slices in enumerate(outcomes, 1) if WATCHED in slices), math.inf))
@@ -211,69 +217,15 @@ def small_falls(random: np.random.Generator, restless: Sequence[Night], trials: 
     return [shown("caught within three nights", [wait <= 3 for wait in waits], at_least=0.9)]
 
 
-def alarms(random: np.random.Generator, gate: Gate, nights: Sequence[Night], jobs: int, length: int) -> list[bool]:
-    """Whether each night of each job fails."""
-    runs = (map(SimulatedJob(gate).run, drawn(random, nights, length)) for _ in range(jobs))
-    return [bool(slices) for run in runs for slices in run]
-
-
-def largest(random: np.random.Generator, nights: Sequence[Night], count: int) -> list[Night]:
-    """Nights of the largest slices alone. Slices are independent, so each is dealt afresh to make more nights."""
-    kept = np.isin(nights[0]["slice"], [f"segment={index}" for index in range(count)])
-    kept &= nights[0]["metric"] == "roc_auc"
-    tables = {name: np.stack([night[name][kept] for night in nights]) for name in COLUMNS}
-    order = np.tile(np.arange(len(nights))[:, None], count)
-    dealt = np.concatenate([random.permuted(order, axis=0) for _ in range(2)])
-    return [{name: table[picks, np.arange(count)] for name, table in tables.items()} for picks in dealt]
-
-
-def false_alarms(random: np.random.Generator, steady: Sequence[Night], restless: Sequence[Night]) -> list[bool]:
-    print("False alarms on an unchanged model (target: at most 1% of nights, and 2% of a job's first ten)")
-    met = []
-    for kind, nights in {"steady": steady, "restless": restless}.items():
-        for count in (1, 5, 50):
-            gate, own = history_gate(), nights
-            if count < len(SIZES):
-                gate, own = history_gate(slices="segment"), largest(random, nights, count)
-            name = f"{kind}, {count} slice{'s' * (count > 1)}"
-            met.append(shown(f"{name}, jobs of 100 nights", alarms(random, gate, own, 6, 100), at_most=0.01))
-            met.append(shown(f"{name}, first ten nights", alarms(random, gate, own, 30, 10), at_most=0.02))
-    others = {
-        "log_loss against history": history_gate("log_loss"),
-        "f1 against history": history_gate("f1"),
-        "roc_auc with min at its true value": Gate(metric="roc_auc", min=World().auc, slices=["all"]),
-    }
-    for name, gate in others.items():
-        met.append(shown(f"steady, 50 slices, {name}", alarms(random, gate, steady, 1, 100), at_most=0.01))
-    shown("for contrast: steady, 50 slices, judge: point", alarms(random, history_gate(judge="point"), steady, 1, 30))
-    return met
-
-
-def weekly_and_rare(random: np.random.Generator, jobs: int = 14) -> list[bool]:
-    print(
-        "False alarms with an AUC that is 0.03 lower at weekends, in weeks 3 to 6, or with few positives (target: 1%)"
-    )
-    met = []
-    for rows in (2_000, 20_000):
-        usual, dips = (World([rows], auc).nights(random, count) for auc, count in [(0.8, 120), (0.77, 60)])
-        # The jobs start on each day of the week in turn.
-        nights = (weeks(random, usual, dips, range(start, start + 42)) for start in range(jobs))
-        failed = [bool(slices) for each in nights for slices in list(map(SimulatedJob(history_gate()).run, each))[14:]]
-        met.append(shown(f"weekly, {rows:,} rows", failed, at_most=0.01))
-    rare = World([2_000], positive_share=10 / 2_000).nights(random, 600)
-    met.append(shown("10 positives a night in 2,000 rows", alarms(random, history_gate(), rare, 10, 60), at_most=0.01))
-    return met
+def seeded(description: str | None) -> np.random.Generator:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--seed", type=int, default=2027)
+    return np.random.default_rng(parser.parse_args().seed)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=1)
-    random = np.random.default_rng(parser.parse_args().seed)
-    met = outages(random) + outages_on_a_dip(random) + slides(random)
-    steady = World().nights(random, 200, ["roc_auc", "log_loss", "f1"])
-    restless = World(wobble=0.01).nights(random, 200)
-    met += small_falls(random, restless) + false_alarms(random, steady, restless) + weekly_and_rare(random)
-    if not all(met):
+    random = seeded(__doc__)
+    if not all(outages(random) + outages_on_a_dip(random) + slides(random) + small_falls(random)):
         raise SystemExit("A target was missed.")
 
 

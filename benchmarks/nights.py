@@ -1,18 +1,17 @@
-"""How often a nightly job's input checks stop a broken night, and how often they stop a healthy one.
+"""How often a nightly job stops a broken night, and how often it stops a healthy one.
 
-Broken nights and one job of each healthy kind go through the command. To measure a rare false alarm takes thousands of
-nights, so for those the checks are given simulated counts.
+Broken nights, and a few of each healthy kind, go through the command. To measure a rare false alarm takes thousands of
+nights, so those go from the engine straight to the job's input checks and its gate.
 """
 
-import argparse
 import contextlib
 import datetime as dt
 import io
 import json
 import os
 import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -20,16 +19,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from benchmarks import gates
+from benchmarks.gates import COLUMNS, Night, SimulatedJob, World, drawn, history_gate, seeded, shown, weeks
 from evalspark._cli import main as cli
 from evalspark._config.loading import load_config
 from evalspark._core.errors import InputError
 from evalspark._core.ledger import Ledger
 from evalspark._nightly.config import NightlyConfig
 from evalspark._nightly.expectations import InputChecks
+from evalspark._nightly.gates.config import Gate
 
 FIRST = dt.date(2026, 10, 5)
-TRIALS, NIGHTS_RUN, JOBS_SIMULATED, NIGHTS_SIMULATED = 5, 10, 50, 100
-MOST_FALSE_ALARMS = 0.005
+TRIALS, NIGHTS_RUN, JOBS, NIGHTS_A_JOB = 5, 10, 20, 100
+RARE = World([2_000], positive_share=10 / 2_000, varies=True)
 Random = np.random.Generator
 Job = dict[str, Any]
 
@@ -122,11 +124,10 @@ def is_caught(random: Random, breakage: Callable[[pd.DataFrame, pd.Series], Job]
 
 
 @dataclass(frozen=True)
-class HealthyJob:
-    name: str
-    rows: int
-    positive: float
-    labelled: float | None
+class Feed:
+    """How a healthy job's inputs arrive. Of its rows, 2% are invalid and 1% have no time."""
+
+    labelled: float | None = 1.0
     """The share that gets a label in the end. With None, only positives do, and the rest are filled in."""
     settle_days: int = 0
 
@@ -134,48 +135,161 @@ class HealthyJob:
     def labels(self) -> dict[str, Any]:
         return {"missing": "skip" if self.labelled else {"fill": 0}, "settle": f"{self.settle_days}d"}
 
-    def alarms_of_the_command(self, random: Random) -> int:
-        rows = nights(random, NIGHTS_RUN, self.rows, self.positive)
-        labelled = rows[random.random(len(rows)) < self.labelled] if self.labelled else rows[rows["y"] == 1]
-        arrival = labelled["night"] + random.integers(0, self.settle_days + 1, len(labelled))
-        return sum(
-            exit_code(job_on(rows[rows["night"] <= night], labelled[arrival <= night], **self.labels), night) != 0
-            for night in range(NIGHTS_RUN)
-        )
+    def counts(self, random: Random, night: Night) -> Any:
+        """A window of which the night's rows are what was left to evaluate."""
+        own = (night["metric"] == "roc_auc") & ((night["slice"] != "overall") | (len(night["slice"]) == 1))
+        evaluated = int(night["rows"][own].sum())
+        usable = evaluated + random.negative_binomial(evaluated, 0.98)
+        rows = usable + random.negative_binomial(usable, self.labelled or 1)
+        labelled = usable if self.labelled else int(night["positives"][own].sum())
+        return SimpleNamespace(rows=rows, labelled=labelled, evaluated=evaluated, invalid=usable - evaluated)
 
-    def alarms_on_counts(self, random: Random) -> int:
-        """Traffic varies by 10% and dips by 40% at weekends, and the rate of positives varies by 15%.
 
-        Of the rows, 2% are invalid and 1% have no time.
-        """
-        settings = load_config(NightlyConfig, config(**self.labels))
-        earlier: list[Any] = []
-        timeless = timed = alarms = 0
-        for night in range(NIGHTS_SIMULATED):
-            rows = random.poisson(self.rows * random.lognormal(0, 0.1) * (0.6 if night % 7 > 4 else 1))
-            labelled = random.binomial(rows, self.labelled or self.positive * random.lognormal(0, 0.15))
-            timed, timeless = timed + rows, timeless + random.binomial(rows, 0.01)
-            usable = labelled if self.labelled else rows
-            invalid = random.binomial(usable, 0.02)
-            ledger = Ledger(no_time=timeless, invalid=invalid, evaluated=usable - invalid)
-            counts: Any = SimpleNamespace(rows=rows, labelled=labelled, ledger=ledger, has_metrics=True, settings={})
-            counts.usable = SimpleNamespace(ledger=ledger)
-            try:
-                checks = InputChecks(settings, counts, earlier, None, timed.__int__)
+LATE, FILLED = Feed(0.92, settle_days=3), Feed(None, settle_days=3)
+
+
+@dataclass
+class SimulatedInputs:
+    """A job's input checks, with what history would hold of its runs."""
+
+    settings: NightlyConfig
+    runs: dict[int, Any] = field(default_factory=dict)
+    timed: int = 0
+    timeless: int = 0
+
+    def passes(self, date: int, counts: Any, *, is_final: bool = True) -> bool:
+        outcome = {"invalid": counts.invalid, "evaluated": counts.evaluated} if is_final else {"no_label": counts.rows}
+        ledger = Ledger(no_time=self.timeless, **outcome)
+        run: Any = SimpleNamespace(**vars(counts), ledger=ledger, has_metrics=is_final, settings={})
+        run.usable = SimpleNamespace(ledger=ledger)
+        earlier = [self.runs[each] for each in sorted(self.runs) if each < date]
+        checks = InputChecks(self.settings, run, earlier, self.runs.get(date), lambda: self.timed)
+        try:
+            if is_final:
                 checks.require_labels()
-                checks.require_valid(ledger)
-                earlier.append(counts)
-            except InputError:
-                alarms += 1
-        return alarms
+            checks.require_valid(ledger)
+        except InputError:
+            return False
+        self.runs[date] = run
+        return True
 
 
-HEALTHY_JOBS = [
-    HealthyJob("late labels, 92% in the end", 2000, 0.2, 0.92, settle_days=3),
-    HealthyJob("30 rows a night, 92% labelled", 30, 0.3, 0.92),
-    HealthyJob("filled labels", 5000, 0.05, None),
-    HealthyJob("late filled labels, 10 positives a night", 2000, 0.005, None, settle_days=3),
-]
+def alarms(random: Random, gate: Gate, feed: Feed, jobs: Iterable[Sequence[Night]], skipped: int = 0) -> list[bool]:
+    """For each morning of each job, after the first `skipped`, whether an input check or the gate stops it."""
+    settings, found = load_config(NightlyConfig, config(**feed.labels)), []
+    for own in jobs:
+        inputs, job, windows = (
+            SimulatedInputs(settings),
+            SimulatedJob(gate),
+            [feed.counts(random, each) for each in own],
+        )
+        for date, window in enumerate(windows):
+            inputs.timed += window.rows
+            inputs.timeless += random.binomial(window.rows, 0.01)
+            due = date - feed.settle_days
+            alarm = due >= 0 and (not inputs.passes(due, windows[due]) or bool(job.run(own[due], due)))
+            alarm |= due < date and not inputs.passes(date, window, is_final=False)
+            found += [alarm] if date >= skipped + feed.settle_days else []
+    return found
+
+
+def largest(random: Random, nights: Sequence[Night], count: int) -> list[Night]:
+    """Nights of the largest slices alone. Slices are independent, so each is dealt afresh to make more nights."""
+    kept = np.isin(nights[0]["slice"], [f"segment={index}" for index in range(count)])
+    kept &= nights[0]["metric"] == "roc_auc"
+    tables = {name: np.stack([night[name][kept] for night in nights]) for name in COLUMNS}
+    order = np.tile(np.arange(len(nights))[:, None], count)
+    dealt = np.concatenate([random.permuted(order, axis=0) for _ in range(4)])
+    return [{name: table[picks, np.arange(count)] for name, table in tables.items()} for picks in dealt]
+
+
+def sliced_world(random: Random, kind: str, wobble: float) -> tuple[list[bool], list[bool]]:
+    """The alarms of jobs with 1, 5 and 50 slices, and whether each case met its own target."""
+    pool, found, met = World(wobble=wobble).nights(random, 500, ["roc_auc", "log_loss", "f1"]), [], []
+
+    def case(gate: Gate, own: Sequence[Night], jobs: int, length: int = NIGHTS_A_JOB) -> list[bool]:
+        return alarms(random, gate, Feed(), (drawn(random, own, length) for _ in range(jobs)))
+
+    for count in (1, 5, len(gates.SIZES)):
+        gate, own = history_gate(), pool
+        if count < len(gates.SIZES):
+            gate, own = history_gate(slices="segment"), largest(random, pool, count)
+        name, long = f"{kind}, {count} slice{'s' * (count > 1)}", case(gate, own, JOBS)
+        found += long
+        met.append(shown(f"{name}, jobs of {NIGHTS_A_JOB} nights", long, at_most=0.01))
+        met.append(shown(f"{name}, first ten nights (target: 2%)", case(gate, own, 60, 10), at_most=0.02))
+    if not wobble:
+        others = {
+            "log_loss against history": history_gate("log_loss"),
+            "f1 against history": history_gate("f1"),
+            "roc_auc with min at its true value": Gate(metric="roc_auc", min=World().auc, slices=["all"]),
+        }
+        met += [shown(f"{kind}, 50 slices, {name}", case(gate, pool, 5), at_most=0.01) for name, gate in others.items()]
+        shown(f"for contrast: {kind}, 50 slices, judge: point", case(history_gate(judge="point"), pool, 1, 30))
+    return found, met
+
+
+def weekly_world(random: Random) -> tuple[list[bool], list[bool]]:
+    """At weekends, AUC is 0.03 lower and traffic 40%. Weeks 3 to 6 count, and jobs start on each day in turn."""
+    found, met = [], []
+    for rows, pool in [(2_000, 1_500), (20_000, 300)]:
+        usual = World([rows], varies=True).nights(random, pool)
+        dips = World([round(0.6 * rows)], 0.77, varies=True).nights(random, pool // 2)
+        jobs = (weeks(random, usual, dips, range(start, start + 42)) for start in range(56))
+        own = alarms(random, history_gate(), Feed(), jobs, skipped=14)
+        found += own
+        met.append(shown(f"weekly, {rows:,} rows", own, at_most=0.01))
+    return found, met
+
+
+def fresh_jobs(random: Random, world: World) -> list[list[Night]]:
+    return [world.nights(random, NIGHTS_A_JOB) for _ in range(JOBS)]
+
+
+def healthy_jobs(random: Random) -> list[bool]:
+    print("Healthy jobs: nights that an input check or a gate against history stops (target: at most 1%)")
+    (steady, met), (restless, more) = sliced_world(random, "steady", 0), sliced_world(random, "restless", 0.01)
+    weekly, of_weeks = weekly_world(random)
+    worlds = {
+        "Steady": steady,
+        "Restless": restless,
+        "Weekly, from the third week": weekly,
+        "Late labels, 92% in the end": alarms(
+            random, history_gate(), LATE, fresh_jobs(random, World([2_000], varies=True))
+        ),
+        "10 positives a night, late and filled in": alarms(random, history_gate(), FILLED, fresh_jobs(random, RARE)),
+    }
+    print("The same for each world as a whole")
+    return met + more + of_weeks + [shown(name, found, at_most=0.01) for name, found in worlds.items()]
+
+
+def alarms_of_the_command(random: Random, feed: Feed, positive: float) -> int:
+    rows = nights(random, NIGHTS_RUN, 2_000, positive)
+    labelled = rows[random.random(len(rows)) < feed.labelled] if feed.labelled else rows[rows["y"] == 1]
+    arrival = labelled["night"] + random.integers(0, feed.settle_days + 1, len(labelled))
+    gated = {"gates": [{"metric": "roc_auc", "against": "history"}]}
+    return sum(
+        exit_code(job_on(rows[rows["night"] <= night], labelled[arrival <= night], **feed.labels) | gated, night) != 0
+        for night in range(NIGHTS_RUN)
+    )
+
+
+def dead_feeds_of_rare_labels(random: Random, trials: int = 1_000) -> None:
+    print("A dead feed at 10 positives a night, which one quiet night resembles (no target)")
+    settings = load_config(NightlyConfig, config(**FILLED.labels))
+    for healthy in (1, 3, 7):
+        waits = []
+        for _ in range(trials):
+            inputs, passed = SimulatedInputs(settings), []
+            for date in range(healthy + 2):
+                rows = round(2_000 * random.lognormal(0, 0.1))
+                labelled = random.binomial(rows, RARE.positive_share * random.lognormal(0, 0.15)) * (date < healthy)
+                passed.append(
+                    inputs.passes(date, SimpleNamespace(rows=rows, labelled=labelled, evaluated=rows, invalid=0))
+                )
+            waits.append(passed[healthy:])
+        shown(f"after {healthy} healthy nights: caught on the first night", [not each[0] for each in waits])
+        shown(f"after {healthy} healthy nights: caught by the second", [not all(each) for each in waits])
 
 
 def in_a_new_folder(work: Callable[..., int], *arguments: Any) -> int:
@@ -189,21 +303,17 @@ def in_a_new_folder(work: Callable[..., int], *arguments: Any) -> int:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=1)
-    random, met = np.random.default_rng(parser.parse_args().seed), []
+    random, met = seeded(__doc__), []
+    print("Broken inputs: jobs that do not exit 0 on the first night (target: all)")
     for breakage in BREAKAGES:
-        caught = sum(in_a_new_folder(is_caught, random, breakage) for _ in range(TRIALS))
-        print(f"{breakage.__name__.replace('_', ' ')}: {caught} of {TRIALS} caught on the first night", flush=True)
-        met.append(caught == TRIALS)
-    simulated = JOBS_SIMULATED * NIGHTS_SIMULATED
-    for job in HEALTHY_JOBS:
-        run = in_a_new_folder(job.alarms_of_the_command, random)
-        counted = sum(job.alarms_on_counts(random) for _ in range(JOBS_SIMULATED))
-        print(
-            f"{job.name}: {run} of {NIGHTS_RUN} runs and {counted} of {simulated:,} simulated nights broke", flush=True
-        )
-        met.append(run <= 1 and counted <= MOST_FALSE_ALARMS * simulated)
+        caught = [bool(in_a_new_folder(is_caught, random, breakage)) for _ in range(TRIALS)]
+        met.append(shown(breakage.__name__.replace("_", " "), caught, at_least=1))
+    dead_feeds_of_rare_labels(random)
+    met += healthy_jobs(random)
+    for name, feed, positive in [("late labels", LATE, 0.2), ("10 positives a night", FILLED, RARE.positive_share)]:
+        stopped = in_a_new_folder(alarms_of_the_command, random, feed, positive)
+        print(f"Through the command, {name}: {stopped} of {NIGHTS_RUN} runs did not exit 0")
+        met.append(stopped <= 1)
     if not all(met):
         raise SystemExit("A target was missed.")
 
