@@ -1,8 +1,10 @@
 """What a report says, apart from how it is drawn. All text here is plain text: whatever draws it escapes it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, get_args
+
+from rich.cells import cell_len
 
 from evalspark._core.errors import InputError
 
@@ -15,6 +17,15 @@ else:
 
 Tone = Literal["error", "warning", "good", "info"]
 _LEADING_NOTICES = 3
+LONGEST_WORD = 36
+"""The letters that fit across a phone. Only a longer word, such as a URL, may be broken."""
+_PIECE = 10
+
+
+def longest_word(texts: Iterable[str]) -> int:
+    """The width of the longest word. One that may be broken needs only room for a piece of it."""
+    widths = (cell_len(word) for text in texts for word in text.split())
+    return max((width if width <= LONGEST_WORD else _PIECE for width in widths), default=0)
 
 
 @dataclass(frozen=True)
@@ -69,6 +80,12 @@ class PageTable:
     def __bool__(self) -> bool:
         return bool(self.rows)
 
+    @property
+    def least_letters(self) -> int:
+        """How wide the table must be for no word to break, with two letters between its columns."""
+        texts = ([cell if isinstance(cell, str) else cell.text for cell in row] for row in [self.header, *self.rows])
+        return sum(longest_word(column) + 2 for column in zip(*texts, strict=True))
+
     def left_out(self, shown: int) -> str:
         total = max(self.total, len(self.rows))
         if shown >= total:
@@ -110,6 +127,9 @@ class Chapter:
     blocks: Sequence[Block]
     notebook: bool = False
     """Also show this chapter in a notebook, which otherwise has only the page's opening."""
+
+    def __bool__(self) -> bool:
+        return any(self.blocks)
 
     def tables(self) -> list[PageTable]:
         return [block for block in self.blocks if isinstance(block, PageTable)]

@@ -62,7 +62,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         for index, name in enumerate(header)
     ]
     say()
-    _console().print(grid(columns), crop=False)
+    console = _console()
+    console.print(grid(columns, console.width), crop=False)
 
 
 def _cell(value: object) -> str:

@@ -42,6 +42,17 @@ def test_a_narrow_terminal_cuts_no_number(capsys, monkeypatch):
     assert all(f"{result.slice(g='west')[name]:.4f}" in printed for name in ("roc_auc", "log_loss", "f1"))
 
 
+@pytest.mark.parametrize("width", [40, 60, 80, 100])
+def test_a_narrow_terminal_breaks_no_word_of_a_table(width, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", str(width))
+    header = ["Slice", "Outcome", "average_precision", "Figures"]
+    row = ["country=Liechtenstein & device=smart-television", "Inconclusive", 0.8125, "no fall was found in these rows"]
+    terminal.print_table(header, [row])
+    printed = capsys.readouterr().out
+    assert max(map(len, printed.splitlines())) <= width
+    assert set(" ".join(map(str, [*header[1:], *row])).split()) <= set(printed.replace(":", "").split())
+
+
 def test_users_text_is_neither_markup_nor_obeyed():
     text = repr(examples.binary(examples.binary_rows(groups=["[red]a", "\x1b[2J", *AWKWARD[:3]]), slices=["g"]))
     assert "g=[red]a" in text
