@@ -28,6 +28,7 @@ if _TYPE_CHECKING:
     from evalspark._nightly.history.acceptance import accept
     from evalspark._nightly.history.api import read_history
     from evalspark._nightly.outcome import NightlyRun
+    from evalspark._present.report import report
     from evalspark._results.comparison import Comparison
     from evalspark._results.evaluation import Evaluation
     from evalspark._results.split_check import SplitCheck
@@ -64,6 +65,7 @@ __all__ = [
     "naive_scale",
     "read",
     "read_history",
+    "report",
     "run_nightly",
     "splits",
     "tune",
@@ -97,6 +99,7 @@ _HOMES = {
     "NightlyRun": "_nightly.outcome",
     "accept": "_nightly.history.acceptance",
     "read_history": "_nightly.history.api",
+    "report": "_present.report",
     "main": "_cli.main",
 }
 

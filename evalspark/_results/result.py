@@ -27,6 +27,10 @@ def envelope(kind: str) -> dict[str, Any]:
     return {"format_version": FORMAT_VERSION, "kind": kind, "evalspark_version": __version__}
 
 
+def kind_of(document: dict[str, Any]) -> str | None:
+    return document.get("kind") or next((kind for key, kind in _KINDS_BY_KEY.items() if key in document), None)
+
+
 class Result(Reportable):
     """A public result. A subclass names its `kind`, and supplies `_contents` and `_from_dict`."""
 
@@ -94,8 +98,7 @@ class Result(Reportable):
             raise InputError(
                 f"This {cls._kind} has format_version {version!r}, which needs a newer evalspark. Upgrade it."
             )
-        kind = document.get("kind") or next((kind for key, kind in _KINDS_BY_KEY.items() if key in document), None)
-        if kind is None:
+        if (kind := kind_of(document)) is None:
             raise InputError(f"This is not a stored {cls._kind}: it has no kind. Pass the text that to_json returned.")
         if kind != cls._kind:
             raise InputError(f"This is a stored {kind}, not a stored {cls._kind}. Use that class's from_json.")

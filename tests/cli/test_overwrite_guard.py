@@ -123,6 +123,7 @@ JOBS = {
     ],
     "history": [("flag --config", NIGHTLY, "flag rows labels reference sql stored")],
     "nightly": [("--config", NIGHTLY, "rows labels reference sql")],
+    "report": [("flag", {}, "flag")],
     "slices": [("flag --columns=g --config", ONE_INPUT, "flag rows sql")],
     "split": [("flag --config", SPLIT | {"output": {"path": "folds"}}, "flag rows")],
     "tune": [("flag --holdout=flag2 --config", TUNE, "flag flag2 rows holdout sql")],

@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 
+import evalspark as es
 from evalspark._kernels.spec import Sizes
 from evalspark._results.split_check import Finding, Shift, SplitCheck
 from tests.engine import local
+from tests.release.recording import unpickled
 
 AWKWARD = ["<script>alert(1)</script>", "$5 to $10", "北京", "_hidden", 'a"b&c', r"$\frac{$", "x" * 200]
 
@@ -81,3 +83,16 @@ def split_check(columns=("age", "city")):
         Finding("shared_keys", "user", "error", 12, "12 keys are on both sides."),
     ]
     return SplitCheck(8000, 2000, ["columns", "size", "shared_keys", "feature_shift"], findings, shifts)
+
+
+def one_of_each_kind(groups=("north", "south", "west")):
+    rows, model = binary_rows(groups=groups), {"task": "binary", "label": "y", "score": "p"}
+    later = rows.assign(p=rows["weak"])
+    return [
+        binary(rows, slices=["g"]),
+        es.find_slices(rows, columns=["g"], **model),
+        es.drift(later, reference=rows, columns=["p", "g"]),
+        es.explain_change(rows, later, by=["g"], metric="log_loss", **model),
+        *(unpickled(name)[0] for name in ("comparison", "cross_validation", "search", "learning_curve", "nightly_run")),
+        split_check(),
+    ]

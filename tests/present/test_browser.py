@@ -1,11 +1,13 @@
 import pytest
 
+import evalspark as es
 from tests.present import examples
 from tests.present.browsing import browser_tab, check_page
 from tests.present.examples import AWKWARD
 
 pytestmark = pytest.mark.browser
 
+LONG_NAMES = ["Liechtenstein", "smart-television", "2026-10-01", "enterprise_customers_overseas"]
 PAGES = {
     "binary": lambda: examples.binary(examples.binary_rows(groups=AWKWARD), slices=["g"], costs={"fp": 1, "fn": 5}),
     "many rows": lambda: examples.binary(examples.binary_rows(100_000), costs={"fp": 1, "fn": 5}),
@@ -19,6 +21,12 @@ PAGES = {
     "comparison": lambda: examples.comparison(slices=["g"]),
     "many models": lambda: examples.comparison(models={"old": "weak", **dict.fromkeys(AWKWARD, "p")}, slices=["g"]),
     "split check": lambda: examples.split_check(AWKWARD),
+    "long names": lambda: examples.comparison(
+        examples.binary_rows(groups=LONG_NAMES),
+        models={"logistic-regression": "weak", "gradient_boosting": "p"},
+        champion="logistic-regression",
+        slices=["g"],
+    ),
 }
 
 
@@ -26,6 +34,16 @@ PAGES = {
 def test_a_report_opens_cleanly_at_every_width(name, tmp_path):
     PAGES[name]().to_html(tmp_path / "report.html")
     check_page(tmp_path / "report.html")
+
+
+def test_one_report_of_every_kind_of_result_opens_cleanly_and_its_contents_lead_to_each(tmp_path):
+    results = examples.one_of_each_kind(LONG_NAMES)
+    es.report(results, tmp_path / "report.html", title="Review")
+    check_page(tmp_path / "report.html")
+    with browser_tab() as tab:
+        tab.goto((tmp_path / "report.html").as_uri())
+        tab.locator(".es-parts a").last.click()
+        assert tab.locator(":target h2").inner_text() == results[-1]._report().title
 
 
 def test_the_notebook_view_leaves_the_page_around_it_alone():
