@@ -1,7 +1,9 @@
-"""The scale of each series for MASE, in this process or on Spark."""
+"""The scale of each series for MASE and RMSSE, in this process or on Spark."""
 
 import numbers
+import re
 from collections.abc import Sequence
+from datetime import timedelta, timezone
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,27 +12,37 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evalspark._core import frames
+from evalspark._core.calendar import ISO_TEXT, parse_moment, parse_zone
 from evalspark._core.errors import InputError
 from evalspark._core.uses import Uses
 from evalspark._engine.arrow.in_memory import as_table
+from evalspark._engine.arrow.table import ArrowTable
+from evalspark._engine.filters import Filter, Period, plan_filters
 from evalspark._engine.opening import open_table
+from evalspark._engine.time_order import order_on_spark, ranks_of_times, unordered_times
 from evalspark._kernels.arrow import decoded, encode, floats, is_exact, joined
 from evalspark._kernels.columns import PAST_FLOATS
+from evalspark._kernels.filters import Between
 from evalspark._kernels.spec import Array
 from evalspark._tasks.columns import DataColumn, find_column
+from evalspark._tasks.options import is_number
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-# Other spellings of a time, such as 31/01/2026 or 9:30, do not sort in the order of time.
-_DATE, _CLOCK = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d(:\d\d(\.\d+)?)?"
-_SORTS_AS_TEXT = rf"^(\d{{4}}(-\d\d|-?W\d\d|-?Q\d)?|{_DATE}(/{_DATE}|[T ](\d\d|{_CLOCK}))?)$"
-# Nor does a time with a zone, since the same hour comes twice when the clocks go back.
-_HAS_ZONE = rf"^{_DATE}[T ]{_CLOCK}(Z| UTC|[+-]\d\d(:?\d\d)?)$"
+_WORKING = "__evalspark_working"
+_MOST_CUTOFFS = 1_000
 
 
 def naive_scale(
-    history: Any, *, label: str, time: str, series: str | Sequence[str] | None = None, season: int = 1
+    history: Any,
+    *,
+    label: str,
+    time: str,
+    series: str | Sequence[str] | None = None,
+    season: int = 1,
+    squared: bool = False,
+    cutoffs: Sequence[Any] | None = None,
 ) -> Any:
     """The mean absolute error, in each series' history, of repeating the value from one season earlier.
 
@@ -43,30 +55,40 @@ def naive_scale(
         time: The column that puts a series in order.
         series: The column, or columns, that tell the series apart. By default there is one series.
         season: The number of periods in a season, such as 7 for days with a weekly pattern.
+        squared: Give the mean squared error instead. That is the scale for `metrics=["rmsse"]`, and not for MASE.
+        cutoffs: For a backtest, the times at which the test periods begin. Each gets a scale from the rows that are
+            before it, and not at it. Beside times that have a zone, a cutoff that has none is in UTC.
 
     Returns:
-        The `series` columns and `scale`, which is null for a series too short, in a frame of the same kind. Files
-        give a pandas frame, or a Spark one if Spark reads them.
+        The `series` columns, any `cutoff`, and `scale`, which is null for a series too short. The frame is of the same
+        kind. Files give a pandas frame, or a Spark one if Spark reads them.
 
     >>> history = pd.DataFrame({"shop": ["a", "a", "a"], "day": [1, 2, 3], "sold": [10, 12, 8]})
     >>> es.naive_scale(history, label="sold", time="day", series="shop").to_dict("records")
     [{'shop': 'a', 'scale': 3.0}]
+    >>> es.naive_scale(history, label="sold", time="day", cutoffs=[3, 4]).to_dict("records")
+    [{'cutoff': 3, 'scale': 2.0}, {'cutoff': 4, 'scale': 3.0}]
     """
     if isinstance(season, bool) or not isinstance(season, numbers.Integral) or season < 1:
         raise InputError(f"season must be a whole number of periods, 1 or more, not {season!r}.")
+    if not isinstance(squared, bool | np.bool_):
+        raise InputError(f"squared must be True or False, not {squared!r}.")
+    power, listed = 2 if squared else 1, None if cutoffs is None else _listed(cutoffs)
+    added = ["scale"] if listed is None else ["cutoff", "scale"]
     keys = [series] if isinstance(series, str) else list(series or ())
     if frames.frame_kind(history) is None:
         rows = open_table(history, Uses(numbers=(label,), others=(time,), keys=tuple(keys), only=True))
         history = rows.to_spark() if rows.engine == "spark" else rows.to_arrow().to_pandas(integer_object_nulls=True)
     history = frames.collected(history)
     if (table := as_table(history, [label, time, *keys])) is not None:
-        found = _find_columns([DataColumn.of(field) for field in table.schema], label, time, keys)
-        return _like(history, found.keys, *_in_process(table, found, int(season)))
+        found = _find_columns([DataColumn.of(field) for field in table.schema], label, time, keys, added)
+        return _like(history, found.keys, *_in_process(table, found, int(season), power, listed))
     from evalspark._io.spark.columns import described
     from evalspark._io.spark.frames import as_spark
 
     frame = as_spark(history, "history")
-    return _on_spark(frame, _find_columns([described(field) for field in frame.schema], label, time, keys), int(season))
+    found = _find_columns([described(field) for field in frame.schema], label, time, keys, added)
+    return _on_spark(frame, found, int(season), power, listed)
 
 
 class _Columns(NamedTuple):
@@ -75,23 +97,18 @@ class _Columns(NamedTuple):
     keys: list[str]
 
 
-def _find_columns(columns: list[DataColumn], label: str, time: str, keys: list[str]) -> _Columns:
+def _find_columns(columns: list[DataColumn], label: str, time: str, keys: list[str], added: list[str]) -> _Columns:
     amounts = find_column(columns, label, "label")
     if not amounts.holds_numbers:
         raise InputError(f"The label column {amounts.name!r} has type {amounts.type_name}. Cast it to double.")
     keys = list(dict.fromkeys(find_column(columns, name, "series").name for name in keys))
-    if "scale" in map(str.lower, keys):
-        raise InputError("A series column cannot be named 'scale', as the result's own column is. Rename it.")
+    for name in set(added) & set(map(str.lower, keys)):
+        raise InputError(f"A series column cannot be named {name!r}, as the result's own column is. Rename it.")
     return _Columns(amounts, find_column(columns, time, "time"), keys)
 
 
-def _require_fit(columns: _Columns, *, ordered: bool, repeated: bool, past_floats: bool) -> None:
+def _require_fit(columns: _Columns, *, repeated: bool, past_floats: bool) -> None:
     label, time, _ = columns
-    if not ordered:
-        raise InputError(
-            f"The time column {time.name!r} has a null, or text that is not written like 2026-01-31 or "
-            "2026-01-31 09:30, or times both with and without a zone. Make it a date or a number in every row."
-        )
     if past_floats and is_exact(label.type):
         raise InputError(PAST_FLOATS.format(label.name))
     if repeated:
@@ -101,16 +118,48 @@ def _require_fit(columns: _Columns, *, ordered: bool, repeated: bool, past_float
         )
 
 
-def _in_process(table: pa.Table, columns: _Columns, season: int) -> tuple[Array, Array]:
-    """The first row of each series, in the order of the table, and its scale."""
+def _listed(cutoffs: Any) -> pd.Index:
+    listed = pd.Index(list(cutoffs) if pd.api.types.is_list_like(cutoffs) else [cutoffs]).unique()
+    if not 0 < len(listed) <= _MOST_CUTOFFS or listed.hasnans:
+        raise InputError(f"cutoffs must list from 1 to {_MOST_CUTOFFS:,} different times, with none missing.")
+    return listed
+
+
+def _before(cutoff: Any, time: DataColumn, example: object) -> Filter:
+    """`example` is one of the times. It shows whether text names periods, such as 2026Q1, which compare as text."""
+    if time.holds_numbers and is_number(cutoff):
+        return plan_filters([time], {time.name: {"before": cutoff}})[0]
+    if time.kind_of_time or re.match(ISO_TEXT, str(example)):
+        moment = parse_moment(cutoff, parse_zone("UTC"), "A cutoff")
+        # Times with no zone are read on the cutoff's own clock, as the splitter that gave the cutoff read them.
+        clock: Any = timezone(pd.Timestamp(cutoff).utcoffset() or timedelta())
+        return Filter(time, [Period(None, moment, clock)])
+    if time.value_type is str and re.sub(r"\d", "0", str(cutoff)) == re.sub(r"\d", "0", str(example)):
+        return Filter(time, [Between(None, str(cutoff))])
+    raise InputError(f"Write the cutoff {cutoff!r} as the times in {time.name!r} are written, such as {example}.")
+
+
+def _in_process(
+    table: pa.Table, columns: _Columns, season: int, power: int, cutoffs: pd.Index | None
+) -> tuple[Array, dict[str, Any]]:
+    """For each row of the result, its series' first row in the table, and the columns that are added."""
     if not table.num_rows:
-        return np.empty(0, np.intp), np.empty(0)
-    ranks, amounts = _ranks_of_times(joined(table[columns.time.name])), floats(joined(table[columns.label.name]))
-    rows = pd.DataFrame({"series": _series_numbers(table, columns.keys), "time": ranks, "amount": amounts})
-    repeated = rows.duplicated(["series", "time"]).any()
-    _require_fit(columns, ordered=ranks is not None, repeated=repeated, past_floats=rows["amount"].abs().max() >= 2**53)
-    changes = rows.sort_values("time").groupby("series")["amount"].diff(season).abs()
-    return rows.drop_duplicates("series").index.to_numpy(), changes.groupby(rows["series"]).mean().to_numpy()
+        return np.empty(0, np.intp), ({} if cutoffs is None else {"cutoff": cutoffs[:0]}) | {"scale": np.empty(0)}
+    label, time, keys = columns
+    times, amounts = joined(table[time.name]), floats(joined(table[label.name]))
+    rows = pd.DataFrame({"time": ranks_of_times(times, time.name), "series": _series_numbers(table, keys)})
+    _require_fit(columns, repeated=rows.duplicated().any(), past_floats=(np.abs(amounts) >= 2**53).any())
+    in_order = rows.assign(amount=amounts).sort_values("time").groupby("series")["amount"]
+    changes, first_rows = in_order.diff(season).abs().sort_index() ** power, rows.drop_duplicates("series").index
+    if cutoffs is None:
+        return first_rows.to_numpy(), {"scale": changes.groupby(rows["series"]).mean().to_numpy()}
+    dated = ArrowTable.in_memory(pa.table({time.name: times, _WORKING: rows.index.to_numpy()}))
+    scales = []
+    for cutoff in cutoffs:
+        earlier = dated.filtered(_before(cutoff, time, times[0].as_py())).to_arrow()[_WORKING].to_numpy()
+        scales.append(changes.take(earlier).reindex(rows.index).groupby(rows["series"]).mean())
+    of_series, of_cutoff = np.divmod(np.arange(len(first_rows) * len(cutoffs)), len(cutoffs))
+    return first_rows.to_numpy()[of_series], {"cutoff": cutoffs[of_cutoff], "scale": np.column_stack(scales).ravel()}
 
 
 def _series_numbers(table: pa.Table, keys: list[str]) -> Array:
@@ -126,58 +175,46 @@ def _series_numbers(table: pa.Table, keys: list[str]) -> Array:
     return series
 
 
-def _ranks_of_times(times: pa.Array) -> Array | None:
-    """Equal times have equal ranks. None if some row has no place in the order."""
-    if pa.types.is_nested(times.type):
-        return None
-    codes, distinct = encode(times)
-    if pc.any(distinct.is_null(nan_is_null=True)).as_py():
-        return None
-    if distinct.type in (pa.string(), pa.large_string()):
-        if pc.all(pc.match_substring_regex(distinct, _SORTS_AS_TEXT)).as_py():
-            distinct = pc.replace_substring(distinct, "T", " ")
-        else:
-            try:
-                distinct = pc.replace_substring(distinct, " UTC", "Z").cast(pa.timestamp("ns", "UTC"))
-            except pa.ArrowInvalid:
-                return None
-    return np.asarray(pc.rank(distinct, tiebreaker="dense"))[codes]
-
-
-def _like(history: Any, keys: list[str], first_rows: Array, scales: Array) -> Any:
-    """The keys and the scales as a frame of the history's kind. A scale is missing in that kind's own way."""
+def _like(history: Any, keys: list[str], first_rows: Array, added: dict[str, Any]) -> Any:
+    """The keys and the added columns as a frame of the history's kind. A scale is missing in that kind's own way."""
     kind = frames.frame_kind(history)
     if kind == "pandas":
-        return history.rename(columns=str)[keys].take(first_rows).reset_index(drop=True).assign(scale=scales)
+        return history.rename(columns=str)[keys].take(first_rows).reset_index(drop=True).assign(**added)
     if kind == "dict":
         own = {name: values for name, values in history.items() if str(name) in keys}
-        return frames.with_column(frames.take_rows(own, first_rows), "scale", scales)
-    rows, with_nulls = frames.take_rows(history, first_rows), pa.array(scales, from_pandas=True)
+        return frames.take_rows(own, first_rows) | {name: np.asarray(values) for name, values in added.items()}
+    rows, arrays = frames.take_rows(history, first_rows), [pa.array(each, from_pandas=True) for each in added.values()]
     if kind == "polars":
-        return type(rows)({**{name: rows[name] for name in keys}, "scale": with_nulls})
-    return type(rows).from_arrays([*map(rows.column, keys), with_nulls], [*keys, "scale"])
+        return type(rows)({name: rows[name] for name in keys} | dict(zip(added, arrays, strict=True)))
+    return type(rows).from_arrays([*map(rows.column, keys), *arrays], [*keys, *added])
 
 
-def _on_spark(history: "DataFrame", columns: _Columns, season: int) -> "DataFrame":
+def _on_spark(
+    history: "DataFrame", columns: _Columns, season: int, power: int, cutoffs: pd.Index | None
+) -> "DataFrame":
     from pyspark.sql import Window
     from pyspark.sql import functions as F
 
+    from evalspark._engine.spark.filters import predicate
     from evalspark._io.spark.columns import column
+    from evalspark._io.spark.frames import from_pandas
 
     label, time, keys = columns
-    series, when, amount = [column(name) for name in keys], column(time.name), column(label.name).cast("double")
-    if pa.types.is_string(time.type):
-        # Spark reads a zone only after the seconds.
-        with_seconds = F.regexp_replace(when, r"^(.{16})(?=[ Z+-])", "$1:00")
-        instant = F.when(when.rlike(_HAS_ZONE), F.try_to_timestamp(with_seconds))
-        text = F.when(when.rlike(_SORTS_AS_TEXT), F.translate(when, "T", " "))
-        when, ordered = F.struct(instant.alias("instant"), text.alias("text")), [instant.isNotNull(), text.isNotNull()]
-    else:
-        ordered = [when.isNotNull() & ~F.isnan(when) if pa.types.is_floating(time.type) else when.isNotNull()]
+    series, amount = [column(name) for name in keys], column(label.name).cast("double")
+    when, is_unordered = order_on_spark(time)
     in_order = Window.partitionBy(*series).orderBy(when)
-    checks = [when == F.lag(when).over(in_order), F.abs(amount) >= 2**53, *(~each for each in ordered)]
-    rows = history.select(*(check.alias(f"check{position}") for position, check in enumerate(checks)))
-    repeated, large, *unordered = rows.agg(*map(F.max, rows.columns)).collect()[0]
-    _require_fit(columns, ordered=not all(unordered), repeated=repeated, past_floats=large)
-    change = F.nanvl(F.abs(amount - F.lag(amount, season).over(in_order)), F.lit(None))
-    return history.select(*series, change.alias("scale")).groupBy(*series).agg(F.avg("scale").alias("scale"))
+    checks = F.max(_WORKING), F.max(F.abs(amount) >= 2**53), is_unordered, F.max(column(time.name).cast("string"))
+    found = history.withColumn(_WORKING, when == F.lag(when).over(in_order)).agg(*checks)
+    repeated, large, unordered, example = found.collect()[0]
+    if unordered:
+        raise unordered_times(time.name)
+    _require_fit(columns, repeated=repeated, past_floats=large)
+    change = F.nanvl(F.abs(amount - F.lag(amount, season).over(in_order)) ** power, F.lit(None))
+    by_series = history.withColumn(_WORKING, change).groupBy(*series)
+    if cutoffs is None:
+        return by_series.agg(F.avg(_WORKING).alias("scale"))
+    earlier = [predicate(history, _before(cutoff, time, example)) for cutoff in cutoffs]
+    scales = by_series.agg(F.array(*(F.avg(F.when(rows, F.col(_WORKING))) for rows in earlier)).alias("scale"))
+    numbered = from_pandas(pd.DataFrame({"cutoff": cutoffs, _WORKING: range(len(cutoffs))}), history.sparkSession)
+    scale = F.element_at("scale", F.col(_WORKING).cast("int") + 1).alias("scale")
+    return scales.crossJoin(F.broadcast(numbered)).select(*series, "cutoff", scale)

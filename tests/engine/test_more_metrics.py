@@ -124,7 +124,14 @@ def test_undefined_values_say_why():
 def test_quantiles_need_no_prediction_and_are_stored():
     data = forecasts(0)
     result = es.evaluate(data, **FORECAST, quantiles=QUANTILES, confidence=0.95, baseline=True, slices=["g"])
-    assert list(result.slice(g="a").metrics["metric"]) == ["pinball_0.1", "pinball_0.9", "coverage", "interval_width"]
+    assert list(result.slice(g="a").metrics["metric"]) == [
+        "pinball_0.1",
+        "pinball_0.9",
+        "wql",
+        "coverage",
+        "interval_width",
+        "interval_score",
+    ]
     stored = es.Evaluation.from_json(result.to_json())
     assert es.evaluate(data, **stored.options)["coverage"] == result["coverage"]
     assert "quantile 0.9 high" in stored.to_html()

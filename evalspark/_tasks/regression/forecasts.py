@@ -1,6 +1,7 @@
 """Metrics for forecasts of demand, counts and quantiles. None is computed unless it is named or its option is given."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from evalspark._kernels.rows import ModelRows
 from evalspark._kernels.spec import Array
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.metric import NUMBER, Best, Family, Metric, mean_loss, ratio_of_sums
-from evalspark._tasks.regression.metrics import LABEL, LABEL_SPAN
+from evalspark._tasks.regression.metrics import LABEL, LABEL_SPAN, root
 
-_WAPE = Loss("wape", lambda rows: np.abs(rows.error), per=Loss("size of label", lambda rows: np.abs(rows.label)))
+_SIZE_OF_LABEL = Loss("size of label", lambda rows: np.abs(rows.label))
+_WAPE = Loss("wape", lambda rows: np.abs(rows.error), per=_SIZE_OF_LABEL)
 
 
 def _median_for_wape(e: Evidence) -> Best:
@@ -26,20 +28,25 @@ def _symmetric_error(rows: ModelRows) -> Array:
     return np.asarray(2 * np.abs(rows.error) / np.where(size > 0, size, 1))
 
 
-def _scaled_error(rows: ModelRows) -> Array:
-    return np.asarray(np.abs(rows.error) / np.where(rows.scale > 0, rows.scale, np.inf))
+def _scaled(errors: Array, rows: ModelRows) -> Array:
+    return np.asarray(errors / np.where(rows.scale > 0, rows.scale, np.inf))
+
+
+def _pinball_loss(rows: ModelRows, level: float) -> Array:
+    shortfall = rows.label - rows.quantiles.get(level, rows.prediction)
+    return np.asarray(np.maximum(level * shortfall, (level - 1) * shortfall))
 
 
 def pinball(name: str, level: float) -> Metric:
     if not 0 < level < 1:
         raise InputError(f"The level in {name!r} must be between 0 and 1, as in 'pinball_0.9'.")
 
-    def loss(rows: ModelRows) -> Array:
-        shortfall = rows.label - rows.quantiles.get(level, rows.prediction)
-        return np.asarray(np.maximum(level * shortfall, (level - 1) * shortfall))
-
     explanation = f"Mean error, where a unit too low costs {level:g} and a unit too high costs {1 - level:g}."
-    return mean_loss(name, explanation, Loss(name, loss), quantile=level)
+    return mean_loss(name, explanation, Loss(name, lambda rows: _pinball_loss(rows, level)), quantile=level)
+
+
+def _quantile_loss(rows: ModelRows) -> Array:
+    return np.asarray(2 * sum(_pinball_loss(rows, level) for level in rows.quantiles) / len(rows.quantiles))
 
 
 def _ends(rows: ModelRows) -> tuple[Array, Array]:
@@ -54,6 +61,12 @@ def _is_covered(rows: ModelRows) -> Array:
 def _width(rows: ModelRows) -> Array:
     low, high = _ends(rows)
     return np.asarray(high - low)
+
+
+def _interval_score(rows: ModelRows) -> Array:
+    """Winkler's score. Each tail's own share sets the price of a miss there, so the levels need not be symmetric."""
+    low, high = min(rows.quantiles), max(rows.quantiles)
+    return np.asarray(_pinball_loss(rows, low) / low + _pinball_loss(rows, high) / (1 - high))
 
 
 def _unit_deviance(label: Array, mean: Array | float, power: float) -> Array:
@@ -124,17 +137,39 @@ ON_REQUEST = (
 )
 
 _NOT_NEGATIVE = Domain(lambda rows: ~np.less(rows.scale, 0), "a negative scale")
+_HAS_SCALE = Loss("has a scale", lambda rows: np.greater(rows.scale, 0))
 
 MASE = ratio_of_sums(
     "mase",
     "Mean absolute error in units of each row's scale: under 1 beats the naive forecast's past record.",
-    Loss("mase", _scaled_error, _NOT_NEGATIVE, per=Loss("has a scale", lambda rows: np.greater(rows.scale, 0))),
+    Loss("mase", lambda rows: _scaled(np.abs(rows.error), rows), _NOT_NEGATIVE, per=_HAS_SCALE),
     "no row has a scale above zero",
     requires="scale",
     title="MASE",
 )
 
-OF_QUANTILES = (
+_MSSE = ratio_of_sums(
+    "msse",
+    "Mean squared error in units of each row's squared scale.",
+    Loss("msse", lambda rows: _scaled(np.square(rows.error), rows), _NOT_NEGATIVE, per=_HAS_SCALE),
+    "no row has a scale above zero",
+    requires="scale",
+    title="MSSE",
+)
+RMSSE = replace(
+    root(_MSSE, "rmsse", "Root of the mean squared error in units of each row's squared scale."), title="RMSSE"
+)
+
+WQL = ratio_of_sums(
+    "wql",
+    "Weighted quantile loss: twice the pinball losses' sum relative to the labels' sum, averaged over the levels.",
+    Loss("wql", _quantile_loss, per=_SIZE_OF_LABEL),
+    "every label is zero",
+    requires="quantiles",
+    title="weighted quantile loss",
+)
+
+OF_INTERVALS = (
     mean_loss(
         "coverage",
         "Share of labels from the lowest quantile to the highest. It should equal the gap between their levels.",
@@ -150,6 +185,13 @@ OF_QUANTILES = (
         Loss("interval_width", _width),
         interval="normal",
         low=-math.inf,
+        requires="quantiles",
+    ),
+    mean_loss(
+        "interval_score",
+        "Mean width from the lowest quantile to the highest, plus a penalty for how far a label lies outside them.",
+        Loss("interval_score", _interval_score),
+        title="interval score",
         requires="quantiles",
     ),
 )

@@ -16,7 +16,7 @@ from evalspark._kernels.state.base import State
 from evalspark._kernels.wire import travels
 
 NO_SCALE = "no scale"
-"""The tally of the rows that MASE leaves out. A series whose history is flat or too short has no scale."""
+"""The tally of the rows that MASE and RMSSE leave out. A series whose history is flat or too short has no scale."""
 
 
 class RegressionReducer(Reducer):

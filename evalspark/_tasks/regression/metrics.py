@@ -91,11 +91,11 @@ def _relative_median(e: Evidence) -> Best:
     return centre.tolist(), np.where(e.undefined_rows(ABSOLUTE_RELATIVE) > 0, np.nan, distance)
 
 
-def _root(metric: Metric, name: str, explanation: str) -> Metric:
+def root(metric: Metric, name: str, explanation: str) -> Metric:
     def formula(e: Evidence) -> Estimate:
         estimate = metric.formula(e)
-        root = np.sqrt(estimate.value)
-        return estimate.mapped(root, np.where(root > 0, 0.5 / root, 0))
+        value = np.sqrt(estimate.value)
+        return estimate.mapped(value, np.where(value > 0, 0.5 / value, 0))
 
     def baseline(e: Evidence) -> Best:
         assert metric.baseline is not None
@@ -129,7 +129,7 @@ _MSLE = mean_loss(
 
 METRICS = (
     _MSE,
-    _root(_MSE, "rmse", "Root of the mean squared error, in the label's units."),
+    root(_MSE, "rmse", "Root of the mean squared error, in the label's units."),
     Metric(
         "r2",
         "Share of the label's variance that is explained: 0 is as good as its mean.",
@@ -149,7 +149,7 @@ METRICS = (
         baseline_needs=Needs(medians=True, means=(PREDICTION,), aggregators=(LABEL,)),
     ),
     _MSPE,
-    _root(_MSPE, "rmspe", "Root of the mean squared error relative to the label, as a fraction."),
+    root(_MSPE, "rmspe", "Root of the mean squared error relative to the label, as a fraction."),
     mean_loss(
         "mape",
         "Mean absolute error relative to the label, as a fraction.",
@@ -158,7 +158,7 @@ METRICS = (
         baseline_needs=Needs(medians=True, means=(PREDICTION,), aggregators=(_RELATIVE_LABEL,)),
     ),
     _MSLE,
-    _root(_MSLE, "rmsle", "Root of the mean squared error of log(1 + x)."),
+    root(_MSLE, "rmsle", "Root of the mean squared error of log(1 + x)."),
     mean_loss(
         "bias",
         "Mean of prediction minus label: above zero, the model predicts too high.",

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from evalspark._core.errors import InputError
 from evalspark._core.ledger import Ledger
 from evalspark._kernels.aggregators import Grid
 from evalspark._kernels.needs import Needs
@@ -25,18 +26,32 @@ class Regression(Task):
     estimate = "prediction"
     own_options = ("count", "scale", "quantiles")
     metrics = METRICS
-    on_request = (*forecasts.ON_REQUEST, forecasts.MASE, *forecasts.OF_QUANTILES)
+    on_request = (*forecasts.ON_REQUEST, forecasts.MASE, forecasts.RMSSE, forecasts.WQL, *forecasts.OF_INTERVALS)
     families = (forecasts.PINBALL, forecasts.TWEEDIE)
     headlines = ("rmse", "mae", "r2", "mape", "bias")
     chart_needs = Needs(losses=(SQUARED, ABSOLUTE), aggregators=(LABEL, LABEL_SPAN, ERROR_SPAN), rescan=True)
 
+    def check_options(self, options: Options) -> None:
+        if {forecasts.MASE.name, forecasts.RMSSE.name} <= set(options.metrics or ()) - options.custom.keys():
+            raise InputError(
+                "One scale cannot serve both mase and rmsse: the first needs that of naive_scale, and the second "
+                "that of naive_scale with squared=True. Evaluate each with its own."
+            )
+
     def default_metrics(self, options: Options) -> tuple[Metric, ...]:
         levels = sorted({level for model in options.models for level in model.quantiles})
         pinballs = [forecasts.pinball(f"pinball_{level}", level) for level in levels]
-        return (*self.metrics, forecasts.MASE, *pinballs, *forecasts.OF_QUANTILES)
+        return (*self.metrics, forecasts.MASE, *pinballs, forecasts.WQL, *forecasts.OF_INTERVALS)
+
+    def called_for(self, options: Options) -> tuple[str, ...]:
+        """Coverage has no better side to rank by, so it follows the loss. A report opens with it if it is far off."""
+        of_quantiles = ("wql", "coverage", "interval_score") if options.models[0].quantiles else ()
+        return ("mase", *of_quantiles) if options.scale else of_quantiles
 
     def lacking(self, metric: Metric, options: Options) -> str | None:
         for_all = " for every model" * (len(options.models) > 1)
+        if metric is forecasts.WQL:
+            return None if all(model.quantiles for model in options.models) else f"quantiles{for_all}"
         if metric.requires == "quantiles":
             has_ends = all(len(model.quantiles) > 1 for model in options.models)
             return None if has_ends else f"quantiles at two or more levels{for_all}"
@@ -51,8 +66,8 @@ class Regression(Task):
 
     def ledger(self, evidence: Evidence) -> Ledger:
         rows = evidence.found.first.facts.tallies[NO_SCALE]
-        is_computed = forecasts.MASE.loss in evidence.found.needs.losses
-        return Ledger(left_out_of={forecasts.MASE.name: rows} if rows and is_computed else {})
+        scaled = [each for each in (forecasts.MASE, forecasts.RMSSE) if each.loss in evidence.found.needs.losses]
+        return Ledger(left_out_of={metric.name: rows for metric in scaled if rows})
 
     def plan_charts(self, plan: Plan, found: Summaries) -> Plan:
         return replace(plan, aggregators=(_error_bins(found),))
