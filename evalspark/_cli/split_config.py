@@ -19,8 +19,9 @@ _CLASSES = {
     "bootstrap": "Bootstrap",
     "time_holdout": "TimeHoldout",
     "moving_window": "MovingWindow",
+    "last_n": "LastN",
 }
-_Method = Literal["holdout", "kfold", "leave_one_out", "bootstrap", "time_holdout", "moving_window"]
+_Method = Literal["holdout", "kfold", "leave_one_out", "bootstrap", "time_holdout", "moving_window", "last_n"]
 _Time = str | datetime | date
 
 
@@ -39,7 +40,8 @@ class SplitterConfig(Section):
     repeats: Annotated[int | None, Flag("N", "holdout, kfold. Default: 1.", Spelling.INTEGER)] = None
     rounds: Annotated[int | None, Flag("N", "bootstrap. Default: 20.", Spelling.INTEGER)] = None
     seed: Annotated[int | None, Flag("N", "holdout, kfold, bootstrap. Default: 0.", Spelling.INTEGER)] = None
-    time: Annotated[str | None, Flag("COLUMN", "time_holdout, moving_window: each row's time.")] = None
+    time: Annotated[str | None, Flag("COLUMN", "time_holdout, moving_window, last_n: each row's time.")] = None
+    n: Annotated[int | None, Flag("N", "last_n: the rows of each key to test. Default: 1.", Spelling.INTEGER)] = None
     cutoff: Annotated[_Time | None, Flag("TIME", "time_holdout: where test begins.")] = None
     train: Annotated[str | None, Flag("LENGTH", "moving_window: in h, d, w or mo. Default: 30d.")] = None
     test: Annotated[str | None, Flag("LENGTH", "moving_window. Default: 7d.")] = None

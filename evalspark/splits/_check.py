@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -46,6 +46,7 @@ def check_split(
     label: str | None = None,
     columns: str | Sequence[str] | None = None,
     *,
+    per_key: bool = False,
     task: str | None = None,
     timezone: str = "UTC",
     engine: str = "auto",
@@ -53,6 +54,7 @@ def check_split(
     """Look for the usual causes of misleading validation: too little data, leaks, and sides that differ.
 
     `key` names the unit that should be on one side only, and `time` the column by which train should come first.
+    With `per_key`, as for `LastN`, a key belongs on both sides, and train should come first within each key.
     `columns` are the features to compare: by default every other number, text and boolean column. `task` says whether
     the label holds classes; without it, text, booleans and up to 20 whole numbers do. The sides and `engine` are as
     `evaluate` takes them.
@@ -63,11 +65,17 @@ def check_split(
     """
     has_classes = None if task is None else task_named(task).outcome_role == "classes"
     zone = parse_zone(timezone)
-    uses = Uses(times=(time,) if isinstance(time, str) else (), keys=key_names(key))
+    if per_key and not (key and time):
+        raise InputError("per_key checks the order of each key's rows, so it needs key and time. Name both.")
+    times = (time,) if isinstance(time, str) else ()
+    uses = Uses(keys=key_names(key)) | (Uses(others=times) if per_key else Uses(times=times))
     requests = [TableRequest(train, uses, "train"), TableRequest(test, uses, "test")]
     tables = open_tables(requests, engine, whole=True)
     trained, tested = (keyed_rows(table, None) for table in tables)
     names = _Names.find(trained, tested, key, time, label, columns)
+    if per_key:
+        # Two users may well do the same thing at the same time.
+        names = replace(names, content=list(dict.fromkeys([*names.key, *names.content])) if names.content else [])
     compared = _compare(tables, names, has_classes)
     categories = {name: each.categories for name, each in compared.items() if each.drift.kind == CATEGORY}
     # Drift does not list the values of a column that has very many, but the scan for leaks can count the unseen ones.
@@ -83,8 +91,11 @@ def check_split(
 
     if names.key:
         missing = sum(sizes) - shared["key"].train_rows - shared["key"].test_rows
-        findings += _findings.keys(shared["key"], ", ".join(names.key), missing)
-    if names.time:
+        findings += _findings.keys(shared["key"], ", ".join(names.key), missing, per_key=per_key)
+    if names.time and per_key:
+        later = trained.later_within_keys(tested, units["key"], Unit({names.time: names.in_test[names.time]}))
+        findings += _findings.order_within_keys(names.time, later, sizes[0])
+    elif names.time:
         findings += _time_order(trained, tested, names.time, zone)
     values = [_variety(compared.get(name), shared["row"].train_units) for name in names.content]
     findings += _findings.duplicates(shared["row"], shared.get("content"), values)

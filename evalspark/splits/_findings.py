@@ -39,12 +39,18 @@ def sizes(train_rows: int, test_rows: int) -> Iterator[Finding]:
             yield Finding("size", None, "warning", rows, message)
 
 
-def keys(overlap: Overlap, name: str, missing: int) -> Iterator[Finding]:
-    if overlap.shared_units:
+def keys(overlap: Overlap, name: str, missing: int, *, per_key: bool) -> Iterator[Finding]:
+    if per_key and (new := overlap.test_units - overlap.shared_units):
+        message = (
+            f"Train has no row for {_part(new, overlap.test_units, 'value')} of the key {name!r} in test, so the "
+            "model must answer those with no history."
+        )
+        yield Finding("shared_keys", name, "info", new, message)
+    if overlap.shared_units and not per_key:
         message = (
             f"The key {name!r} has {counted(overlap.shared_units, 'value')} on both sides, in "
             f"{_part(overlap.shared_test_rows, overlap.test_rows, 'test row')}. A model can score well by recognising "
-            "them. If it will meet new keys in use, split by this key."
+            "them. If it will meet new keys in use, split by this key. For a split by LastN, pass per_key=True."
         )
         yield Finding("shared_keys", name, "error", overlap.shared_units, message)
     if missing:
@@ -98,6 +104,15 @@ def time_order(name: str, later_rows: int, train_rows: int, first_tested: dateti
             f"By {name!r}, the first test row ({first_tested.isoformat()}) is earlier than "
             f"{_part(later_rows, train_rows, 'train row')}, so the model learns from the future. "
             "Use TimeHoldout or MovingWindow."
+        )
+        yield Finding("time_order", name, "error", later_rows, message)
+
+
+def order_within_keys(name: str, later_rows: int, train_rows: int) -> Iterator[Finding]:
+    if later_rows:
+        message = (
+            f"By {name!r}, a test row of the same key is earlier than {_part(later_rows, train_rows, 'train row')}, "
+            "so the model learns from that key's future. Use LastN."
         )
         yield Finding("time_order", name, "error", later_rows, message)
 

@@ -7,6 +7,7 @@ from fractions import Fraction
 from itertools import accumulate
 from typing import Any
 
+from evalspark._tasks.columns import DataColumn
 from evalspark.splits._keys import SPAN
 from evalspark.splits._windows import WindowPlan
 
@@ -113,4 +114,14 @@ class BootstrapPlan:
         return [f"round_{index}" for index in range(self.rounds)]
 
 
-Plan = PartsPlan | BootstrapPlan | WindowPlan
+@dataclass(frozen=True)
+class LastRowsPlan:
+    """A row is tested if fewer than `n` rows of its key are later."""
+
+    time: DataColumn
+    n: int
+
+    names = ("holdout",)
+
+
+Plan = PartsPlan | BootstrapPlan | WindowPlan | LastRowsPlan

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from evalspark._tasks.columns import DataColumn
 from evalspark.splits._folds import Folds
 from evalspark.splits._keys import Integers, Key, KeyNames
-from evalspark.splits._plans import Plan, Pooling, ShareDeal, Strata
+from evalspark.splits._plans import LastRowsPlan, Plan, Pooling, ShareDeal, Strata
 from evalspark.splits._windows import WindowPlan
 
 
@@ -112,6 +112,14 @@ class KeyedRows(ABC):
     @abstractmethod
     def trainable_windows(self, plan: WindowPlan) -> set[int]:
         """The windows in which some key is in the train period and not in the test period."""
+
+    @abstractmethod
+    def has_earlier_rows(self, plan: LastRowsPlan) -> bool:
+        """Whether any row is left to train on. Checks the key, and that every time has a place in the order."""
+
+    @abstractmethod
+    def later_within_keys(self, test: Any, key: Unit, time: Unit) -> int:
+        """How many of these rows, as train, are later than a row of `test` with the same key. Checks the times."""
 
     @abstractmethod
     def overlaps(self, test: Any, units: Sequence[Unit]) -> list[Overlap]:

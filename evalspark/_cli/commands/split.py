@@ -166,6 +166,7 @@ def _check(job: SplitConfig, fold: "Fold") -> "SplitCheck":
         time=job.check.time or job.split.time,
         label=job.check.label or job.split.stratify,
         columns=job.check.columns,
+        per_key=job.split.method == "last_n",
         task=job.check.task,
         timezone=job.split.timezone or "UTC",
     )

@@ -15,7 +15,17 @@ from evalspark.splits._folds import Fold, Folds
 from evalspark.splits._keys import Integers
 from evalspark.splits._local.keys import LocalKey, position
 from evalspark.splits._local.times import LocalTimes
-from evalspark.splits._plans import POISSON_CUTS, TEST, VALIDATION, BootstrapPlan, CellDeal, Deal, PartsPlan, ShareDeal
+from evalspark.splits._plans import (
+    POISSON_CUTS,
+    TEST,
+    VALIDATION,
+    BootstrapPlan,
+    CellDeal,
+    Deal,
+    LastRowsPlan,
+    PartsPlan,
+    ShareDeal,
+)
 from evalspark.splits._windows import WindowPlan
 
 Roles = NDArray[np.int8]
@@ -129,6 +139,15 @@ class LocalBootstrapFolds(LocalFolds):
     def _roles(self, index: int) -> Roles:
         copies = position(self._key.draws(self._salted, index), POISSON_CUTS)
         return np.where(copies == 0, TEST, copies).astype(np.int8)
+
+
+class LocalLastRowsFolds(LocalFolds):
+    def __init__(self, frame: Any, tested: NDArray[np.bool_], plan: LastRowsPlan) -> None:
+        super().__init__(frame, plan.names)
+        self._tested = tested
+
+    def _roles(self, index: int) -> Roles:
+        return np.where(self._tested, np.int8(TEST), np.int8(1))
 
 
 class LocalWindowFolds(LocalFolds):

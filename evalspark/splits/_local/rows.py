@@ -19,12 +19,12 @@ from evalspark._kernels.hashing import xxhash64
 from evalspark._tasks.columns import DataColumn, find_column
 from evalspark.splits._folds import Folds
 from evalspark.splits._keys import NO_ROWS, Integers, KeyNames, draw
-from evalspark.splits._local.folds import LocalBootstrapFolds, LocalPartsFolds, LocalWindowFolds
+from evalspark.splits._local.folds import LocalBootstrapFolds, LocalLastRowsFolds, LocalPartsFolds, LocalWindowFolds
 from evalspark.splits._local.keys import LocalKey, position
-from evalspark.splits._local.overlap import overlap
+from evalspark.splits._local.overlap import later_within_keys, overlap
 from evalspark.splits._local.spelling import as_json
-from evalspark.splits._local.times import LocalTimes
-from evalspark.splits._plans import PartsPlan, Plan, Pooling, ShareDeal, Strata
+from evalspark.splits._local.times import LocalTimes, time_ranks
+from evalspark.splits._plans import LastRowsPlan, PartsPlan, Plan, Pooling, ShareDeal, Strata
 from evalspark.splits._questions import DrawSummary, KeyedRows, Overlap, Unit
 from evalspark.splits._windows import WindowPlan
 
@@ -114,6 +114,12 @@ class LocalKeyedRows(KeyedRows):
         folds = self._window_folds(plan)
         return {index for index in range(len(folds)) if folds._roles(index).max() > 0}
 
+    def has_earlier_rows(self, plan: LastRowsPlan) -> bool:
+        return not self._last_rows(plan).all()
+
+    def later_within_keys(self, test: "LocalKeyedRows", key: Unit, time: Unit) -> int:
+        return later_within_keys(self._table, test._table, key, time)
+
     def overlaps(self, test: "LocalKeyedRows", units: Sequence[Unit]) -> list[Overlap]:
         return [overlap(self._table, test._table, unit) for unit in units]
 
@@ -121,9 +127,15 @@ class LocalKeyedRows(KeyedRows):
         self._frame = as_pandas(self._table) if self._frame is None else self._frame
         if isinstance(plan, WindowPlan):
             return self._window_folds(plan)
+        if isinstance(plan, LastRowsPlan):
+            return LocalLastRowsFolds(self._frame, self._last_rows(plan), plan)
         if isinstance(plan, PartsPlan):
             return LocalPartsFolds(self._frame, self._key, plan)
         return LocalBootstrapFolds(self._frame, self._key, plan)
+
+    def _last_rows(self, plan: LastRowsPlan) -> NDArray[np.bool_]:
+        keys, times = self._key.fingerprints, time_ranks(joined(self._table[plan.time.name]), plan.time.name)
+        return np.asarray(pd.Series(times).groupby(keys).rank(method="min", ascending=False) <= plan.n)
 
     def _window_folds(self, plan: WindowPlan) -> LocalWindowFolds:
         return LocalWindowFolds(self._frame, self._key if plan.keyed else None, self._time(plan.time, plan.zone), plan)

@@ -10,11 +10,20 @@ import pyarrow.compute as pc
 
 from evalspark._core.calendar import Clock, not_times, unreadable_times
 from evalspark._engine.arrow.keys import LOCAL_TEXT, ZONED_TEXT
+from evalspark._engine.time_order import ranks_of_times
 from evalspark._kernels.arrow import encode, joined, null_mask
 from evalspark._kernels.filters import parsed_times
 from evalspark._tasks.columns import DataColumn
 from evalspark.splits._keys import Integers
 from evalspark.splits._local.fingerprints import plain
+
+
+def time_ranks(times: pa.Array, name: str) -> Integers:
+    """Times are told apart down to the microsecond, as on Spark."""
+    times = plain(times)
+    return ranks_of_times(
+        times.cast(pa.timestamp("us"), safe=False) if pa.types.is_timestamp(times.type) else times, name
+    )
 
 
 class LocalTimes:

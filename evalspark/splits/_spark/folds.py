@@ -7,6 +7,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
+from evalspark._engine.time_order import order_on_spark
 from evalspark._io.spark.columns import column
 from evalspark._io.spark.times import TimeColumn
 from evalspark.splits._folds import Fold, Folds
@@ -18,6 +19,7 @@ from evalspark.splits._plans import (
     BootstrapPlan,
     ClassDeal,
     Deal,
+    LastRowsPlan,
     PartsPlan,
     Pooling,
     ShareDeal,
@@ -145,6 +147,21 @@ def _copies(drawn: Column, none: int = 0) -> Column:
     for count, bound in enumerate(POISSON_CUTS[1:], 1):
         cases = cases.when(drawn < bound, count)
     return cases.otherwise(len(POISSON_CUTS))
+
+
+class LastRowsFolds(SparkFolds):
+    def __init__(self, data: DataFrame, key: SparkKey, plan: LastRowsPlan) -> None:
+        super().__init__(data, plan.names)
+        latest_first = Window.partitionBy(key.fingerprint).orderBy(order_on_spark(plan.time)[0].desc())
+        self._role = F.when(F.rank().over(latest_first) <= plan.n, TEST).otherwise(1)
+
+    def _fold(self, index: int) -> Fold:
+        [name] = spare_names(1)
+        train, test = (self._roles(name).where(F.col(name)[0] == role).drop(name) for role in (1, TEST))
+        return Fold(self.names[index], train, test)
+
+    def _roles(self, name: str) -> DataFrame:
+        return self._data.withColumn(name, F.array(self._role))
 
 
 class WindowFolds(SparkFolds):

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from evalspark._io.spark.columns import column
+from evalspark._engine.time_order import order_on_spark, unordered_times
+from evalspark._io.spark.columns import column, described
 from evalspark.splits._questions import Overlap, Unit
 from evalspark.splits._spark.keys import SparkKey
 from evalspark.splits._spark.lookup import spare_names
@@ -40,6 +41,17 @@ def overlaps(train: DataFrame, test: DataFrame, units: Sequence[Unit]) -> list[O
     )
     found = {index: Overlap(*figures) for index, *figures in totals.collect()}
     return [found.get(index, Overlap()) for index in range(len(units))]
+
+
+def later_within_keys(train: DataFrame, test: DataFrame, key: Unit, time: Unit) -> int:
+    both, [name], [later] = _stack(train, test, {**key.columns, **time.columns}), time.columns, spare_names(1)
+    keys, (when, is_unordered) = SparkKey(both, list(key.columns)), order_on_spark(described(both.schema[name]))
+    first_tested = F.min(F.when(F.col(_IS_TEST), when)).over(Window.partitionBy(keys.fingerprint))
+    marked = both.where(~keys.missing).withColumn(later, ~F.col(_IS_TEST) & (when > first_tested))
+    rows, unordered = marked.agg(F.count_if(later), is_unordered).collect()[0]
+    if unordered:
+        raise unordered_times(name)
+    return int(rows)
 
 
 def _stack(train: DataFrame, test: DataFrame, names: Mapping[str, str]) -> DataFrame:

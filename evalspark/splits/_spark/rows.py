@@ -14,16 +14,17 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from evalspark._core.errors import InputError
+from evalspark._engine.time_order import order_on_spark, unordered_times
 from evalspark._io.spark.columns import column, described
 from evalspark._io.spark.times import TimeColumn
 from evalspark.splits._folds import Folds
 from evalspark.splits._keys import Integers, KeyNames
-from evalspark.splits._plans import PartsPlan, Plan, Pooling, ShareDeal, Strata
+from evalspark.splits._plans import LastRowsPlan, PartsPlan, Plan, Pooling, ShareDeal, Strata
 from evalspark.splits._questions import DrawSummary, KeyedRows, Overlap, Unit
 from evalspark.splits._spark import folds
 from evalspark.splits._spark.keys import SparkKey, draw
-from evalspark.splits._spark.lookup import position, small_table
-from evalspark.splits._spark.overlap import overlaps
+from evalspark.splits._spark.lookup import position, small_table, spare_names
+from evalspark.splits._spark.overlap import later_within_keys, overlaps
 from evalspark.splits._windows import WindowPlan
 
 _BUCKET_SHIFT = 53 - 11
@@ -157,12 +158,27 @@ class SparkKeyedRows(KeyedRows):
         found = visits.withColumn("slot", F.explode("slots")).select(F.posexplode(roles))
         return {row.pos for row in found.where(F.col("col") == 1).distinct().collect()}
 
+    def has_earlier_rows(self, plan: LastRowsPlan) -> bool:
+        [name], is_unordered = spare_names(1), order_on_spark(plan.time)[1]
+        roles = folds.LastRowsFolds(self._data, self._key, plan)._roles(name)
+        found = roles.agg(F.count("*"), F.count_if(self._key.missing), is_unordered, F.max(F.col(name)[0] == 1))
+        rows, missing, unordered, trained = found.collect()[0]
+        self.key.require_usable(rows, missing)
+        if unordered:
+            raise unordered_times(plan.time.name)
+        return bool(trained)
+
+    def later_within_keys(self, test: "SparkKeyedRows", key: Unit, time: Unit) -> int:
+        return later_within_keys(self._data, test._data, key, time)
+
     def overlaps(self, test: "SparkKeyedRows", units: Sequence[Unit]) -> list[Overlap]:
         return overlaps(self._data, test._data, units)
 
     def apply(self, plan: Plan) -> Folds:
         if isinstance(plan, WindowPlan):
             return folds.WindowFolds(self._data, self._key if plan.keyed else None, plan)
+        if isinstance(plan, LastRowsPlan):
+            return folds.LastRowsFolds(self._data, self._key, plan)
         if isinstance(plan, PartsPlan):
             return folds.PartsFolds(self._data, self._key, plan)
         return folds.BootstrapFolds(self._data, self._key, plan)
