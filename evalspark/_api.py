@@ -1,6 +1,7 @@
 """`evaluate` and `compare`."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -8,16 +9,18 @@ import numpy as np
 from evalspark._core.bins import Bins, spelt_slices
 from evalspark._core.custom import Definition
 from evalspark._core.errors import InputError
+from evalspark._core.frames import collected, frame_kind
 from evalspark._core.notes import Note, NoteKind
 from evalspark._engine.job import Job
 from evalspark._engine.opening import open_for
+from evalspark._engine.per_query import per_query
 from evalspark._results.assembly import Assembly
 from evalspark._results.comparison import Comparison
 from evalspark._results.evaluation import Evaluation
 from evalspark._tasks.options import parse_options
 from evalspark._tasks.task import Options
 
-R = TypeVar("R")
+R = TypeVar("R", Evaluation, Comparison)
 
 
 def evaluate(
@@ -187,9 +190,15 @@ def _run(data: Any, options: Options, finish: Callable[[Assembly], R], *, overal
     # An undefined metric is NaN by design, and gets a note.
     with np.errstate(all="ignore"):
         found, classes = job.run()
-        return finish(
+        result = finish(
             Assembly(found, job.options, job.metrics, classes, engine=table.engine, notes=notes, ledger=table.ledger)
         )
+    if options.task.retrieval(options):
+        # A shallow copy keeps its columns if the user goes on to replace one.
+        rows = collected(data) if frame_kind(data) in ("pandas", "dict") else data
+        for model, own in enumerate(result._results.values() if isinstance(result, Comparison) else [result]):
+            own._read_queries = partial(per_query, rows, job.options, table.engine, model)
+    return result
 
 
 def _first_model(assembly: Assembly) -> Evaluation:

@@ -57,6 +57,15 @@ def as_pandas(table: pa.Table) -> pd.DataFrame:
     return frame
 
 
+def from_table(table: pa.Table, kind: FrameKind | None) -> Any:
+    """The table as a frame of a kind that is held in memory, by default pandas."""
+    if kind == "polars":
+        return sys.modules["polars"].from_arrow(table)
+    if kind == "dict":
+        return {name: values.to_numpy() for name, values in as_pandas(table).items()}
+    return table if kind == "arrow" else as_pandas(table)
+
+
 def column_names(frame: Any) -> list[str]:
     return [str(name) for name in (frame.schema.names if frame_kind(frame) == "arrow" else _labels(frame))]
 

@@ -59,6 +59,8 @@ class Rows:
     slicings: list[Slicing]
     count: Array | None = None
     """How many identical rows each stands for. `weight` is then that of all those together."""
+    source: Array | None = None
+    """Where each stands for a query, the position in the chunk of one of its rows."""
 
     @property
     def size(self) -> int:

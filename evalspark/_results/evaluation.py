@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -56,6 +56,9 @@ class Evaluation(MetricTables, kind="evaluation"):
     >>> es.Evaluation.from_json(result.to_json()).slices
     ['overall', 'site=a', 'site=b']
     """
+
+    _read_queries: Callable[[Mapping[str, float]], Any] | None = None
+    """Given the result's metrics, gives `per_query`. It holds on to the input, and is never stored."""
 
     @property
     def model(self) -> str | None:
@@ -192,6 +195,27 @@ class Evaluation(MetricTables, kind="evaluation"):
                 values = dict(zip(own["class"][rows], own["value"][rows], strict=True))
                 frame[name] = [values.get(str(each), np.nan) for each in classes]
         return frame
+
+    def per_query(self) -> Any:
+        """For a ranking, a row for each query, with a column for each built-in metric that is a mean over queries.
+
+        Candidates give the `query`, slice and weight columns. Lists keep their order, and every column that holds
+        plain values. A query that a metric leaves out has a null. The rows are read again, into a frame of the input's
+        kind. Files give a pandas frame, or a lazy Spark one if Spark reads them.
+
+        >>> rows = {"user": [1, 1, 2, 2], "y": [1, 0, 1, 0], "p": [0.9, 0.2, 0.3, 0.8]}
+        >>> options = {"task": "ranking", "query": "user", "label": "y", "score": "p", "metrics": "mrr"}
+        >>> es.evaluate(pd.DataFrame(rows), **options).per_query()
+           user  mrr
+        0     1  1.0
+        1     2  0.5
+        """
+        if self._read_queries is None:
+            raise InputError(
+                "per_query needs a ranking result as evaluate or compare returned it, with its rows still at hand. "
+                "A stored result, or one slice of a result, has only sums."
+            )
+        return self._read_queries({name: self[name] for name in self._row_of})
 
     def curve(self, name: str) -> pd.DataFrame:
         """The points of a curve or the bins of a chart. `curves` lists the names."""

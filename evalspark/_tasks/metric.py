@@ -13,7 +13,16 @@ from evalspark._kernels.spec import Array
 from evalspark._tasks.evidence import Estimate, Evidence, Interval
 
 Requirement = Literal[
-    "classes", "ordered classes", "costs", "scores", "probabilities", "amounts", "scale", "quantiles", "its own columns"
+    "classes",
+    "ordered classes",
+    "costs",
+    "scores",
+    "probabilities",
+    "amounts",
+    "scale",
+    "quantiles",
+    "catalog",
+    "its own columns",
 ]
 
 Best = tuple[list[Any], Array]

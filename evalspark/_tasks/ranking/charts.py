@@ -26,7 +26,8 @@ def _draw(models: Models, name: str, ax: Axes) -> None:
         points = model.curve("at_k")
         ax.plot(points["k"], points[name], marker=".", **style)
     ax.set(xscale="log", xlabel="k, the number of items shown")
-    ax.set_xticks(points["k"], [str(k) for k in points["k"]])
+    cuts = max((model.curve("at_k")["k"].tolist() for model in models.values()), key=lambda own: own[-1])
+    ax.set_xticks(cuts, [str(k) for k in cuts])
     ax.minorticks_off()
     ax.set_ylim(bottom=0)
     drawing.label(ax.yaxis, f"{_heading(name)} at k")
@@ -37,6 +38,7 @@ class RankingReport(TaskReport):
         options = result.options
         query = [f"query {wording.joined(options['query'])}"] if options["query"] else []
         query += [f"relevant from {options['relevant_from']:g}"] if "relevant_from" in options else []
+        query += [f"catalog of {options['catalog']:,} items"] if "catalog" in options else []
         query += ["unretrieved items ignored"] * ("unretrieved" in options)
         return query + ["exponential gain"] * (options["gain"] == "exponential")
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from evalspark._kernels.arrow import encode, joined, missing_mask, null_mask
+from evalspark._kernels.arrow import decoded, encode, joined, missing_mask, null_mask
 from evalspark._kernels.columns import ChunkColumns
 from evalspark._kernels.items import Items, pair_keys, read_items, row_of
 from evalspark._kernels.reducer import Reducer
@@ -32,12 +32,22 @@ class Truth:
     """A grade that is too low to be relevant still has its gain."""
 
 
+class Results(NamedTuple):
+    """What a model retrieved, with an entry for each item. A null item takes up a place."""
+
+    query: Array
+    items: pa.Array
+    score: Array
+
+
 @dataclass
 class RankedRows(ModelRows):
     truth: Truth
     retrieved: Ties
     """One tie for each query, of all that the model retrieved."""
     order: ExpectedOrder
+    results: Results | None = None
+    """Only where the items are known, and there is a catalog to set them against."""
 
     @classmethod
     def of(cls, truth: Truth, ties: Ties, sizes: Array, custom: dict[str, Array]) -> RankedRows:
@@ -57,6 +67,15 @@ class RankedRows(ModelRows):
         return replace(self, order=self._random)
 
     @property
+    def length(self) -> Array:
+        """How many items the model retrieved for each query."""
+        return self.retrieved.size
+
+    @property
+    def ideal_length(self) -> Array:
+        return np.bincount(self.truth.ideal.query, None, len(self.label))
+
+    @property
     def irrelevant(self) -> Array:
         """How many irrelevant candidates the model retrieved for each query."""
         return np.asarray(self.retrieved.size - self.retrieved.relevant)
@@ -72,6 +91,7 @@ class _QueryReducer(Reducer):
     counts_empty: bool
     custom_without_results: dict[str, float]
     """What a query with no results gets for each custom expression."""
+    has_catalog: bool
 
     unit = "queries"
 
@@ -109,6 +129,8 @@ class CandidateReducer(_QueryReducer):
     lowest_relevant: float
     counts_misses: bool
     deepest_cut: int
+    item: str | None
+    """The column that names the items, if the user gave one."""
 
     scores_may_be_missing = True
 
@@ -161,8 +183,13 @@ class CandidateReducer(_QueryReducer):
         grade = rows.label if self.counts_misses else np.where(unscored, 0, rows.label)
         relevant, graded, gain = grade >= self.lowest_relevant, np.flatnonzero(grade > 0), np.zeros(rows.size)
         gain[graded] = self._gains(query[graded], grade[graded], len(sizes))
-        item = columns.arrow(ITEM).fill_null(0).to_numpy()[kept] if columns.has(ITEM) else None
-        repeats = [_repeats(graded, query, item, model.score) for model in rows.models]
+        source = np.arange(len(columns.arrow("query")))[kept]
+        items = _named_items(columns.arrow(self.item)).take(source) if self.item else None
+        if items is not None:
+            item = np.where(null_mask(items), 0, encode(items)[0] + 1)
+        else:
+            item = columns.arrow(ITEM).fill_null(0).to_numpy()[kept] if columns.has(ITEM) else None
+        repeats = [_repeats(graded, query, item, model.score, grade) for model in rows.models]
 
         earning = np.delete(graded, np.searchsorted(graded, repeats[0]))
         ideal = Ties.by_score(query[earning], grade[earning], relevant[earning], gain[earning])
@@ -173,6 +200,11 @@ class CandidateReducer(_QueryReducer):
             self._ranked(truth, model, query, relevant, gain, own)
             for model, own in zip(rows.models, repeats, strict=True)
         ]
+
+        if items is not None and self.has_catalog:
+            for ranked, model in zip(models, rows.models, strict=True):
+                retrieved = np.flatnonzero(~np.isnan(model.score))
+                ranked.results = Results(query[retrieved], items.take(retrieved), model.score[retrieved])
 
         tallies = columns.facts.tallies
         _tally_queries(tallies, truth, models)
@@ -185,7 +217,7 @@ class CandidateReducer(_QueryReducer):
         weight = np.ones(len(one)) if rows.weight is None else rows.weight[one]
         cluster = None if rows.cluster is None else rows.cluster[one]
         slicings = [Slicing(None if by.codes is None else by.codes[one], by.slices, len(one)) for by in rows.slicings]
-        return Rows(truth.relevant, weight, cluster, [*models], [], slicings)
+        return Rows(truth.relevant, weight, cluster, [*models], [], slicings, source=source[one])
 
     def _ranked(
         self, truth: Truth, model: ModelRows, query: Array, relevant: Array, gain: Array, repeats: Array
@@ -248,13 +280,21 @@ def _tally_orders(tallies: Counter[Any], models: list[RankedRows], rows_read: Ar
         tallies[f"variance {position}"] += np.sum((model.retrieved.size[paired] + 1) / (12 * pairs[paired])).item()
 
 
-def _repeats(graded: Array, query: Array, item: Array | None, score: Array) -> Array:
+def _named_items(column: pa.Array) -> pa.Array:
+    """Read as a list's items are, in which NaN is no item."""
+    return Items.of(pa.ListArray.from_arrays([0, len(column)], decoded(column))).values
+
+
+def _repeats(graded: Array, query: Array, item: Array | None, score: Array, grade: Array) -> Array:
     """Those of the graded rows whose item has a better place in their query."""
     if item is None:
         return np.empty(0, np.intp)
     rows = graded[item[graded] != 0]  # 0 is a row that matched no label
     rows = rows[np.lexsort((-score[rows], item[rows], query[rows]))]
-    return np.asarray(rows[1:][(item[rows[1:]] == item[rows[:-1]]) & (query[rows[1:]] == query[rows[:-1]])])
+    is_copy = (item[rows[1:]] == item[rows[:-1]]) & (query[rows[1:]] == query[rows[:-1]])
+    if (is_copy & (grade[rows[1:]] != grade[rows[:-1]])).any():
+        raise Refusal("An item has different grades within one query. Give it one, or check the column named in item.")
+    return np.asarray(rows[1:][is_copy])
 
 
 def _of_query(spec: Spec) -> dict[str, str]:
@@ -304,10 +344,14 @@ class ListReducer(_QueryReducer):
             ties = Ties.of_listed(items.row[hits], depth_in_group(items.row)[hits])
             has_list = ~null_mask(columns.arrow(str(model.prediction)))[... if columns.kept is None else columns.kept]
             models.append(RankedRows.of(truth, ties, items.lengths, self.custom(columns.custom(model), has_list)))
+            if self.has_catalog:
+                models[-1].results = Results(items.row, items.values, -np.arange(len(items.row), dtype=np.float64))
             columns.facts.tallies[f"no results {position}"] += _count(~has_list)
         _tally_queries(columns.facts.tallies, truth, models)
         return [], [*models]
 
     def units(self, rows: Rows, columns: ChunkColumns) -> Rows:
         """The queries that the label join added are not among the rows, so they are counted by their weight."""
-        return replace(rows, weight=np.ones(rows.size)) if rows.weight is None and columns.has(UNRETRIEVED) else rows
+        weight = np.ones(rows.size) if rows.weight is None and columns.has(UNRETRIEVED) else rows.weight
+        source = np.arange(rows.size) if columns.kept is None else np.flatnonzero(columns.kept)
+        return replace(rows, weight=weight, source=source)

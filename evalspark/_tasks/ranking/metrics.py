@@ -6,13 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from evalspark._core.errors import InputError
+from evalspark._core.notes import NoteKind
+from evalspark._kernels.aggregators import Extremes
 from evalspark._kernels.losses import Loss
 from evalspark._kernels.needs import Needs
 from evalspark._kernels.spec import Array
 from evalspark._tasks.evidence import Estimate, Evidence
 from evalspark._tasks.metric import Best, Family, Metric, mean_loss
+from evalspark._tasks.ranking.catalog_kernel import ItemsInTop
 from evalspark._tasks.ranking.kernel import RankedRows
 
+_AT_K = "_at_([1-9][0-9]{0,14})"
 CHART_CUTS = (1, 2, 3, 5, 10, 20, 50, 100)
 # A model that retrieves only relevant items may just be precise, but not if so many queries hold a range of grades.
 _QUERIES_THAT_SHOW_RATINGS = 20
@@ -122,7 +127,7 @@ class Measure:
         return _mean_over_queries(explanation, self.loss(k), "no query has a relevant item")
 
     def family(self) -> Family:
-        return Family(rf"{self.name}_at_([1-9][0-9]{{0,14}})", lambda _, k: self.at(k), f"{self.name}_at_5")
+        return Family(self.name + _AT_K, lambda _, k: self.at(k), f"{self.name}_at_5")
 
 
 NDCG = Measure("ndcg", _ndcg, "Gain in {top}, discounted by rank, as a share of the best order's.", _COUNTED_IN_NDCG)
@@ -150,5 +155,38 @@ QUERY_AUC = replace(
     requires="scores",
 )
 
+
+@dataclass(frozen=True)
+class RankingEvidence(Evidence):
+    catalog: int = 0
+
+
+def catalog_coverage(k: int) -> Metric:
+    shown = ItemsInTop(f"items in the top {k}", k)
+
+    def formula(e: Evidence) -> Estimate:
+        assert isinstance(e, RankingEvidence)
+        counts = e.found.state(shown, e.model).counts(len(e.found.rows))
+        if counts.max() > e.catalog * (1 + 1e-9):
+            raise InputError(
+                f"catalog is {e.catalog:,}, but the top {k:,} hold {math.ceil(counts.max()):,} different items. "
+                "Give the number of all the items that could be recommended."
+            )
+        reason = "a count of distinct items grows with the number of queries"
+        return Estimate(counts / e.catalog).without_interval(counts >= 0, reason, NoteKind.NO_METHOD)
+
+    explanation = f"Share of the catalog that is in the top {k:,} of any query. It grows with the number of queries."
+    title, needs = f"catalog coverage at {k}", Needs(aggregators=(shown,))
+    return Metric(
+        title.replace(" ", "_"), explanation, formula, interval=None, requires="catalog", needs=needs, title=title
+    )
+
+
+CATALOG_COVERAGE = Family(f"catalog_coverage{_AT_K}", lambda _, k: catalog_coverage(int(k)), "catalog_coverage_at_10")
+
+LENGTH, IDEAL_LENGTH = Extremes("length"), Extremes("ideal_length")
 AT_EACH_CUT = {measure.name: [measure.loss(k) for k in CHART_CUTS] for measure in MEASURES}
-CHART_NEEDS = Needs(means=(_COUNTED, _COUNTED_IN_NDCG, *(loss for losses in AT_EACH_CUT.values() for loss in losses)))
+CHART_NEEDS = Needs(
+    means=(_COUNTED, _COUNTED_IN_NDCG, *(loss for losses in AT_EACH_CUT.values() for loss in losses)),
+    aggregators=(LENGTH, IDEAL_LENGTH),
+)

@@ -89,6 +89,24 @@ class ExpectedOrder:
         return np.bincount(self.query[self._top[k]], values[self._top[k]], self._queries).astype(np.float64)
 
 
+def chance_below_cut(query: Array, item: Array, score: Array, k: int) -> Array:
+    """For each result, the chance that it is not in its query's top k.
+
+    For a copy of an item in one tie, that is given that the earlier copies are not either.
+    """
+    order = _best_first(query, score)
+    tie = np.cumsum(_differs_from_last(query[order]) | _differs_from_last(score[order])) - 1
+    size = np.bincount(tie)[tie]
+    places = np.clip(k - depth_in_group(query[order]) + depth_in_group(tie), 0, size)
+    at_cut = np.flatnonzero((places > 0) & (places < size))
+    at_cut = at_cut[np.lexsort((item[order[at_cut]], tie[at_cut]))]
+    is_first_copy = _differs_from_last(tie[at_cut]) | _differs_from_last(item[order[at_cut]])
+    size[at_cut] -= depth_in_group(np.cumsum(is_first_copy))
+    chance = np.empty(len(order))
+    chance[order] = np.maximum(1 - places / size, 0)
+    return chance
+
+
 def depth_in_group(group: Array) -> Array:
     """For group numbers that ascend, how many entries of its group come before each entry."""
     sizes = np.bincount(group)

@@ -24,17 +24,23 @@ from evalspark._tasks.metric import Metric
 from evalspark._tasks.ranking.kernel import CandidateReducer, ListReducer
 from evalspark._tasks.ranking.metrics import (
     AT_EACH_CUT,
+    CATALOG_COVERAGE,
     CHART_CUTS,
     CHART_NEEDS,
+    IDEAL_LENGTH,
+    LENGTH,
     MAP,
     MEASURES,
     MRR,
     NDCG,
     QUERY_AUC,
     R_PRECISION,
+    RankingEvidence,
+    catalog_coverage,
     why_perfect,
 )
-from evalspark._tasks.tables import ShareInterval, Tables
+from evalspark._tasks.summaries import Summaries
+from evalspark._tasks.tables import ShareInterval, Tables, flattened
 from evalspark._tasks.task import ModelColumns, Options, Task
 
 _LAYOUTS = (
@@ -49,11 +55,19 @@ _CLEAR_ERRORS = 3
 class RankedCandidates(Task):
     name = "ranking"
     estimate: Literal["score", "prediction"] = "score"
-    own_options = ("query", "gain", "empty_queries", "relevant_from", "unretrieved")
+    own_options = ("query", "item", "catalog", "gain", "empty_queries", "relevant_from", "unretrieved")
     metrics = (*(measure.at(_USUAL_CUT) for measure in MEASURES), MRR.at(math.inf), QUERY_AUC)
     on_request = (NDCG.at(math.inf), MAP.at(math.inf), R_PRECISION)
-    families = tuple(measure.family() for measure in MEASURES)
-    headlines = ("ndcg_at_10", "map_at_10", "recall_at_10", "hit_rate_at_10", "mrr", "query_auc")
+    families = (*(measure.family() for measure in MEASURES), CATALOG_COVERAGE)
+    headlines = (
+        "ndcg_at_10",
+        "map_at_10",
+        "recall_at_10",
+        "hit_rate_at_10",
+        "catalog_coverage_at_10",
+        "mrr",
+        "query_auc",
+    )
     chart_needs = CHART_NEEDS
     baseline_name = "random order"
     baseline_meaning = "A random order shuffles each query's candidates."
@@ -77,6 +91,17 @@ class RankedCandidates(Task):
     def check_options(self, options: Options) -> None:
         if options.relevant_from is not None and not options.query:
             raise InputError("relevant_from needs grades, and every item in a list is relevant. Filter the lists.")
+        if options.item is not None and not options.query:
+            raise InputError(f"item is for candidates, as lists name their own items. {_LAYOUTS}")
+        if options.catalog and options.query and options.item is None:
+            raise InputError("catalog needs item: the column that says which item a candidate is.")
+
+    def default_metrics(self, options: Options) -> tuple[Metric, ...]:
+        return (*self.metrics, catalog_coverage(_USUAL_CUT))
+
+    def lacking(self, metric: Metric, options: Options) -> str | None:
+        is_lacking = metric.requires == "catalog" and options.catalog is None
+        return "catalog, the number of items that could be recommended" if is_lacking else None
 
     def check_columns(self, options: Options, columns: ColumnChooser) -> None:
         """Candidates have a grade, and a row per query has a list of recommendations."""
@@ -99,14 +124,16 @@ class RankedCandidates(Task):
         columns.chosen |= {each.name: each for each in columns.available if each.name in (UNRETRIEVED, ITEM)}
         counts_empty, custom = options.empty_queries == "zero", _custom_without_results(options)
         if not options.query:
-            return ListReducer(counts_empty, custom)
+            return ListReducer(counts_empty, custom, options.catalog is not None)
         return CandidateReducer(
             counts_empty,
             custom,
+            has_catalog=options.catalog is not None,
             exponential_gain=options.gain == "exponential",
             lowest_relevant=columns.chosen["label"].rounded(options.relevant_from or 0) or math.ulp(0),
             counts_misses=options.unretrieved == "count",
             deepest_cut=_deepest_cut(options),
+            item=None if options.item is None else columns.add(options.item, "item", "keys"),
         )
 
     def recorded(self, options: Options, model: ModelColumns) -> dict[str, Any]:
@@ -131,7 +158,11 @@ class RankedCandidates(Task):
 
     def _skips(self, name: str) -> bool:
         """Whether `empty_queries` bears on the metric."""
-        return name != QUERY_AUC.name and self.find_metric(name) is not None
+        metric = self.find_metric(name)
+        return metric is not None and metric.loss not in (None, QUERY_AUC.loss)
+
+    def evidence(self, found: Summaries, model: int, classes: list[Any], options: Options) -> Evidence:
+        return RankingEvidence(found, model, catalog=options.catalog or 0)
 
     def chart_tables(self, evidence: Evidence, share_interval: ShareInterval | None) -> Tables:
         found, model = evidence.found, evidence.model
@@ -140,9 +171,15 @@ class RankedCandidates(Task):
             * (np.nan if why_perfect(evidence, losses[0]) else 1)
             for name, losses in AT_EACH_CUT.items()
         }
-        slices, cuts = np.nonzero(~np.isnan(by_name[NDCG.name]))
-        values = {name: np.minimum(each[slices, cuts], 1) for name, each in by_name.items()}
-        return {"at_k": {"slice": slices, "k": np.array(CHART_CUTS)[cuts], **values}}
+        # The first cut that reaches past the longest list moves back to its end, where it has the same hits.
+        cuts, longest = np.array(CHART_CUTS), np.maximum(found.state(LENGTH, model).high, 1)[:, None]
+        k, keep = np.minimum(cuts, longest), (np.append(0, cuts[:-1]) < longest) & ~np.isnan(by_name[NDCG.name])
+        by_name["precision"] *= cuts / k
+        for name in (NDCG.name, MAP.name):
+            # These are shares of what the best order gets, which a query with more relevant items gets past the end.
+            by_name[name][(k < cuts) & (k < found.state(IDEAL_LENGTH, model).high[:, None])] = np.nan
+        values = {name: np.minimum(each, 1) for name, each in by_name.items()}
+        return {"at_k": flattened(keep, k=k.astype(np.int64), **values)}
 
     def ledger(self, evidence: Evidence) -> Ledger:
         tallies, model = evidence.found.first.facts.tallies, evidence.model
