@@ -20,7 +20,7 @@ from evalspark._results.evaluation import Evaluation
 from evalspark._tasks.options import parse_options
 from evalspark._tasks.task import Options
 
-R = TypeVar("R", Evaluation, Comparison)
+R = TypeVar("R", bound=Evaluation | Comparison)
 
 
 def evaluate(
@@ -196,7 +196,8 @@ def _run(data: Any, options: Options, finish: Callable[[Assembly], R], *, overal
     if options.task.retrieval(options):
         # A shallow copy keeps its columns if the user goes on to replace one.
         rows = collected(data) if frame_kind(data) in ("pandas", "dict") else data
-        for model, own in enumerate(result._results.values() if isinstance(result, Comparison) else [result]):
+        each: list[Any] = list(result._results.values()) if isinstance(result, Comparison) else [result]
+        for model, own in enumerate(each):
             own._read_queries = partial(per_query, rows, job.options, table.engine, model)
     return result
 

@@ -148,7 +148,7 @@ def _in_process(
     label, time, keys = columns
     times, amounts = joined(table[time.name]), floats(joined(table[label.name]))
     rows = pd.DataFrame({"time": ranks_of_times(times, time.name), "series": _series_numbers(table, keys)})
-    _require_fit(columns, repeated=rows.duplicated().any(), past_floats=(np.abs(amounts) >= 2**53).any())
+    _require_fit(columns, repeated=rows.duplicated().any(), past_floats=bool((np.abs(amounts) >= 2**53).any()))
     in_order = rows.assign(amount=amounts).sort_values("time").groupby("series")["amount"]
     changes, first_rows = in_order.diff(season).abs().sort_index() ** power, rows.drop_duplicates("series").index
     if cutoffs is None:

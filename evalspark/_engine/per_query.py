@@ -26,16 +26,25 @@ from evalspark._tasks.task import Options
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+_POSITION = "__evalspark_position"
+
 
 def per_query(data: Any, options: Options, engine: str, model: int, means: Mapping[str, float]) -> Any:
     """`means` are the result's metrics, and `engine` is where they were computed."""
+    if frames.frame_kind(data) != "pandas" or options.query:
+        return _read(data, options, engine, model, means)
+    found = _read(data.assign(**{_POSITION: np.arange(len(data))}), options, engine, model, means)
+    return found.set_axis(data.index[found[_POSITION]]).drop(columns=_POSITION)
+
+
+def _read(data: Any, options: Options, engine: str, model: int, means: Mapping[str, float]) -> Any:
     kind = frames.frame_kind(Source.of(data)._rows)
-    if kind == "pandas" and not options.query and data is Source.of(data)._rows:
-        data = data.reset_index([name for name in data.index.names if name is not None and name not in data])
+    built_in = tuple(name for name in means if name not in options.custom)
+    options = replace(options, metrics=built_in or None, custom={}, cluster=())
     # No option says which columns tell one list from another, so all are read.
     uses = replace(uses_of(options), only=bool(options.query))
-    job = Job.plan(open_table(data, uses, engine, has_sql=engine == "spark"), replace(options, cluster=()))
-    losses = {each.name: each.loss for each in job.metrics if each.loss and each.name not in options.custom}
+    job = Job.plan(open_table(data, uses, engine, has_sql=engine == "spark"), options)
+    losses = {each.name: each.loss for each in job.metrics if each.loss and each.name in built_in}
     named = {name: column for name, column in _carried(job).items() if name_key(column.name) not in losses}
     carried = {column.name: alias for alias, column in named.items()}
     projection = replace(job.projection, columns=job.projection.columns | named)

@@ -43,8 +43,8 @@ class Among:
 class Between:
     """From `low`, which is included, to `high`, which is not. None leaves that side open."""
 
-    low: Decimal | float | None
-    high: Decimal | float | None
+    low: Decimal | float | str | None
+    high: Decimal | float | str | None
 
     def holds(self, values: pa.Array) -> pa.Array:
         numbers = _comparable(decoded(values))

@@ -39,4 +39,5 @@ def queries_of_partition(
     with np.errstate(all="ignore"):
         pieces = (piece for _, piece in scatter(spec, 1, batches, 0))
         for _, table in gather(spec, send, pieces) if spec.query else send(batches, 0):
+            assert isinstance(table, pa.Table)
             yield from table.cast(schema).to_batches()

@@ -199,9 +199,9 @@ class Evaluation(MetricTables, kind="evaluation"):
     def per_query(self) -> Any:
         """For a ranking, a row for each query, with a column for each built-in metric that is a mean over queries.
 
-        Candidates give the `query`, slice and weight columns. Lists keep their order, and every column that holds
-        plain values. A query that a metric leaves out has a null. The rows are read again, into a frame of the input's
-        kind. Files give a pandas frame, or a lazy Spark one if Spark reads them.
+        Candidates give the `query`, slice and weight columns. Lists keep their pandas index, and every column that
+        holds plain values. A query that a metric leaves out has a null. The rows are read again, into a frame of the
+        input's kind. Files give a pandas frame, or a lazy Spark one if Spark reads them.
 
         >>> rows = {"user": [1, 1, 2, 2], "y": [1, 0, 1, 0], "p": [0.9, 0.2, 0.3, 0.8]}
         >>> options = {"task": "ranking", "query": "user", "label": "y", "score": "p", "metrics": "mrr"}

@@ -114,6 +114,11 @@ def test_each_query_has_the_textbook_s_values(seed):
     np.testing.assert_array_equal(found["w"], rows.groupby("q")["w"].first())
 
 
+def test_a_custom_metric_is_not_among_a_query_s_values():
+    result = es.evaluate(candidates(0), **ROWS, metrics="r_precision", custom={"top": lambda score: score})
+    assert list(result.per_query()) == ["q", "r_precision"]
+
+
 def test_a_query_with_no_results_has_a_row():
     run = es.read(
         {"q": [1, 1], "d": [1, 2], "s": [2, 1]}, labels={"q": [1, 2], "d": [2, 1], "y": [1, 1]}, key=["q", "d"]
@@ -127,8 +132,8 @@ def test_lists_keep_their_order_their_plain_columns_and_their_kind_of_frame(tmp_
     options = {**LISTS, "metrics": "mrr", "on_invalid": "drop"}
     expected = pd.DataFrame({"user": ["c", "a", "b"], "mrr": [0.5, np.nan, 1]})
     rows.to_parquet(tmp_path / "lists.parquet")
-    for data in (rows, rows.set_index("user"), tmp_path / "lists.parquet"):
-        pd.testing.assert_frame_equal(es.evaluate(data, **options).per_query(), expected)
+    pd.testing.assert_frame_equal(es.evaluate(tmp_path / "lists.parquet", **options).per_query(), expected)
+    pd.testing.assert_frame_equal(es.evaluate(rows, **options).per_query(), expected.set_axis([0, 1, 3]))
     assert es.evaluate(pa.table(rows), **options).per_query()["mrr"].to_pylist() == [0.5, None, 1]
     polars = pytest.importorskip("polars")
     assert es.evaluate(polars.from_pandas(rows), **options).per_query().rows() == [("c", 0.5), ("a", None), ("b", 1)]

@@ -185,10 +185,9 @@ class CandidateReducer(_QueryReducer):
         gain[graded] = self._gains(query[graded], grade[graded], len(sizes))
         source = np.arange(len(columns.arrow("query")))[kept]
         items = _named_items(columns.arrow(self.item)).take(source) if self.item else None
+        item = columns.arrow(ITEM).fill_null(0).to_numpy()[kept] if columns.has(ITEM) else None
         if items is not None:
             item = np.where(null_mask(items), 0, encode(items)[0] + 1)
-        else:
-            item = columns.arrow(ITEM).fill_null(0).to_numpy()[kept] if columns.has(ITEM) else None
         repeats = [_repeats(graded, query, item, model.score, grade) for model in rows.models]
 
         earning = np.delete(graded, np.searchsorted(graded, repeats[0]))
@@ -289,7 +288,7 @@ def _repeats(graded: Array, query: Array, item: Array | None, score: Array, grad
     """Those of the graded rows whose item has a better place in their query."""
     if item is None:
         return np.empty(0, np.intp)
-    rows = graded[item[graded] != 0]  # 0 is a row that matched no label
+    rows = graded[item[graded] != 0]  # 0 is a row that names no item, or matched no label
     rows = rows[np.lexsort((-score[rows], item[rows], query[rows]))]
     is_copy = (item[rows[1:]] == item[rows[:-1]]) & (query[rows[1:]] == query[rows[:-1]])
     if (is_copy & (grade[rows[1:]] != grade[rows[:-1]])).any():
