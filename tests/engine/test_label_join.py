@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from sklearn.metrics import roc_auc_score
 
@@ -189,3 +190,13 @@ def test_a_query_for_labels_is_given_its_window(spark, tmp_path):
         "output": {"history": str(tmp_path / "h")},
     }
     assert [es.run_nightly(job, day).result["roc_auc"] for day in ("2026-03-01", "2026-03-02")] == [1, 0]
+
+
+@pytest.mark.parametrize("spell", [int, float, "{}".format, lambda key: "x" * (key % 7) + "y" * (key // 7)])
+def test_keys_are_matched_across_chunks_and_buckets(spell, monkeypatch):
+    monkeypatch.setattr(keys, "_ROWS_AT_ONCE", 64)
+    random = np.random.default_rng(0)
+    ours, theirs = ([spell(key) if key < 400 else None for key in random.integers(0, 420, 300).tolist()] for _ in "ab")
+    found = keys.Keys([pa.chunked_array([ours])]).locate(keys.Keys([pa.chunked_array([theirs])]))
+    for rows, wanted in zip(found, (ours, theirs), strict=True):
+        assert rows.tolist() == [ours.index(key) if key is not None and key in ours else -1 for key in wanted]

@@ -1,6 +1,7 @@
 """Match the keys of two tables in this process."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,6 @@ from evalspark._engine.arrow.threads import read_each
 from evalspark._engine.labels import NUMBER_TEXT, UUID_TEXT, KeyPair
 from evalspark._kernels.arrow import joined, null_mask
 from evalspark._kernels.filters import parsed_times
-from evalspark._kernels.hashing import cluster_groups
 from evalspark._kernels.spec import Array
 from evalspark._tasks.columns import DataColumn
 
@@ -21,52 +21,78 @@ ISO_TEXT, ZONED_TEXT, LOCAL_TEXT = (
     for pattern in (calendar.ISO_TEXT, calendar.ZONED_TEXT, calendar.LOCAL_TEXT)
 )
 NOWHERE = -1
-_BUCKETS = 32
+_BUCKETS = 255
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 _ROWS_AT_ONCE = 1 << 17
 
 
 class Keys:
     """A table's keys, dealt into buckets by a hash.
 
-    A hash table takes several times the memory of its keys, so keys are matched one bucket at a time.
+    A hash table takes several times the memory of its keys, and is quick only while it fits in the processor's cache.
+    So keys are matched a few buckets at a time.
     """
 
     def __init__(self, columns: Sequence[pa.ChunkedArray]) -> None:
         self.columns = [joined(column) if len(column) else pa.array([], column.type) for column in columns]
         self.size = len(self.columns[0])
-        self._buckets = np.concatenate(
-            [np.empty(0, np.uint8), *read_each(self._buckets_from, range(0, self.size, _ROWS_AT_ONCE))]
-        )
-
-    @property
-    def missing(self) -> int:
+        dealt = read_each(self._dealt_from, range(0, self.size, _ROWS_AT_ONCE))
+        self._rows = [rows for rows, _ in dealt]
+        self._starts = np.array([starts for _, starts in dealt], int).reshape(-1, _BUCKETS + 1)
+        self.missing = self.size - int(self._starts[:, -1].sum())
         """How many rows have a null in their key."""
-        return int(np.count_nonzero(self._buckets == _BUCKETS))
 
     def locate(self, others: "Keys | None" = None) -> tuple[Array, Array]:
         """For each of these keys, and then each of the others, the first row here that has it, or NOWHERE."""
         others = others or Keys([pa.chunked_array([], column.type) for column in self.columns])
         own_rows, other_rows = np.full(self.size, NOWHERE, np.int32), np.full(others.size, NOWHERE, np.int32)
+        step = max(_BUCKETS * _ROWS_AT_ONCE // (self.size + others.size + _ROWS_AT_ONCE), 1)
 
-        def match(bucket: int) -> None:
-            ours, theirs = np.flatnonzero(self._buckets == bucket), np.flatnonzero(others._buckets == bucket)
+        def match(first: int) -> None:
+            ours, theirs = (keys._rows_in(first, min(first + step, _BUCKETS)) for keys in (self, others))
             if len(ours):
                 encoded = pa.concat_arrays([self._take(ours), others._take(theirs)]).dictionary_encode()
                 codes, first_row = encoded.indices.to_numpy(), np.full(len(encoded.dictionary), NOWHERE, np.int32)
                 first_row[codes[: len(ours)][::-1]] = ours[::-1]
                 own_rows[ours], other_rows[theirs] = first_row[codes[: len(ours)]], first_row[codes[len(ours) :]]
 
-        read_each(match, range(_BUCKETS))
+        read_each(match, range(0, _BUCKETS, step))
         return own_rows, other_rows
 
-    def _buckets_from(self, start: int) -> Array:
-        """A key with a null in it gets a bucket of its own, which is never matched."""
+    def _dealt_from(self, start: int) -> tuple[Array, Array]:
+        """Some rows in order of bucket, and where each bucket starts. Keys with a null come after the last bucket."""
         columns = [column.slice(start, _ROWS_AT_ONCE) for column in self.columns]
-        buckets = (cluster_groups(columns, seed=0).fill_null(0).to_numpy() % _BUCKETS).astype(np.uint8)
-        return np.where(np.logical_or.reduce([null_mask(column) for column in columns]), np.uint8(_BUCKETS), buckets)
+        mixed = reduce(lambda total, column: (total + _rough_hash(column)) * _MIXER, columns, np.uint64(0))
+        buckets = ((mixed >> np.uint64(32)) * np.uint64(_BUCKETS) >> np.uint64(32)).astype(np.uint8)
+        buckets[np.logical_or.reduce([null_mask(column) for column in columns])] = _BUCKETS
+        order = buckets.argsort(kind="stable")
+        return (order + start).astype(np.int32), np.searchsorted(
+            buckets[order], np.arange(_BUCKETS + 1, dtype=np.uint8)
+        )
+
+    def _rows_in(self, first: int, end: int) -> Array:
+        runs = zip(self._rows, self._starts[:, first].tolist(), self._starts[:, end].tolist(), strict=True)
+        return np.concatenate([np.empty(0, np.intp), *(rows[low:high] for rows, low, high in runs)])
 
     def _take(self, rows: Array) -> pa.Array:
         return _as_one([column.take(rows) for column in self.columns])
+
+
+def _rough_hash(values: pa.Array) -> Array:
+    """Equal for equal values. It only has to spread them over the buckets."""
+    if pa.types.is_integer(values.type) or pa.types.is_floating(values.type) or pa.types.is_temporal(values.type):
+        bits = values.view(pa.type_for_alias(f"int{values.type.bit_width}"))
+        return np.asarray(bits.fill_null(0).to_numpy().astype(np.uint64))
+    text = _as_bytes(values)
+    _, offsets, content = text.buffers()
+    ends = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1]
+    letters = np.append(np.frombuffer(content or b"", np.uint8)[ends[0] : ends[-1]], np.uint8(0))
+    ends, lengths = ends - ends[0], np.diff(ends)
+    # The sum of the bytes, and the last two. Ids that count up differ most at their end.
+    total = np.add.reduceat(letters, ends[:-1], dtype=np.uint8).astype(np.uint64) * (lengths > 0)
+    for back in (1, 2):
+        total = total * _MIXER + letters.take(ends[1:] - back, mode="clip") * (lengths >= back)
+    return np.asarray(total)
 
 
 def without_dictionary(values: pa.ChunkedArray) -> pa.ChunkedArray:
