@@ -91,3 +91,38 @@ def test_nan_among_numbers_stays_nan(read):
     assert str(read('{"p": NaN, "x": NaN}\n{"p": 1, "x": 1}\n{"p": null}', USES | Uses(copies=True)).rows()) == (
         "[(nan, nan), (1.0, 1.0), (None, None)]"
     )
+
+
+def test_nothing_that_pyarrow_would_respell_is_rewritten(read):
+    ordinary = '{"city": 2, "id": 7, "at": "2026-01-31", "y": 0.0, "p": 0.5}\n' * 300
+    rare = (
+        '{"city": 1.1, "id": 18500000000000000001, "at": "2026-01-31T09:00:00+02:00", "y": 1.0, "p": "0.25"}\n'
+        '{"city": 1.10, "id": 18500000000000000002, "at": "|a\\"b: 1|", "y": 0.0, "p": 1}\n'
+    )
+    found = read(ordinary + rare + ordinary, USES | Uses(keys=("id",), others=("at",)))
+    assert found.rows("city", "id", "at", "y", "p")[299:303] == [
+        ("2", 7, "2026-01-31", 0.0, 0.5),
+        ("1.1", 18500000000000000001, "2026-01-31T09:00:00+02:00", 1.0, 0.25),
+        ("1.10", 18500000000000000002, '|a"b: 1|', 0.0, 1.0),
+        ("2", 7, "2026-01-31", 0.0, 0.5),
+    ]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "null",
+        '{"y": 1, "p": 0.5, "y": 0}',
+        '{"y": 1 "p": 0.5}',
+        '{"y": 1, "p": 0.5, "x": [1, [2]]}',
+        '{"y": 1, "p": 0.5, "x": "\\udc00"}',
+        '{"y": 1, "p": 0.5, "x":',
+        '{"y": 1, "p": 0.5} and more',
+        '{"x": ' + "[" * 100_000 + "]" * 100_000 + "}",
+    ],
+    ids=lambda line: line[:32],
+)
+def test_a_line_that_pyarrow_cannot_take_costs_no_other_row(read, line):
+    lines = [f'{{"y": {row % 2}, "p": {row}.5, "x": {[1, [1], {}][row % 3]}}}' for row in range(700)]
+    found = read("\n".join([*lines[:400], line, *lines[400:]]), on_malformed="drop")
+    assert (found.malformed, found.column("p")) == (1, [row + 0.5 for row in range(700)])

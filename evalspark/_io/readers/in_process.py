@@ -5,6 +5,7 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import date
+from functools import partial
 
 from evalspark._core.errors import listing
 from evalspark._core.uses import Uses
@@ -15,6 +16,7 @@ from evalspark._io.readers.opened import LocalInput, NeedsSpark
 from evalspark._io.readers.partitions import days_of_partition, typed_partitions
 from evalspark._io.readers.typed_files import FOOTERS, open_typed_files
 from evalspark._io.source import InputConfig
+from evalspark._kernels.reading.cells import Block
 from evalspark._kernels.reading.line_ranges import CODECS, LineRange, TextPiece
 from evalspark._kernels.reading.parts import Piece
 from evalspark._kernels.reading.statistics import TextStatistics
@@ -22,6 +24,7 @@ from evalspark._kernels.reading.stored import StoredFile
 from evalspark._kernels.reading.text import TextParser
 
 _RANGE_BYTES = 8 * 2**20
+_MOST_KEPT_BYTES = 128 * 2**20
 _FORMATS = (*FOOTERS, "csv", "json")
 _PARQUET_OPTIONS = formats.LISTING_OPTIONS | {"mergeschema"}
 
@@ -92,21 +95,41 @@ def _open_text(
     starts = ((file.name, LineRange(file, 0, file.size).chunks(2**14)) for file in files)
     parser = text_files.plan_parser(kind, starts, source, uses)
 
-    def describe(parser: TextParser, whole_files: bool) -> list[TextStatistics]:
-        ranges = _line_ranges(files, whole_files)
-        with ThreadPoolExecutor(os.cpu_count()) as threads:
-            return list(
-                threads.map(lambda lines: parser.statistics(lines.chunks(), lines.file.name, lines.start), ranges)
-            )
-
+    describe = _FirstPass(files)
     text = text_files.examine(parser, describe, [file.name for file in files], partition_names, source, uses)
-    ranges = _line_ranges(files, text.whole_files)
-    pieces = tuple(TextPiece(lines, found.rows, text.reader) for lines, found in zip(ranges, text.ranges, strict=True))
+    pieces = tuple(
+        TextPiece(lines, found.rows, text.reader, kept)
+        for (lines, kept), found in zip(describe.kept.items(), text.ranges, strict=True)
+    )
     days: dict[str, dict[Piece, tuple[date, date]]] = {}
     for piece in pieces:
         for name, span in days_of_partition(text.reader.partitions.of(piece.lines.file.name), uses).items():
             days.setdefault(name, {})[piece] = span
     return LocalInput(text.reader.schema, pieces, days=days, notes=text.notes, malformed=text.malformed)
+
+
+class _FirstPass:
+    """Describes the files' ranges of lines, and keeps their cells while there is room."""
+
+    def __init__(self, files: list[StoredFile]) -> None:
+        self._files, self._room = files, 0
+        self.kept: dict[LineRange, list[Block] | None] = {}
+
+    def __call__(self, parser: TextParser, whole_files: bool) -> list[TextStatistics]:
+        self.kept, self._room = {lines: [] for lines in _line_ranges(self._files, whole_files)}, _MOST_KEPT_BYTES
+
+        def describe(lines: LineRange) -> TextStatistics:
+            return parser.statistics(lines.chunks(), lines.file.name, lines.start, partial(self._keep, lines))
+
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            return list(threads.map(describe, list(self.kept)))
+
+    def _keep(self, lines: LineRange, block: Block) -> None:
+        self._room -= sum(cells.get_total_buffer_size() for cells in block.columns.values())
+        if self._room < 0:
+            self.kept[lines] = None
+        elif (blocks := self.kept[lines]) is not None:
+            blocks.append(block)
 
 
 def _line_ranges(files: list[StoredFile], whole_files: bool) -> list[LineRange]:

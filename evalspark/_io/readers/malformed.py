@@ -23,7 +23,8 @@ def require_readable(ranges: Sequence[TextStatistics], layout: CsvLayout | JsonL
         cause = f"does not have {layout.width} fields separated by {layout.quoting.delimiter!r}"
         remedy = "Correct the file, or give --delimiter or --header-line"
     elif total.columns:
-        cause, remedy = "is not a JSON object", "Correct the file"
+        cause = "is not a JSON object, or repeats a key, or has an array that mixes plain values, arrays and objects"
+        remedy = "Correct the file"
     elif total.malformed:
         raise not_records(str(source.path), total.malformed_example)
     else:

@@ -1,6 +1,7 @@
 """The kinds of value that a cell of text can hold. Kinds are plain strings, so that counts of them travel as is."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -87,8 +88,15 @@ _PATTERNS = (
 )
 
 
+Roles = Callable[[int | str], str | None]
+"""The role of each column that is wanted, or "text" for one that has none."""
+
+
 class Block(NamedTuple):
-    """Some rows, as cells of text for each column. `written` is the CSV text that they came from."""
+    """Some rows, as cells of text for each column. `written` is the CSV text that they came from.
+
+    Where a column must hold numbers and these rows leave no doubt about them, its cells are floats already.
+    """
 
     rows: int
     columns: dict[int | str, pa.Array]
@@ -122,6 +130,16 @@ def by_kind(cells: pa.Array, missing: Collection[str]) -> dict[str, pa.Array]:
             left = left.filter(pc.invert(matches))
             found[kind] = pa.concat_arrays([found[kind], taken]) if kind in found else taken
     return found
+
+
+def as_floats(cells: pa.Array, missing: Collection[str]) -> pa.Array:
+    """The cells as floats if all are plain numbers and one shows that the point is their decimal mark."""
+    if any_matches(cells[:64], r"^-?\d+\.(\d\d?|\d{4,})$"):
+        is_missing = is_among(cells, ["", *missing])
+        with suppress(pa.ArrowInvalid):
+            numbers = (pc.if_else(is_missing, None, cells) if pc.any(is_missing).as_py() else cells).cast(pa.float64())
+            return numbers if pc.all(pc.is_finite(numbers)).as_py() else cells
+    return cells
 
 
 def of_kinds(sorted_cells: dict[str, pa.Array], kinds: Collection[str]) -> pa.Array:

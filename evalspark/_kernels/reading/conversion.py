@@ -35,6 +35,8 @@ class Conversion:
     def __call__(self, cells: pa.Array) -> pa.Array:
         if pa.types.is_null(self.type):
             return pa.nulls(len(cells))
+        if pa.types.is_floating(cells.type):
+            return cells
         if self.trims:
             cells = trimmed(cells)
         if self.missing and pc.any(is_missing := is_among(cells, self.missing)).as_py():

@@ -1,7 +1,7 @@
 """CSV as people save it. pyarrow parses each row as text fields; titles, headers and blank rows are then set aside."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from evalspark._kernels.reading.cells import PADDING, Block, clipped, is_among, trimmed
+from evalspark._kernels.reading.cells import PADDING, Block, Roles, any_matches, clipped, is_among, trimmed
 from evalspark._kernels.reading.quoting import Quoting
 from evalspark._kernels.reading.statistics import Key, TextStatistics
 
@@ -42,17 +42,18 @@ class CsvLayout:
         written = [cell.strip() for cell in self.header] + [""] * (self.width - len(self.header))
         return [name or f"_c{index}" for index, name in enumerate(written)]
 
-    def blocks(self, texts: Iterable[str], wanted: Callable[[Key], bool], found: TextStatistics) -> Iterator[Block]:
+    def blocks(self, texts: Iterable[str], wanted: Roles, found: TextStatistics) -> Iterator[Block]:
         """The rows that hold data. All others are counted in `found`."""
         for text in self.quoting.standard_blocks(texts, found.file):
             columns = self._parse(text, found)
-            if self.quoting.multi_line is None and max(text.count("\n"), text.count("\r")) > len(columns[0]):
+            may_swallow = self.quoting.multi_line is None and self.quoting.quote in text
+            if may_swallow and max(text.count("\n"), text.count("\r")) > len(columns[0]):
                 self._refuse_swallowed_rows(columns, found)
             is_data = self._is_data(columns, text, found)
             kept: dict[Key, pa.Array] = {index: column for index, column in enumerate(columns) if wanted(index)}
             if not is_data.all():
                 kept = {index: column.filter(pa.array(is_data)) for index, column in kept.items()}
-            yield Block(int(is_data.sum()), kept, text)
+            yield Block(int(np.count_nonzero(is_data)), kept, text)
 
     def _parse(self, text: str, found: TextStatistics) -> list[pa.Array]:
         own = self.quoting.delimiter
@@ -97,6 +98,8 @@ class CsvLayout:
 
     def _is_data(self, columns: list[pa.Array], text: str, found: TextStatistics) -> np.ndarray:
         """Only a row whose first filled cell is like that of a header, title or total has to be looked at in full."""
+        if self.width > 1 and not found.totals and not any_matches(columns[0], self._suspect_start):
+            return np.ones(len(columns[0]), bool)
         first_filled = _first_filled(columns)
         is_data = np.array(first_filled.is_valid())
         if self.width > 1:

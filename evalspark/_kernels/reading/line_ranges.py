@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evalspark._kernels import wire
+from evalspark._kernels.reading.cells import Block
 from evalspark._kernels.reading.stored import StoredFile
 from evalspark._kernels.reading.text import TextParser, TextReader
 
@@ -49,6 +50,8 @@ class TextPiece:
     lines: LineRange
     rows: int
     reader: TextReader
+    kept: Sequence[Block] | None
+    """The cells that the first pass parsed, if there was room for them."""
 
     @property
     def size(self) -> int:
@@ -57,7 +60,7 @@ class TextPiece:
     def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         positions = [self.reader.schema.names.index(name) for name in columns]
         with self.lines.file.unchanged():
-            yield from self.reader(self.lines.chunks(), self.lines.file.name, positions)
+            yield from self.reader(self.lines.chunks(), self.lines.file.name, positions, self.kept)
 
 
 def statistics_stage(parser: TextParser, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

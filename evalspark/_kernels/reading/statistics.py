@@ -136,6 +136,9 @@ def merged(ranges: Iterable[TextStatistics], file: str = "") -> TextStatistics:
 
 
 def column_statistics(cells: pa.Array, role: str | None, missing: Collection[str]) -> ColumnStatistics:
+    if pa.types.is_floating(cells.type):
+        counts = +Counter({kinds.POINT: len(cells) - cells.null_count, kinds.BLANK: cells.null_count})
+        return ColumnStatistics(counts, {kinds.POINT: clipped(str(pc.max(cells)))})
     is_named = role in ("classes", "groups", "lists")
     # Classes, slices and tags repeat a few values, each of which needs only one look.
     cells, repeats = pc.value_counts(cells).flatten() if is_named else (cells, None)

@@ -4,6 +4,7 @@ Both take the bytes of some whole lines, wherever those came from, so every engi
 """
 
 import codecs
+import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from evalspark._kernels.reading import cells as kinds
-from evalspark._kernels.reading.cells import PADDING, Block, by_kind, clipped, is_among, of_kinds, trimmed
+from evalspark._kernels.reading.cells import (
+    PADDING,
+    Block,
+    Roles,
+    as_floats,
+    by_kind,
+    clipped,
+    is_among,
+    of_kinds,
+    trimmed,
+)
 from evalspark._kernels.reading.conversion import Conversion, from_json
 from evalspark._kernels.reading.csv_rows import CsvLayout
 from evalspark._kernels.reading.json_rows import JsonLayout
@@ -60,22 +71,33 @@ class TextParser:
     def role_of(self, key: Key) -> str | None:
         return self.roles.get(key if isinstance(key, int) else unicodedata.normalize("NFC", key).strip().lower())
 
-    def statistics(self, chunks: Iterable[bytes], file: str, start: int) -> TextStatistics:
+    def examined(self, key: Key) -> str | None:
+        return self.role_of(key) or ("text" if self.examines_all else None)
+
+    def statistics(
+        self, chunks: Iterable[bytes], file: str, start: int, keep: Callable[[Block], None] = lambda block: None
+    ) -> TextStatistics:
+        """`keep` is offered each block of cells."""
         found = TextStatistics(file, start)
         try:
-            for block in self.blocks(chunks, lambda key: self.examines_all or bool(self.role_of(key)), found):
+            for block in self.blocks(chunks, self.examined, found):
                 found.rows += block.rows
+                keep(block._replace(written=""))
                 for key in block.columns:
                     found.column(key).merge(self._of_column(key, block, found.column(key).json_types))
         except DamagedFile as error:
             found.problem, found.ends_in_quotes = str(error), isinstance(error, OpenQuote)
-        except UnicodeEncodeError:
-            found.problem = f"{file} holds half of a character, such as \\ud83d with nothing after it. Correct it."
         return found
 
-    def blocks(self, chunks: Iterable[bytes], wanted: Callable[[Key], bool], found: TextStatistics) -> Iterator[Block]:
+    def blocks(self, chunks: Iterable[bytes], wanted: Roles, found: TextStatistics) -> Iterator[Block]:
         texts = decoded(chunks, self.encoding, found.file)
-        for block in self.layout.blocks(texts, lambda key: key in self.unfit or wanted(key), found):
+        needs_text = any(re.match(r"[-+.]*\d", word) for word in self.missing)
+
+        def role(key: Key) -> str | None:
+            """Cells that are compared with unfit kinds, or with a missing value such as -999, must be text."""
+            return "text" if key in self.unfit or (needs_text and wanted(key)) else wanted(key)
+
+        for block in self.layout.blocks(texts, role, found):
             for key in self.unfit.keys() & block.columns.keys():
                 bare = trimmed(block.columns[key])
                 unfit = pc.unique(of_kinds(by_kind(bare, self.missing), self.unfit[key]))
@@ -83,6 +105,8 @@ class TextParser:
                 kept = {other: cells.filter(fits) for other, cells in block.columns.items()}
                 found.unfit += block.rows - len(kept[key])
                 block = Block(len(kept[key]), kept, block.written)
+            for key, cells in block.columns.items() if isinstance(self.layout, CsvLayout) else ():
+                block.columns[key] = as_floats(cells, self.missing) if self.role_of(key) == "numbers" else cells
             if block.rows:
                 yield block
 
@@ -133,12 +157,19 @@ class TextReader:
     conversions: Mapping[Key, Conversion]
     partitions: Partitions
 
-    def __call__(self, chunks: Iterable[bytes], file: str, positions: Sequence[int]) -> Iterator[pa.RecordBatch]:
-        """The columns at these positions. Positions stand in for names, which may repeat."""
+    def __call__(
+        self, chunks: Iterable[bytes], file: str, positions: Sequence[int], kept: Iterable[Block] | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """The columns at these positions. Positions stand in for names, which may repeat.
+
+        If the first pass's blocks were `kept`, the text need not be parsed again.
+        """
         keys, partition = list(self.conversions), self.partitions.of(file)
-        wanted = {keys[position] for position in positions if position < len(keys)}
-        # The first pass has refused a table that is one JSON object, a check that is made only at a file's start.
-        for block in self.parser.blocks(chunks, wanted.__contains__, TextStatistics(file, start=1)):
+        wanted = {keys[at]: self.parser.role_of(keys[at]) or "text" for at in positions if at < len(keys)}
+        if kept is None or not all(map(self.parser.examined, wanted)):
+            # The first pass has refused a table that is one JSON object, a check that is made only at a file's start.
+            kept = self.parser.blocks(chunks, wanted.get, TextStatistics(file, start=1))
+        for block in kept:
             arrays = []
             for position in positions:
                 column, key = self.schema.field(position), keys[position] if position < len(keys) else None
