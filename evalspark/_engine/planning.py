@@ -15,6 +15,7 @@ from evalspark._kernels.ranks.runs import Track
 from evalspark._kernels.reducer import Reducer
 from evalspark._kernels.spec import Spec
 from evalspark._kernels.state.sums import Sample
+from evalspark._kernels.state.totals import Totals
 from evalspark._tasks.evidence import Divisor
 from evalspark._tasks.metric import Metric
 from evalspark._tasks.summaries import Summaries
@@ -26,13 +27,15 @@ _GROUP_NUMBERS = 16_000_000
 _ROWS_PER_SEGMENT = 1 << 20
 
 
-def plan_from_sample(request: Request, drawn: list[Sample]) -> Plan:
+def plan_from_sample(request: Request, drawn: list[Sample], options: Options) -> Plan:
     spec = request.spec
     sample = reduce(Sample.merged, drawn, Sample(np.empty((0, 1), int), np.empty((0, len(spec.models)))))
     rows = np.array([len(sample.keys) / spec.sizes.sample_rate])
     tracks, partitions = lay_out(rows, np.zeros(1), sample, request.reducer.sources(sample.keys), spec.sizes)
     chunk_rows = _chunk_rows(spec, tracks, 1)
-    return Plan(spec, request.reducer, request.needs, [(0,)], tracks, partitions, chunk_rows, with_first_sums=True)
+    plan = Plan(spec, request.reducer, request.needs, [(0,)], tracks, partitions, chunk_rows, with_first_sums=True)
+    uncounted = Summaries(spec, request.needs, Totals(rows=np.array([np.inf])))
+    return options.task.plan_charts(plan, uncounted) if request.needs.charts else plan
 
 
 def plan_from_totals(found: Summaries, reducer: Reducer, metrics: list[Metric], options: Options) -> Plan:

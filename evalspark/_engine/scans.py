@@ -36,23 +36,32 @@ def summarise(
 ) -> Summaries:
     with refusals_as_input_errors():
         if _sample_is_enough(request) and (keys_of := request.reducer.key_reader(request.spec)):
-            return _sample_then_sort(table, projection, request, judge, keys_of)
+            return _sample_then_sort(table, projection, request, judge, keys_of, options)
         return _sum_then_sort(table, projection, request, judge, metrics, options)
 
 
 def _sample_is_enough(request: Request) -> bool:
-    """Rank metrics on all rows, with no charts or intervals, need only rough quantiles of the score beforehand."""
-    needs = request.needs
-    return request.spec.slicings == ((),) and bool(needs.ranks) and not needs.charts and not needs.intervals
+    """Rank metrics on all rows need only rough quantiles of the score beforehand.
+
+    Intervals need the first scan's totals, and charts of weighted rows need the scale of the weights.
+    """
+    spec, needs = request.spec, request.needs
+    needs_totals = needs.intervals or (needs.charts and "weight" in spec.names)
+    return spec.slicings == ((),) and bool(needs.ranks) and not needs_totals
 
 
 def _sample_then_sort(
-    table: Table, projection: Projection, request: Request, judge: Judge, keys_of: Callable[[ChunkColumns], Array]
+    table: Table,
+    projection: Projection,
+    request: Request,
+    judge: Judge,
+    keys_of: Callable[[ChunkColumns], Array],
+    options: Options,
 ) -> Summaries:
     spec = request.spec
     scores = projection.only([model.scores[0] for model in spec.models])
     drawn = table.scan(scores, [Stage(partial(stages.sample_scores, spec, keys_of))], spec.sizes.sample_rate)
-    plan = plan_from_sample(request, [message for message in drawn if isinstance(message, Sample)])
+    plan = plan_from_sample(request, [message for message in drawn if isinstance(message, Sample)], options)
     messages = table.scan(projection, _sort_stages(plan))
     totals = _totals(messages, spec)
     found = Summaries(spec, request.needs, totals.renumbered(plan.slices, judge(totals)), second_plan=plan)

@@ -33,8 +33,8 @@ class Plan(Request):
     aggregators: tuple[Aggregator[Any], ...] = ()
     curve_points: Array | None = None
     """For each slice, the points to keep for each class. Zero keeps them all."""
-    score_edges: list[Array] = field(default_factory=list)
-    """For each model, the bins of its histogram of scores. With them come the ROC hull and the deciles."""
+    thresholds: bool = False
+    """Whether to find each model's ROC hull, its deciles and its histogram of scores."""
 
     @property
     def squares(self) -> bool:

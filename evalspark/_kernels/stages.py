@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from evalspark._kernels.aggregators import add_losses, add_states
+from evalspark._kernels.aggregators import Span, add_losses, add_states
 from evalspark._kernels.arrow import chunks
 from evalspark._kernels.attribution import add_attribution
 from evalspark._kernels.columns import ChunkColumns
@@ -21,6 +21,7 @@ from evalspark._kernels.decoding import decode
 from evalspark._kernels.influences import add_influences
 from evalspark._kernels.needs import Request
 from evalspark._kernels.plan import Plan
+from evalspark._kernels.ranks.curves import score_edges
 from evalspark._kernels.ranks.pairing import Home, Reply, entry_of_rows, paired_totals, replies
 from evalspark._kernels.ranks.ranges import summarise_range
 from evalspark._kernels.ranks.runs import ChunkId, Parcel, parcels, sorted_runs
@@ -135,7 +136,7 @@ def merge_totals(spec: Spec, messages: Iterable[object]) -> Mail:
 
 def sort_rows(plan: Plan, batches: Batches, task: int) -> Mail:
     spec = plan.spec
-    totals = Totals()
+    totals, spans = Totals(), []
     ids = {key: number for number, key in enumerate(plan.slices)}
     for number, table in enumerate(_chunks(batches, plan.chunk_rows, spec)):
         part, rows = decode(table, spec, plan.reducer, ids, checksums=plan.needs.checksums and not plan.with_first_sums)
@@ -146,8 +147,18 @@ def sort_rows(plan: Plan, batches: Batches, task: int) -> Mail:
         if rows:
             _add_sums(part, rows, plan)
             yield from _sorted_parcels(rows, (task, number, _checksum(rows)) if plan.homes else None, plan)
+            spans += [_span_of_scores(rows)] if plan.thresholds else []
         totals = merged_within_limits(totals, part, spec)
+    if spans:
+        # Every range bins the scores alike, so each must learn how far they reach.
+        span = reduce(Span.merged, spans)
+        yield from ((partition, span) for partition in range(plan.range_partitions[-1] + 1))
     yield TOTALS, totals
+
+
+def _span_of_scores(rows: Rows) -> Span:
+    """By model."""
+    return Span(*(np.array([extreme(model.score) for model in rows.models]) for extreme in (np.min, np.max)))
 
 
 def _add_sums(totals: Totals, rows: Rows, plan: Plan) -> None:
@@ -209,14 +220,18 @@ def _home_of(chunk: ChunkId, partitions: int) -> int:
 
 def merge_ranges(plan: Plan, messages: Iterable[object]) -> Mail:
     by_range: dict[int, list[Parcel]] = defaultdict(list)
+    span = None
     for partition, message in merge_totals(plan.spec, messages):
         if isinstance(message, Parcel):
             by_range[message.range].append(message)
+        elif isinstance(message, Span):
+            span = message.merged(span or message)
         else:
             yield _home_of(message.chunk, plan.homes) if isinstance(message, Home) else partition, message
+    edges = list(map(score_edges, span.low, span.high)) if span else []
     while by_range:
         number, arrived = by_range.popitem()
-        summary, placements = summarise_range(arrived, plan)
+        summary, placements = summarise_range(arrived, plan, edges)
         yield number % max(plan.homes, 1), summary
         if plan.homes:
             for reply in replies(arrived, summary, placements, plan):

@@ -10,7 +10,8 @@ from pyspark.ml.linalg import Vectors
 
 import evalspark as es
 from evalspark._engine.arrow import threads
-from evalspark._kernels.spec import Refusal
+from evalspark._kernels.spec import Refusal, Sizes
+from tests.engine import local
 
 BINARY = {"task": "binary", "label": "y", "score": "p"}
 ROWS = pd.DataFrame({"y": [0, 0, 1, 1], "p": [0.0, 0.5, 0.25, 1.0]})
@@ -88,3 +89,16 @@ def test_a_failure_in_one_thread_stops_the_other(monkeypatch, failing, error):
     with pytest.raises(type(error)):
         threads._delivered([read, fail] if failing else [fail, read], stopped)
     assert not finished
+
+
+@pytest.mark.parametrize(("size", "shift"), [(700, 0), (1500, -4)])
+def test_charts_from_one_scan_equal_those_from_two(size, shift):
+    """Weights of one make the engine count the rows first."""
+    random = np.random.default_rng(0)
+    rows = {"y": random.integers(0, 2, size), "s": np.sort(random.random(size)), "w": np.ones(size)}
+    rows["s"][0] += shift
+    options = {"task": "binary", "label": "y", "score": "s", "sizes": Sizes(100, 400, 1 << 20, 250, 30)}
+    once, twice = local.evaluate(rows, **options), local.evaluate(rows, weight="w", **options)
+    assert "roc" in once.curves
+    for name in twice.curves:
+        pd.testing.assert_frame_equal(once.curve(name), twice.curve(name))

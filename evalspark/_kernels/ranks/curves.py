@@ -10,6 +10,7 @@ from evalspark._kernels.spec import Array
 
 DECILES = 10
 _ROUGH_HULL = 64
+_SCORE_BINS = 50
 
 
 def curve_points(segment: Segment, per_side: int) -> Array:
@@ -123,6 +124,14 @@ def _scores_within(side: Side, weights: Array) -> Array:
     excess = side.weight_before(last + 1) - weights
     # A key is the score with its sign changed.
     return np.asarray(excess * side.key[last] - through_last)
+
+
+def score_edges(low: float, high: float) -> Array:
+    """The bins of a histogram of scores that run from `low` to `high`."""
+    if low >= 0 and high <= 1:
+        return np.arange(_SCORE_BINS + 1) / _SCORE_BINS
+    # Halved, so that the width between them cannot overflow.
+    return 2 * np.linspace(low / 2, (high if high > low else low + 1) / 2, _SCORE_BINS + 1)
 
 
 def score_histogram(segment: Segment, edges: Array) -> Array:

@@ -37,7 +37,8 @@ class RangeSummary:
     """Both have rows of lane, threshold, true positives and false positives."""
 
 
-def summarise_range(parcels: list[Parcel], plan: Plan) -> tuple[RangeSummary, Placements]:
+def summarise_range(parcels: list[Parcel], plan: Plan, edges: list[Array]) -> tuple[RangeSummary, Placements]:
+    """`edges` has the bins of each model's histogram of scores, if the plan asks for one."""
     source, rows = parcels[0].source, []
     points, hull = [np.empty((0, 4))], [np.empty((0, 4))]
     sizes = [sum(len(parcel.entries[side].key) for parcel in parcels) for side in (0, 1)]
@@ -54,13 +55,19 @@ def summarise_range(parcels: list[Parcel], plan: Plan) -> tuple[RangeSummary, Pl
         steps = Steps(segment)
         _add_statistics(row, segment, steps, plan, placements)
         if plan.curve_points is not None:
-            points.append(_in_lane(row.lane, curve_points(segment, int(plan.curve_points[segment.slice]))))
-        if plan.score_edges:
+            points.append(_in_lane(row.lane, _curve_points(segment, int(plan.curve_points[segment.slice]), plan)))
+        if plan.thresholds:
             hull.append(_in_lane(row.lane, hull_points(segment, steps)))
-            row.gains, row.histogram = decile_gains(steps), score_histogram(segment, plan.score_edges[source])
+            row.gains, row.histogram = decile_gains(steps), score_histogram(segment, edges[source])
             row.stated = decile_scores(segment, row.gains)
     table = SegmentTable.of_segments(rows) if rows else None
     return RangeSummary(parcels[0].range, table, np.concatenate(points), np.concatenate(hull)), placements
+
+
+def _curve_points(segment: Segment, per_side: int, plan: Plan) -> Array:
+    """A short curve keeps every point. After only a sample, the driver could not tell that it would be short."""
+    is_short = plan.with_first_sums and sum(side.total for side in segment.sides) <= 2 * per_side
+    return curve_points(segment, 0 if is_short else per_side)
 
 
 def _add_medians(row: SegmentTable, segment: Segment, plan: Plan) -> None:

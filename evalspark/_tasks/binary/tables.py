@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from evalspark._kernels.ranks.curves import DECILES, upper_hull
+from evalspark._kernels.aggregators import Extremes
+from evalspark._kernels.ranks.curves import DECILES, score_edges, upper_hull
 from evalspark._kernels.spec import Array
 from evalspark._tasks.classification.kernel import CALIBRATION_SUMS
 from evalspark._tasks.classification.task import points_table
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.tables import ShareInterval, Tables, flattened
+
+SCORE_SPAN = Extremes("score")
 
 
 def threshold_tables(e: Evidence, share_interval: ShareInterval | None) -> Tables:
@@ -66,7 +69,8 @@ def _calibration_deciles(e: Evidence, share_interval: ShareInterval | None) -> d
 
 
 def _scores(e: Evidence) -> dict[str, Array]:
-    edges = e.found.plan.score_edges[e.model]
+    span = e.found.state(SCORE_SPAN, e.model)
+    edges = score_edges(span.low.min(), span.high.max())
     weights = e.of_lanes(e.found.sort.lanes.sum(e.found.sort.segments.histogram)) / e.found.weight_scale
     keep = np.repeat(e.found.weight[:, None] > 0, len(edges) - 1, axis=1)
     return flattened(

@@ -8,7 +8,6 @@ import numpy as np
 
 from evalspark._core.errors import InputError, listing
 from evalspark._core.notes import Note, NoteKind
-from evalspark._kernels.aggregators import Extremes
 from evalspark._kernels.needs import Needs, Request
 from evalspark._kernels.plan import Plan
 from evalspark._kernels.ranks.statistics import AUC
@@ -16,7 +15,7 @@ from evalspark._kernels.spec import Array
 from evalspark._kernels.state.totals import Totals
 from evalspark._tasks.binary.kernel import BinaryReducer
 from evalspark._tasks.binary.metrics import BY_DEFAULT, CALIBRATION_RATIO, FAMILIES, ON_REQUEST, BinaryCounts
-from evalspark._tasks.binary.tables import threshold_tables
+from evalspark._tasks.binary.tables import SCORE_SPAN, threshold_tables
 from evalspark._tasks.chooser import ColumnChooser
 from evalspark._tasks.classification.class_order import require_label_not_indexed, require_not_named_after
 from evalspark._tasks.classification.kernel import CALIBRATION_SUMS
@@ -29,9 +28,6 @@ from evalspark._tasks.tables import ShareInterval, Tables
 from evalspark._tasks.task import ModelColumns, Options
 from evalspark._tasks.validity import described_values, lookalikes
 
-_SCORE_BINS = 50
-_SCORE_SPAN = Extremes("score")
-
 
 class Binary(Classification):
     name = "binary"
@@ -40,7 +36,7 @@ class Binary(Classification):
     headlines = ("roc_auc", "average_precision", "log_loss", "cost", "f1", "accuracy", "precision", "recall", "mcc")
     rates, error_rates = ("selection_rate", "recall", "fpr", "precision"), ("recall", "fpr")
     chart_metrics = (CALIBRATION_RATIO,)
-    chart_needs = Needs(ranks=(AUC,), aggregators=(_SCORE_SPAN, CALIBRATION_SUMS))
+    chart_needs = Needs(ranks=(AUC,), aggregators=(SCORE_SPAN, CALIBRATION_SUMS))
 
     def check_model(self, model: ModelColumns) -> None:
         if (count := len(model.scores)) > 2:
@@ -104,8 +100,7 @@ class Binary(Classification):
         return {False: negative, True: reducer.positive}
 
     def plan_charts(self, plan: Plan, found: Summaries) -> Plan:
-        edges = [_score_edges(found, model) for model in range(len(found.spec.models))]
-        return replace(super().plan_charts(plan, found), score_edges=edges)
+        return replace(super().plan_charts(plan, found), thresholds=True)
 
     def evidence(self, found: Summaries, model: int, classes: list[Any], options: Options) -> Evidence:
         prices = options.costs
@@ -130,15 +125,6 @@ class Binary(Classification):
         facts, positive = evidence.found.first.facts, evidence.classes[1]
         if not facts.class_values["label"][positive]:
             yield Note(NoteKind.NO_POSITIVES, f"No label is the positive class, {positive!r}.")
-
-
-def _score_edges(found: Summaries, model: int) -> Array:
-    span = found.state(_SCORE_SPAN, model)
-    low, high = float(span.low[0]), float(span.high[0])
-    if low >= 0 and high <= 1:
-        return np.arange(_SCORE_BINS + 1) / _SCORE_BINS
-    # Halved, so that the width between them cannot overflow.
-    return 2 * np.linspace(low / 2, (high if high > low else low + 1) / 2, _SCORE_BINS + 1)
 
 
 def _are_usual(values: set[Any]) -> bool:
