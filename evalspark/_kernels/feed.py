@@ -22,10 +22,15 @@ class Feed:
     share: float
     """The share of the rows to keep, at random."""
 
+    @property
+    def names(self) -> list[str]:
+        """The columns that are read."""
+        return list(dict.fromkeys([*self.columns.values(), *self.cluster]))
+
     def batches(self, part: Part, number: int) -> Iterator[pa.RecordBatch]:
         random = np.random.default_rng(number)
         try:
-            for batch in part(list(dict.fromkeys([*self.columns.values(), *self.cluster]))):
+            for batch in part(self.names):
                 if self.share < 1:
                     batch = batch.take(
                         random.integers(batch.num_rows, size=random.binomial(batch.num_rows, self.share))

@@ -1,5 +1,6 @@
 """Check the types of the columns that the options name, and choose the few that the scans read."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -41,12 +42,20 @@ class Projection:
     """On how the columns were understood."""
     functions: dict[str, CustomFunction] = field(default_factory=dict)
     """Custom metrics in Python, whose arguments are among `columns`. Those in SQL are in `custom`."""
+    short: frozenset[str] = frozenset()
+    """Columns of text or arrays whose role keeps them short: classes, slices, ids and a binary task's two scores."""
+
+    @property
+    def values_per_row(self) -> float:
+        """Infinite if some column's values may have any length."""
+        unsized = {name for name, each in self.columns.items() if not (each.holds_numbers or each.kind_of_time)}
+        return math.inf if unsized - self.short else len(self.columns) + len(self.custom)
 
     def without_cluster(self) -> "Projection":
         return replace(self, cluster=())
 
     def only(self, names: Sequence[str]) -> "Projection":
-        return Projection({name: self.columns[name] for name in names}, {}, (), self.seed)
+        return Projection({name: self.columns[name] for name in names}, {}, (), self.seed, short=self.short)
 
 
 def plan_projection(
@@ -79,7 +88,9 @@ def plan_projection(
     if options.task.outcome_role == "lists":
         sizes = replace(sizes, chunk_bytes=sizes.chunk_bytes // _WORK_FOR_EACH_ITEM)
     spec = Spec(models, tuple(slicings.values()), names_of, sizes, query, edges=chooser.edges, labels=labels)
-    projection = Projection(dict(chosen), {}, cluster, options.seed, tuple(chooser.notes))
+    short = {alias for alias, column in chosen.items() if column.holds_values}
+    short |= {alias for model in models for alias in model.scores if options.task.score_role == "numbers"}
+    projection = Projection(dict(chosen), {}, cluster, options.seed, tuple(chooser.notes), short=frozenset(short))
     for model in models:
         for key, alias in model.custom.items():
             metric, formula = _expressions(options)[key]

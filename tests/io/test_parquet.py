@@ -15,7 +15,9 @@ from deltalake import DeltaTable, write_deltalake
 import evalspark as es
 from evalspark import InputError
 from evalspark._core.uses import Uses
+from evalspark._engine.opening import open_table
 from evalspark._io.readers import NeedsSpark, open_locally
+from evalspark._io.readers.typed_files import narrowed
 from evalspark._io.source import InputConfig
 from evalspark._kernels.reading.parts import ChangedFile
 from tests.io.delta_tables import write_log
@@ -359,3 +361,13 @@ def test_opening_imports_neither_spark_nor_pyarrows_datasets(tmp_path):
     """
     printed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True).stdout
     assert json.loads(printed) == [[1, 1], []]
+
+
+def test_what_is_sent_to_spark_describes_only_the_columns_that_are_read(tmp_path):
+    for number in range(20):
+        wide = {f"feature_{number}_{index}": [0] for index in range(50)}
+        pq.write_table(pa.table({"y": [number], "g": [number % 2], **wide}), tmp_path / f"{number:02}.parquet")
+    table = open_table(es.read(tmp_path, where={"g": 1}), Uses(numbers=("y",)), "local")
+    sent = pickle.dumps(narrowed(table.parts, ["y"]))
+    assert b"feature" not in sent
+    assert [row["y"] for part in pickle.loads(sent) for b in part(["y"]) for row in b.to_pylist()] == [*range(1, 20, 2)]

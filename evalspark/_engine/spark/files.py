@@ -10,9 +10,10 @@ from evalspark._core.errors import InputError
 from evalspark._engine.arrow.table import ArrowTable, filtered_rows
 from evalspark._engine.filters import Filter
 from evalspark._engine.labels import KeyPair, LabelJoin
-from evalspark._engine.spark.table import delivered, messages
+from evalspark._engine.spark.table import Sent, delivered, messages
 from evalspark._engine.table import LabelledTable, Table
 from evalspark._io.readers.opened import LocalInput
+from evalspark._io.readers.typed_files import narrowed
 from evalspark._io.spark.session import runs_on_this_machine
 from evalspark._kernels import spark_tasks
 from evalspark._kernels.reading.parts import Part
@@ -74,9 +75,10 @@ class FilesTable(ArrowTable):
     def to_spark(self) -> DataFrame:
         return self._as_frame().to_spark()
 
-    def _start(self, projection: Projection, stage: Stage, share: float) -> DataFrame:
+    def _start(self, projection: Projection, stage: Stage, share: float) -> Sent:
         numbers = self._spark.range(len(self.parts), numPartitions=max(len(self.parts), 1))
-        return messages(numbers, spark_tasks.on_parts(*super()._start(projection, stage, share)))
+        _, feed, parts = super()._start(projection, stage, share)
+        return Sent(messages(numbers, spark_tasks.on_parts(stage, feed, narrowed(parts, feed.names))))
 
-    def _finish(self, started: Sequence[DataFrame], stages: Sequence[Stage]) -> list[object]:
+    def _finish(self, started: Sequence[Sent], stages: Sequence[Stage]) -> list[object]:
         return delivered(started, stages)

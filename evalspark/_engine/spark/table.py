@@ -2,9 +2,10 @@
 
 import operator
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import reduce
 from itertools import pairwise
+from typing import NamedTuple
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
@@ -20,6 +21,7 @@ from evalspark._engine.spark.custom import custom_column, row_failure
 from evalspark._engine.spark.filters import predicate
 from evalspark._engine.table import LabelledTable, Table
 from evalspark._io.readers.opened import Opened
+from evalspark._io.spark import batches
 from evalspark._io.spark.columns import column, described, is_ml_vector
 from evalspark._io.spark.frames import to_arrow
 from evalspark._io.spark.shipping import shipped
@@ -31,6 +33,14 @@ from evalspark._kernels.stages import Stage
 from evalspark._kernels.worker import ArrowFunction, tuned
 from evalspark._tasks.columns import DataColumn
 from evalspark._tasks.projection import Projection
+
+
+class Sent(NamedTuple):
+    """What a first stage sends."""
+
+    messages: DataFrame
+    needs_measuring: bool | None = None
+    """Whether Spark must limit the bytes of its batches. None if no row passes through them."""
 
 
 class DataFrameTable(Table):
@@ -95,11 +105,12 @@ class DataFrameTable(Table):
                 raise
             raise InputError(f"A custom metric, or the query behind the data, failed on some row: {cause}") from None
 
-    def _start(self, projection: Projection, stage: Stage, share: float) -> DataFrame:
+    def _start(self, projection: Projection, stage: Stage, share: float) -> Sent:
         rows = self._projected(projection)
-        return messages(rows.sample(fraction=share, seed=0) if share < 1 else rows, spark_tasks.on_rows(stage))
+        sent = messages(rows.sample(fraction=share, seed=0) if share < 1 else rows, spark_tasks.on_rows(stage))
+        return Sent(sent, batches.needs_measuring(rows, projection.values_per_row))
 
-    def _finish(self, started: Sequence[DataFrame], stages: Sequence[Stage]) -> list[object]:
+    def _finish(self, started: Sequence[Sent], stages: Sequence[Stage]) -> list[object]:
         return delivered(started, stages)
 
     def _projected(self, projection: Projection) -> DataFrame:
@@ -131,15 +142,17 @@ def messages(frame: DataFrame, stage: ArrowFunction) -> DataFrame:
     return frame.mapInArrow(shipped(tuned(stage)), wire.SCHEMA)
 
 
-def delivered(sent: Sequence[DataFrame], stages: Sequence[Stage]) -> list[object]:
+def delivered(sent: Sequence[Sent], stages: Sequence[Stage]) -> list[object]:
     """Pass what the first of the stages sent through the others, and return the last one's messages."""
-    frame = reduce(lambda one, other: one.union(other), sent)
+    frame = reduce(lambda one, other: one.union(other), (each.messages for each in sent))
     for sender, receiver in pairwise(stages):
         if sender.partitions:
             frame = frame.repartition(sender.partitions, "address")
         frame = messages(frame, spark_tasks.on_messages(receiver))
+    needs = [each.needs_measuring for each in sent if each.needs_measuring is not None]
     try:
-        collected = frame.collect()
+        with batches.measuring(frame.sparkSession, is_needed=any(needs)) if needs else nullcontext():
+            collected = frame.collect()
     except Exception as error:
         if reason := spark_tasks.refusal_in(error):
             raise Refusal(reason) from None

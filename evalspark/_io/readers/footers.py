@@ -54,11 +54,12 @@ class ParquetFooter(Footer):
         with file.unchanged(), file.system.open_input_file(file.path) as opened:
             parquet = ParquetFile(opened)
             rows = [parquet.metadata.row_group(index).num_rows for index in range(parquet.num_row_groups)]
-            # pandas notes each file's length here, which would make every schema differ from the others.
-            noted = {key: value for key, value in (parquet.schema_arrow.metadata or {}).items() if key != b"pandas"}
-            return cls(
-                file, parquet.schema_arrow.with_metadata(noted), rows, parquet.metadata, parquet.reader.column_paths
-            )
+            # Other writers note such things as each file's length, which would make every schema differ.
+            schema = parquet.schema_arrow
+            noted = {
+                key: value for key, value in (schema.metadata or {}).items() if key.startswith(b"org.apache.spark")
+            }
+            return cls(file, schema.with_metadata(noted), rows, parquet.metadata, parquet.reader.column_paths)
 
     def said_by_spark(self, key: str) -> str | None:
         value = (self.metadata.metadata or {}).get(f"org.apache.spark.{key}".encode())

@@ -20,6 +20,7 @@ from evalspark._io.readers.opened import Input, NeedsSpark
 from evalspark._io.readers.partitions import typed_partitions
 from evalspark._io.readers.spark_listing import SparkListing
 from evalspark._io.readers.spark_text import spark_schema
+from evalspark._io.readers.typed_files import narrowed
 from evalspark._io.source import InputConfig
 from evalspark._io.spark.columns import column
 from evalspark._io.spark.session import VERIFY_CHECKSUMS
@@ -114,7 +115,7 @@ def read_in_tasks(spark: SparkSession, source: InputConfig, uses: Uses) -> Input
     if len(names) < len(uses.roles()) or not names:
         names = opened.schema.names
     plain = pa.schema(map(opened.schema.field, names))
-    parts = opened.parts(at_least=min(len(opened.pieces), 64) or 1)
+    parts = narrowed(opened.parts(at_least=min(len(opened.pieces), 64) or 1), names)
 
     def read(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for indexes in batches:

@@ -1,9 +1,11 @@
 """Open Parquet or Arrow files by their footers: one schema for them all, and their row groups."""
 
-from collections.abc import Iterator, Mapping
+import hashlib
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -15,13 +17,24 @@ from evalspark._io.readers.opened import LocalInput
 from evalspark._io.readers.partitions import days_of_partition
 from evalspark._io.readers.spark_types import SPARK_METADATA, merged_type, spark_type
 from evalspark._kernels.common_types import common_type
-from evalspark._kernels.reading.parts import Piece
+from evalspark._kernels.filters import FilteredPiece
+from evalspark._kernels.reading.parts import Part, Piece
+from evalspark._kernels.reading.row_groups import RowGroups
 from evalspark._kernels.reading.stored import StoredFile
 
 FOOTERS: dict[str, type[Footer]] = {"parquet": ParquetFooter, "arrow": Footer}
 _FOOTER_THREADS = 8
 # Each piece reads its file's footer again, and a footer grows with the number of row groups.
 _MOST_PIECES_OF_A_FILE = 256
+
+
+class _Span(NamedTuple):
+    """The row groups of one piece."""
+
+    indexes: range
+    rows: int
+    size: int
+    days: dict[str, tuple[date, date] | None]
 
 
 def open_typed_files(
@@ -32,35 +45,54 @@ def open_typed_files(
     schema: pa.Schema = None,
 ) -> LocalInput:
     """`files` gives each file's partition values. Without a `schema`, the files' own are merged."""
-    with ThreadPoolExecutor(_FOOTER_THREADS) as threads:
-        footers = list(threads.map(FOOTERS[kind].read, files))
-    # Thousands of files usually have one schema, which is then examined once.
-    alike: list[list[Footer]] = []
-    for footer in footers:
-        if alike and footer.schema.equals(alike[-1][0].schema, check_metadata=True):
-            alike[-1].append(footer)
-        else:
-            alike.append([footer])
-    if schema is None:
-        schema = _merged_schema([run[0] for run in alike], partition_schema, uses)
-
     roles, times = uses.roles(), set(map(name_key, uses.times))
+    # Thousands of files usually have one schema. It is examined once, and only its first footer is kept.
+    alike: dict[bytes, Footer] = {}
+
+    def read(file: StoredFile) -> tuple[bytes, list[_Span]]:
+        footer = FOOTERS[kind].read(file)
+        alike.setdefault(key := hashlib.sha256(footer.schema.serialize()).digest(), footer)
+        return key, list(_spans(footer, times))
+
+    with ThreadPoolExecutor(_FOOTER_THREADS) as threads:
+        found = dict(zip(files, threads.map(read, files), strict=True))
+    firsts: dict[bytes, Footer] = {}
+    for file, (key, _) in found.items():
+        firsts[key] = firsts.get(key) or replace(alike[key], file=file)
+    if schema is None:
+        schema = _merged_schema(list(firsts.values()), partition_schema, uses)
+    stored = {key: _stored_fields(footer, schema, partition_schema) for key, footer in firsts.items()}
+    for key, footer in firsts.items():
+        footer.refuse_old_calendar([field.name for field in stored[key].values() if uses.needs(field.name)])
+
     coded = tuple(f.name for f in schema if f.type == pa.string() and roles.get(name_key(f.name)) == "groups")
+    timed = [name for name in schema.names if name_key(name) in times]
     pieces: list[Piece] = []
     days: dict[str, dict[Piece, tuple[date, date]]] = {}
-    for run in alike:
-        stored = _stored_fields(run[0], schema, partition_schema)
-        run[0].refuse_old_calendar([field.name for field in stored.values() if uses.needs(field.name)])
-        stored_times = {name: field.name for name, field in stored.items() if name_key(name) in times}
-        for footer in run:
-            partition = files[footer.file]
-            for indexes, rows, size in _row_groups(footer):
-                pieces.append(footer.piece(footer.file, indexes, rows, size, schema, stored, partition, coded))
-                spans = {name: footer.days(own, indexes) for name, own in stored_times.items()}
-                for name, span in (spans | days_of_partition(partition, uses)).items():
-                    if span:
-                        days.setdefault(name, {})[pieces[-1]] = span
+    for file, (key, spans) in found.items():
+        for indexes, rows, size, stored_days in spans:
+            pieces.append(FOOTERS[kind].piece(file, indexes, rows, size, schema, stored[key], files[file], coded))
+            own = {name: stored_days[stored[key][name].name] for name in timed if name in stored[key]}
+            for name, span in (own | days_of_partition(files[file], uses)).items():
+                if span:
+                    days.setdefault(name, {})[pieces[-1]] = span
     return LocalInput(schema, tuple(pieces), portable=True, days=days)
+
+
+def narrowed(parts: Sequence[Part], columns: Collection[str]) -> list[Part]:
+    """The same parts, which describe only these columns. Spark sends all the parts to every task."""
+    shared: dict[tuple[int, frozenset[str]], dict[str, Any]] = {}
+
+    def narrow(piece: Piece, names: frozenset[str]) -> Piece:
+        if isinstance(piece, FilteredPiece):
+            return replace(piece, whole=narrow(piece.whole, names | {piece.column}))
+        assert isinstance(piece, RowGroups)
+        if (key := (id(piece.stored), names)) not in shared:
+            stored = {name: piece.stored[name] for name in names if name in piece.stored}
+            shared[key] = {"schema": pa.schema(map(piece.schema.field, names)), "stored": stored}
+        return replace(piece, **shared[key])
+
+    return [Part(tuple(narrow(piece, frozenset(columns)) for piece in part.pieces)) for part in parts]
 
 
 def _merged_schema(footers: list[Footer], partition_schema: pa.Schema, uses: Uses) -> pa.Schema:
@@ -117,10 +149,12 @@ def _stored_fields(footer: Footer, whole: pa.Schema, partition_schema: pa.Schema
     return {name: stored[name.lower()] for name in wanted if name.lower() in stored}
 
 
-def _row_groups(footer: Footer) -> Iterator[tuple[range, int, int]]:
-    """The indexes, rows and bytes of each piece. The rows are added up, as some writers leave the file's total at 0."""
+def _spans(footer: Footer, times: Collection[str]) -> Iterator[_Span]:
+    """The rows are added up, as some writers leave the file's total at 0."""
     count, total = len(footer.group_rows), sum(footer.group_rows)
     step = max(1, -(-count // _MOST_PIECES_OF_A_FILE))
+    timed = [name for name in footer.schema.names if name_key(name) in times] if times else []
     for first in range(0, count, step):
         if rows := sum(footer.group_rows[first : first + step]):
-            yield range(first, min(first + step, count)), rows, max(1, footer.file.size * rows // total)
+            indexes, size = range(first, min(first + step, count)), max(1, footer.file.size * rows // total)
+            yield _Span(indexes, rows, size, {name: footer.days(name, indexes) for name in timed})

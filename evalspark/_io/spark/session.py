@@ -18,10 +18,9 @@ from evalspark._io.spark.errors import is_from_spark
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+MEASURING, UNMEASURED = "spark.sql.execution.arrow.maxBytesPerBatch", "2147483647"
 # conf/spark.conf, which the wheel does not hold, gives the reasons. A test keeps these equal to its SQL settings.
-SETTINGS = {
-    "spark.sql.execution.arrow.maxBytesPerBatch": "2147483647",
-}
+SETTINGS = {MEASURING: UNMEASURED}
 # Spark 4 otherwise refuses the encodings that Windows saves in, such as cp1252.
 _ALL_ENCODINGS = {"spark.sql.legacy.javaCharsets": "true"}
 VERIFY_CHECKSUMS = {"parquet.page.verify-checksum.enabled": "true"}
