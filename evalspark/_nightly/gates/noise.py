@@ -36,6 +36,8 @@ def sampling_variances(errors: Floats, rows: Floats, trusted: Flags) -> Floats:
     """What the trusted nights imply for so many rows, which is surer than a night's own estimate, unless it is wild."""
     per_row = errors**2 * rows
     usual = medians(np.where(trusted, per_row, np.nan))
+    # A lucky night also looks surer than it is. Alone, it would fail the nights after it, and so stay the reference.
+    usual = np.where(trusted.sum(axis=1) < WEEK, np.fmax(usual, medians(per_row)), usual)
     usual = np.where(np.isnan(usual), per_row[:, -1], usual)
     return np.asarray(np.where(per_row > _WILD * usual[:, None], per_row, usual[:, None]) / rows)
 

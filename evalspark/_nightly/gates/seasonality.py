@@ -13,8 +13,8 @@ from evalspark._nightly.gates.scale import Floats
 
 _HALF_WEEK = WEEK // 2
 _FEWEST_NEIGHBOURS = 5
-_SIGNIFICANT = 2.0
-"""An effect counts if it is this many standard errors from zero."""
+_SIGNIFICANT = 1.25
+"""An effect counts if it is this many standard errors from zero. A true dip that is left out fails week after week."""
 _VARIANCE_OF_EFFECT = 1.5
 """That of an effect which was seen once, as a multiple of a night's own. The week's median is uncertain too."""
 
