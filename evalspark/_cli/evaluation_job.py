@@ -1,13 +1,12 @@
-"""What `evalspark evaluate` and `evalspark compare` share: read, compute, print and write."""
+"""What the commands that evaluate one input share: their config, and how the input is opened."""
 
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-import evalspark as es
 from evalspark._cli.flags import FlagGroup, Overrides
-from evalspark._cli.outputs import ResultOutput, about_input
+from evalspark._cli.outputs import ResultOutput
 from evalspark._config.sections import EvaluateOptions
 from evalspark._core.errors import InputError
 from evalspark._core.uses import Uses
@@ -51,19 +50,3 @@ def opened_input(job: JobConfig, config: str | None, doing: str, uses: Callable[
             terminal.note(note)
         now(doing)
         yield table.with_notes()
-
-
-def run_job(job: JobConfig, config: str | None, *, as_json: bool) -> None:
-    options = job.evaluate
-    with opened_input(job, config, "Evaluating", options.uses) as table:
-        keywords: dict[str, Any] = {"charts": job.output.shows_curves(), **options.keywords()}
-        result = (es.evaluate if options.models is None else es.compare)(table, **keywords)
-
-    def document(*, curves: bool = True) -> dict[str, Any]:
-        return {**result.to_dict(curves=curves), "input": about_input(table.origin)}
-
-    if as_json:
-        terminal.print_json(document(curves=bool(job.evaluate.charts)))
-    else:
-        terminal.show(result)
-    job.output.write(result, result.metrics if isinstance(result, es.Evaluation) else result.differences, document)

@@ -10,7 +10,7 @@ from evalspark._config.named_paths import named_paths
 from evalspark._core.options import Flag, Spelling
 from evalspark._core.section import OneOrMore, Section
 from evalspark._io.overwrite_guard import OverwriteGuard
-from evalspark._present import terminal
+from evalspark._present import markdown, terminal
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from evalspark._io.readers.opened import Opened
     from evalspark._results.reportable import Reportable
 
-_FILES = Flag("FILE", "Write the result (.json) or its table (.csv, .parquet).", Spelling.REPEATED, "--output")
+_FILES = Flag(
+    "FILE", "Write the result (.json), its table (.csv, .parquet) or a summary (.md).", Spelling.REPEATED, "--output"
+)
 
 
 class ResultOutput(Section):
@@ -29,8 +31,8 @@ class ResultOutput(Section):
     @classmethod
     def _known_formats(cls, files: list[str]) -> list[str]:
         for file in files:
-            if not file.lower().endswith((".json", ".csv", ".parquet")):
-                raise ValueError(f"End the name {file!r} in .json, .csv or .parquet. For HTML, use --report.")
+            if not file.lower().endswith((".json", ".csv", ".parquet", ".md")):
+                raise ValueError(f"End the name {file!r} in .json, .csv, .parquet or .md. For HTML, use --report.")
         return files
 
     def shows_curves(self) -> bool:
@@ -58,6 +60,8 @@ class ResultOutput(Section):
         for file in self.files:
             if _is_json(file):
                 write_file(file, json.dumps(document(), allow_nan=False))
+            elif file.lower().endswith(".md"):
+                write_file(file, markdown.summary(result._report()))
             else:
                 write_table(table, file)
             terminal.note(f"Wrote {file}")

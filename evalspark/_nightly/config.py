@@ -10,20 +10,17 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, AliasPath, BeforeValidator, ConfigDict, Field, model_validator
 
 from evalspark._config.sections import EvaluateOptions
-from evalspark._core.bins import parse_slices
 from evalspark._core.calendar import Duration, parse_duration, parse_zone, shift, start_of_day
 from evalspark._core.credentials import redact
-from evalspark._core.errors import InputError, suggestion
+from evalspark._core.errors import InputError
 from evalspark._core.section import OneOrMore, Section
 from evalspark._io.source import Fill, InputConfig, LabelMatching
 from evalspark._nightly.alerts import Notify
 from evalspark._nightly.drift_config import NightlyDrift, check_drift_gate, check_not_about_drift
 from evalspark._nightly.gates.config import COUNT_METRICS, Gate
-from evalspark._nightly.gates.scale import Scale
-from evalspark._nightly.history.records import OVERALL, checked_name
+from evalspark._nightly.gates.scope import GateScope
+from evalspark._nightly.history.records import checked_name
 from evalspark._nightly.outputs import ReportFolder
-from evalspark._results.slice_lookup import columns_of, parse_slice
-from evalspark._tasks.catalog import lookup
 
 # The keys of `evaluate` that choose what is computed or shown, and change no metric's value.
 _PRESENTATION = {"metrics", "slices", "confidence", "cluster", "seed", "baseline", "charts", "title", "engine"}
@@ -135,11 +132,7 @@ class NightlyConfig(Section):
                     continue
                 if gate.metric not in (self.evaluate.custom or {}):
                     check_not_about_drift(gate, self.drift)
-                for part in gate.parts():
-                    _check_subject(part, self.evaluate)
-                    _check_rule(part, self.evaluate)
-                if gate.ratio_to:
-                    _check_groups(gate, self.evaluate)
+                GateScope.of(self.evaluate).check(gate)
             except InputError as error:
                 raise ValueError(f"gates[{index}]: {error}") from None
         return self
@@ -230,85 +223,3 @@ def _redacted(value: Any) -> Any:
     if isinstance(value, list):
         return [_redacted(each) for each in value]
     return redact(value) if isinstance(value, str) else value
-
-
-def _check_subject(gate: Gate, options: EvaluateOptions) -> None:
-    """The metric, model and slices must be among those evaluated."""
-    own_names = [*COUNT_METRICS, *(options.custom or {})]
-    per_class = False
-    if gate.metric not in own_names:
-        try:
-            per_class = lookup(gate.metric, options.task).per_class
-        except InputError as error:
-            near = suggestion(gate.metric, own_names)
-            raise (
-                InputError(f"The metric {gate.metric!r} is not known. {near}") if near.startswith("Did") else error
-            ) from None
-    if gate.class_ is not None and not per_class:
-        raise InputError("Only a multiclass task's precision, recall, f1 and roc_auc have a class. Leave class out.")
-    if gate.class_ is None and per_class:
-        raise InputError(f"Each class has its own {gate.metric}. Name one with `class`, or use {gate.metric}_macro.")
-    if per_class and gate.against == "champion":
-        raise InputError(f"Models are not compared class by class. Use {gate.metric}_macro, or another reference.")
-    if gate.model is not None and not options.models:
-        raise InputError("model picks one of evaluate.models, and this job has a single model. Leave model out.")
-    if gate.model is not None and options.models and gate.model not in options.models:
-        raise InputError(f"There is no model {gate.model!r}. {suggestion(gate.model, options.models)}")
-    slicings = [columns_of(names) for names in parse_slices(options.slices)[0]]
-    for entry in gate.slices or []:
-        if entry == OVERALL or (entry == "all" and gate.slices == ["all"]):
-            continue
-        if columns_of(entry) not in slicings and frozenset(parse_slice(entry)) not in slicings:
-            raise InputError(
-                f"{entry!r} is not one of evaluate.slices ({options.slices or 'there are none'}). Add it there, or "
-                "give all, a column, a list of crossed columns or one slice's name, such as country=DE."
-            )
-
-
-def _check_groups(gate: Gate, options: EvaluateOptions) -> None:
-    """A ratio is between slices of one slicing."""
-    if not options.slices or OVERALL in (gate.slices or []):
-        raise InputError("ratio_to compares groups. Name their column in evaluate.slices, and leave overall out.")
-    if columns := frozenset(parse_slice(str(gate.ratio_to))):
-        _check_subject(gate.model_copy(update={"slices": [gate.ratio_to]}), options)
-        for entry in gate.slices or []:
-            if columns not in (columns_of(entry), frozenset(parse_slice(entry))):
-                raise InputError(f"{entry!r} is not sliced as {gate.ratio_to} is. Give it a gate of its own.")
-
-
-def _check_rule(gate: Gate, options: EvaluateOptions) -> None:
-    """Refuse a gate that could never reach a verdict, as it would be inconclusive every night and wake no one."""
-    custom = gate.metric in (options.custom or {})
-    scale = Scale.of(gate.metric, options.custom, task=options.task_form)
-    low, high = scale.low, scale.high
-    if not custom and gate.metric not in COUNT_METRICS:
-        metric = lookup(gate.metric, options.task)
-        if gate.against == "baseline" and metric.baseline is None:
-            raise InputError(f"{gate.metric} has no best constant to compare with. Give min or max instead.")
-        if (gate.relative or gate.ratio_to) and gate.judge == "interval" and metric.interval is None:
-            raise InputError(f"{gate.metric} has no interval. Say `judge: point`.")
-    for limit in () if gate.ratio_to else (gate.min, gate.max):
-        if limit is not None and not low <= limit <= high:
-            raise InputError(f"{gate.metric} lies between {low:g} and {high:g}, so {limit:g} cannot be its limit.")
-    if gate.margin_is_share and gate.margin >= 1 and (gate.better or scale.better) == "higher" and low >= 0:
-        raise InputError(f"{gate.metric} cannot fall by more than 100%, so the gate could never fail. Allow less.")
-    if not gate.margin_is_share and abs(gate.margin) >= high - low:
-        raise InputError(
-            f"{gate.metric} lies between {low:g} and {high:g}, so it cannot move by more than {gate.margin:g}. "
-            f"Give max_regression in the metric's own units, or in percent with its sign: {gate.margin:g}%."
-        )
-    if gate.better and scale.better and not (custom and gate.better == scale.better):
-        raise InputError(f"{gate.metric} has a direction of its own. Give better only for a custom metric with none.")
-    if gate.relative and not (gate.better or scale.better):
-        kind = "the custom metric " * custom
-        raise InputError(f"Say which way {kind}{gate.metric} improves: `better: higher`, lower or zero.")
-    if gate.metric == "dropped_fraction" and options.count:
-        raise InputError("dropped_fraction cannot be gated with evaluate.count. Gate rows, or use on_invalid: error.")
-    if gate.against == "champion" and len(options.models or {}) < 2:
-        raise InputError("`against: champion` needs evaluate.models, with a champion and at least one other model.")
-    if gate.against == "champion" and gate.model == (options.champion or next(iter(options.models or {}))):
-        raise InputError(f"{gate.model} is the champion, and cannot be compared with itself. Name another model.")
-    if gate.against == "baseline" and not options.baseline:
-        raise InputError("`against: baseline` needs the best constant. Take `baseline: false` out of evaluate.")
-    if options.confidence is None and gate.judge == "interval" and gate.metric not in COUNT_METRICS:
-        raise InputError("The gate needs intervals, and evaluate turns them off. Turn them on, or say `judge: point`.")

@@ -44,10 +44,14 @@ def count_metrics(
         counts["present"] if metrics is None else evaluated["rows"].reindex(counts.index, fill_value=0)
     )
     counts["usable"] = counts["labelled" if config.skips_unlabelled else "present"]
+    return count_tables(watching, counts, confidence)
 
-    reach = normal_quantile(confidence)
+
+def count_tables(gates: Sequence[Gate], counts: pd.DataFrame, confidence: float) -> list[pd.DataFrame]:
+    """`counts` has a row for each slice: its `slice_values`, and rows `present`, `labelled`, `usable`, `evaluated`."""
+    reach, by_slice = normal_quantile(confidence), {gate.metric for gate in gates if gate.slices}
     tables = []
-    for metric in dict.fromkeys(gate.metric for gate in watching):
+    for metric in dict.fromkeys(gate.metric for gate in gates if gate.metric in COUNT_METRICS):
         part = counts if metric in by_slice else counts.loc[[OVERALL]]
         if metric == "rows":
             figures = _poisson(part["evaluated"], reach)
@@ -57,6 +61,11 @@ def count_metrics(
             figures = _share(part["usable"] - part["evaluated"], part["usable"], reach)
         tables.append(figures.assign(metric=metric, slice_values=part["slice_values"], **_NO_TEXT).reset_index())
     return tables
+
+
+def with_counts(metrics: pd.DataFrame, counts: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    types = metrics.dtypes.to_dict()
+    return pd.concat([metrics, *(table.reindex(columns=types).astype(types) for table in counts)], ignore_index=True)
 
 
 def _labels_by_slice(window: WindowRows, slices: list[Any]) -> pd.DataFrame:

@@ -9,7 +9,6 @@ from scipy import special
 from evalspark._core.errors import InputError, counted
 from evalspark._core.ledger import Ledger
 from evalspark._nightly.config import NightlyConfig
-from evalspark._nightly.gates.verdicts import GateOutcome
 from evalspark._nightly.history.past import StoredRun
 from evalspark._nightly.window import WindowRows
 from evalspark._present.wording import joined, percent
@@ -143,11 +142,3 @@ class InputChecks:
         lacking = max(median(run.rows for run in runs) - rows, 0)
         suspects = unplaced if has_collapsed or not lacking else max(new, unplaced * rows / self.timed_rows())
         return round(min(suspects, lacking))
-
-
-def require_checks(outcomes: Sequence[GateOutcome]) -> None:
-    """A gate that checked nothing would be inconclusive every night, and wake no one."""
-    for outcome in outcomes:
-        if not outcome.checks:
-            remedy = "Lower min_rows, or lengthen the window" if outcome.skipped else "Check its slices and the input"
-            raise InputError(f"The gate '{outcome.gate}' checked nothing: {outcome.message}. {remedy}.")

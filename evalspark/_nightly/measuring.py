@@ -8,12 +8,13 @@ from typing import Any
 import pandas as pd
 
 from evalspark import _api
+from evalspark._config.sections import EvaluateOptions
 from evalspark._core.errors import InputError, counted
 from evalspark._engine.table import Table
 from evalspark._nightly import provisional
 from evalspark._nightly.bins import KeptEdges
 from evalspark._nightly.config import NightlyConfig
-from evalspark._nightly.counts import count_metrics
+from evalspark._nightly.counts import count_metrics, with_counts
 from evalspark._nightly.gates.config import COUNT_METRICS, Gate
 from evalspark._nightly.window import WindowRows
 from evalspark._results.comparison import Comparison
@@ -44,27 +45,25 @@ class WindowEvaluator:
     def with_counts(
         self, result: Evaluation | Comparison | None, window: WindowRows, gates: Sequence[Gate], is_final: bool
     ) -> pd.DataFrame:
-        tables = [result._detailed_metrics] if result else []
+        config, metrics = self._config, result._detailed_metrics if result else None
         # History finds a run by its rows, so a provisional run always stores how many predictions it had.
-        watching, measured = (gates, tables[0]) if is_final else ([*gates, Gate(metric="rows", min=0)], None)
-        counts = count_metrics(watching, window, measured, self._config, self._edges.slices(), self._config.confidence)
-        if tables:
-            types = tables[0].dtypes.to_dict()
-            tables += [table.reindex(columns=types).astype(types) for table in counts]
+        watching, measured = (gates, metrics) if is_final else ([*gates, Gate(metric="rows", min=0)], None)
+        counts = count_metrics(watching, window, measured, config, self._edges.slices(), config.confidence)
+        if metrics is None:
+            rows = pd.concat(counts, ignore_index=True)
+            rows = rows.assign(baseline=math.nan, weight=rows["rows"].astype(float))
         else:
-            tables = [table.assign(baseline=math.nan, weight=table["rows"].astype(float)) for table in counts]
-        end = window.bounds[1].astimezone(dt.timezone.utc)
-        return pd.concat(tables, ignore_index=True).assign(confidence=self._config.confidence, window_end=end)
+            rows = with_counts(metrics, counts)
+        return rows.assign(confidence=config.confidence, window_end=window.bounds[1].astimezone(dt.timezone.utc))
 
     def _computed(self, rows: Table, keywords: Mapping[str, Any]) -> Evaluation | Comparison:
         sliced: dict[str, Any] = {**keywords, "slices": self._edges.slices()}
         return (_api.compare if self._config.evaluate.models else _api.evaluate)(rows, **sliced)
 
 
-def checked_keywords(config: NightlyConfig, gates: Sequence[Gate], data: Table) -> dict[str, Any]:
+def checked_keywords(options: EvaluateOptions, gates: Sequence[Gate], data: Table, *, charts: bool) -> dict[str, Any]:
     """The arguments of `evaluate` or `compare`, with any metric added that a gate needs. No row of `data` is read."""
-    options = config.evaluate
-    keywords = {"charts": bool(config.output.reports), **options.keywords()}
+    keywords = {"charts": charts, **options.keywords()}
     custom = options.custom or {}
     computed = [name for name in _api.check_options(data, **keywords) if name not in custom]
     more = [gate.metric for gate in gates if gate.metric not in (*computed, *custom, *COUNT_METRICS)]

@@ -3,7 +3,7 @@
 import datetime as dt
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -16,15 +16,12 @@ from evalspark._explain.drift.result import Drift
 from evalspark._io.paths import absolute
 from evalspark._nightly import statuses
 from evalspark._nightly.alert_text import Alert
+from evalspark._nightly.gates.result import GatedResult
 from evalspark._nightly.gates.verdicts import (
     FAIL,
-    GATE_COLUMNS,
     INCONCLUSIVE,
-    PASS,
     WARN,
-    Check,
     GateOutcome,
-    verdict_of,
 )
 from evalspark._nightly.history.records import FINAL, PROVISIONAL, ledger_from_counts
 from evalspark._present.cautions import about_ledger
@@ -33,11 +30,8 @@ from evalspark._results import tables
 from evalspark._results.comparison import Comparison
 from evalspark._results.evaluation import Evaluation
 from evalspark._results.plain_data import from_plain, stored_fields, to_plain
-from evalspark._results.result import Result
 
 _CHECKS_IN_ALERT = 3
-# To find no fall says little unless one of this share of the reference, beyond the margin, would have been found.
-_USEFUL_FALL = 0.15
 _TREND_COLUMNS: dict[str, Any] = {
     **dict.fromkeys(("run_date", "data_date"), "datetime64[ns]"),
     **dict.fromkeys(("verdict", "model", "slice", "class", "metric"), object),
@@ -84,7 +78,7 @@ class Explanation:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class NightlyRun(Result, kind="nightly run"):
+class NightlyRun(GatedResult, kind="nightly run"):
     """One run of a nightly job, as `run_nightly` returns it. A failed gate is a verdict here, not an exception."""
 
     name: str
@@ -124,52 +118,18 @@ class NightlyRun(Result, kind="nightly run"):
     @property
     def verdict(self) -> str:
         """The worst of the gates' outcomes: `fail`, `warn`, `inconclusive` or `pass`."""
-        verdict = verdict_of(self._outcomes)
+        verdict = super().verdict
         return WARN if self.overdue and verdict != FAIL else verdict
 
     @property
     def status(self) -> str:
         """What people are told: OK, Too little data, Waiting for labels, Late, Warning or Failed."""
         own = [statuses.LATE] * bool(self.overdue) + [statuses.WAITING] * (self.state == PROVISIONAL)
-        return min([statuses.OK, *own, *map(self._status_of, self._outcomes)], key=statuses.WORST_FIRST.index)
+        return min([super().status, *own], key=statuses.WORST_FIRST.index)
 
     def _status_of(self, outcome: GateOutcome) -> str:
-        """A healthy night is stored as inconclusive, since noise could hide a small fall. It is OK if only that."""
-        if outcome.status != INCONCLUSIVE:
-            return statuses.OF_VERDICT[outcome.status]
-        if self.state == PROVISIONAL and not any(check.rows for check in outcome.checks):
-            return statuses.WAITING
-        sees_enough = any(
-            check.status == PASS
-            or check.detectable - outcome.gate.allowed(check.reference) <= _USEFUL_FALL * abs(check.reference)
-            for check in outcome.checks
-        )
-        return statuses.OK if outcome.no_fall_found and sees_enough else statuses.TOO_LITTLE_DATA
-
-    @property
-    def failed(self) -> bool:
-        return self.verdict == FAIL
-
-    @property
-    def no_fall_found(self) -> bool:
-        """Whether the verdict is inconclusive only because noise could hide a small fall, as on any healthy night."""
-        undecided = [outcome for outcome in self._outcomes if outcome.status == INCONCLUSIVE]
-        return self.verdict == INCONCLUSIVE and all(outcome.no_fall_found for outcome in undecided)
-
-    @property
-    def gates(self) -> pd.DataFrame:
-        """A row for each gate: its status, its message and how many of its checks ended in each way."""
-        return pd.DataFrame([outcome.to_dict(most_checks=0) for outcome in self._outcomes], columns=GATE_COLUMNS)
-
-    @property
-    def checks(self) -> pd.DataFrame:
-        """A row for each gate, model and slice, with its figures. A gate's worst comes first."""
-        rows = [
-            {"gate": str(outcome.gate), "metric": outcome.gate.metric, **asdict(check)}
-            for outcome in self._outcomes
-            for check in outcome.checks
-        ]
-        return pd.DataFrame(rows, columns=["gate", "metric", *(column.name for column in fields(Check))])
+        is_waiting = self.state == PROVISIONAL and not any(check.rows for check in outcome.checks)
+        return statuses.WAITING if is_waiting and outcome.status == INCONCLUSIVE else super()._status_of(outcome)
 
     def raise_if_failed(self) -> None:
         """Raise a RuntimeError that lists the failed gates, so that a notebook or a scheduler's task fails too.
@@ -240,7 +200,7 @@ class NightlyRun(Result, kind="nightly run"):
         return cls(
             **stored_fields(cls, stored),
             window=(start.astimezone(ZoneInfo(zone)), end.astimezone(ZoneInfo(zone))) if zone else (start, end),
-            result=result and (Comparison if result["kind"] == Comparison._kind else Evaluation)._from_dict(result),
+            result=result and cls._stored_result(result),
         )
 
     @classmethod
@@ -250,28 +210,9 @@ class NightlyRun(Result, kind="nightly run"):
         ledger = ledger_from_counts(attributes | {"evaluated_rows": evaluated, "dropped_rows": dropped})
         return attributes | {"_ledger": ledger, "state": FINAL if evaluated else PROVISIONAL, "caught_up": {}}
 
-    @property
-    def _alarms(self) -> list[GateOutcome]:
-        """The gates that failed, and then those that warned."""
-        return [outcome for status in (FAIL, WARN) for outcome in self._outcomes if outcome.status == status]
-
     def _summary(self) -> str:
-        """The verdict's grounds, in a few words."""
-        total = counted(len(self._outcomes), "gate")
-        alike = sum(outcome.status == self.verdict for outcome in self._outcomes)
-        if self.failed:
-            return f"{alike} of {total} failed"
-        if self.status == statuses.LATE:
-            return "labels are overdue, and no gate failed"
-        if self.status == statuses.WAITING:
-            return "no gate has failed so far"
-        if self.verdict == WARN:
-            return f"{alike} of {total} warned, and none failed"
-        if self.no_fall_found:
-            return "no fall was found, and no gate failed"
-        if self.verdict == INCONCLUSIVE:
-            return f"no gate failed, and {alike} of {total} could not decide"
-        return f"{total} passed" if self._outcomes else "there are no gates"
+        waits = {statuses.LATE: "labels are overdue, and no gate failed", statuses.WAITING: "no gate has failed so far"}
+        return waits.get(self.status) or super()._summary()
 
     def _size(self) -> str:
         evaluated = self._ledger.evaluated

@@ -28,12 +28,10 @@ from evalspark._nightly.bins import TAG_PREFIX, KeptEdges
 from evalspark._nightly.config import Audience, NightlyConfig, ReportPlace
 from evalspark._nightly.context import context_of, headline
 from evalspark._nightly.drift import DriftWatch, as_metrics, with_drift_trend
-from evalspark._nightly.expectations import InputChecks, require_checks
+from evalspark._nightly.expectations import InputChecks
 from evalspark._nightly.explanations import explanations, with_advice
 from evalspark._nightly.gates.config import Gate
-from evalspark._nightly.gates.judging import judge
-from evalspark._nightly.gates.ratios import judge_ratios
-from evalspark._nightly.gates.scale import Scale
+from evalspark._nightly.gates.scope import GateScope, require_checks
 from evalspark._nightly.gates.verdicts import GateOutcome
 from evalspark._nightly.history import records
 from evalspark._nightly.history.api import open_store
@@ -174,7 +172,8 @@ class NightlyJob:
 
     @cached_property
     def _keywords(self) -> dict[str, Any]:
-        return checked_keywords(self.config, self._gates, self._inputs.columns_alone())
+        charts = bool(self.config.output.reports)
+        return checked_keywords(self.config.evaluate, self._gates, self._inputs.columns_alone(), charts=charts)
 
     def _evaluate(self, date: dt.date, as_of: dt.datetime, may_replace: bool) -> tuple[NightlyRun, pd.DataFrame, Past]:
         """The run, its metrics with the counts that its gates watch, and the past that it was held against."""
@@ -236,22 +235,12 @@ class NightlyJob:
     def _judge(
         self, result: Evaluation | Comparison | None, metrics: pd.DataFrame, gates: Sequence[Gate], past: Past
     ) -> tuple[list[GateOutcome], Context, list[Explanation]]:
-        main, custom, task = headline(metrics), self.config.evaluate.custom, self.config.evaluate.task_form
-        evidence = past.evidence(gates, metrics, main)
-        if isinstance(result, Comparison):
-            constants = pd.concat([result[model].against_constant for model in result.models])
-            evidence = replace(evidence, differences=result.differences, champion=result.champion)
-        else:
-            constants = result and result.against_constant
-        evidence = replace(evidence, against_constant=constants)
-        scales = [Scale.of(gate.metric, custom, gate.better, task) for gate in gates]
-        outcomes = [
-            judge_ratios(gate, evidence, result) if result and gate.ratio_to else judge(gate, evidence, scale)
-            for gate, scale in zip(gates, scales, strict=True)
-        ]
-        by_metric = {gate.metric: scale for gate, scale in zip(gates, scales, strict=True)}
-        context = context_of(evidence, outcomes, {main: Scale.of(main, custom, task=task), **by_metric})
-        return outcomes, context, explanations(self.config, self._file and redact(self._file), evidence, outcomes)
+        main, scope = headline(metrics), GateScope.of(self.config.evaluate)
+        evidence = replace(past.evidence(gates, metrics, main), champion=scope.champion if result else None)
+        outcomes = scope.judge(gates, evidence, result)
+        scales = {main: scope.scale(main)} | {gate.metric: scope.scale(gate.metric, gate.better) for gate in gates}
+        explained = explanations(self.config, self._file and redact(self._file), evidence, outcomes)
+        return outcomes, context_of(evidence, outcomes, scales), explained
 
     def _stored_rows(self, run: NightlyRun, metrics: pd.DataFrame) -> pa.Table:
         tags, settings = {**run.tags, **self._edges.tags()}, self.config.metric_settings()

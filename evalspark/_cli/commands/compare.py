@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
-from evalspark._cli.evaluation_job import JobConfig, OutputFlags, run_job
+from evalspark._cli.evaluation_job import OutputFlags
 from evalspark._cli.flags import ConfigFlag, InputFlags, JsonFlag, Overrides, option_flags
+from evalspark._cli.gated_job import GatedJob, GateFlag, run_job
 from evalspark._config.loading import load_config
 from evalspark._core.errors import InputError
 
@@ -12,6 +13,7 @@ def command(
     *,
     config: ConfigFlag = None,
     options: Annotated[Overrides, option_flags("compare")],
+    gates: GateFlag = None,
     output: OutputFlags,
     as_json: JsonFlag = False,
     source: InputFlags,
@@ -20,8 +22,9 @@ def command(
 
     \b
     evalspark compare predictions.parquet --task binary --label y --model old=p_old --model new=p_new
+    evalspark compare --config ship.yaml --gate 'roc_auc>=champion-0.01' --output summary.md
     """
-    job = load_config(JobConfig, config, {"input": source, "evaluate": options, "output": output})
+    job = load_config(GatedJob, config, {"input": source, "evaluate": options, "output": output})
     if len(job.evaluate.models or {}) < 2:
         raise InputError("Name two or more models, as in --model old=p_old --model new=p_new (in a config, models:).")
-    run_job(job, config, as_json=as_json)
+    run_job(job, config, gates, as_json=as_json)

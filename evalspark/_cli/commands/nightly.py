@@ -91,7 +91,7 @@ def _run(job: "NightlyJob", as_of: str | None, replace: bool, backfill: bool, js
             else:
                 terminal.say(f"{job.config.name} {day}: {BROKEN}. {run}", "bold red")
             continue
-        failures += [f"{day}: {row.gate}: {row.message}" for row in run.gates.itertuples() if row.status == "fail"]
+        failures += [f"{day}: {failure}" for failure in run._failures()]
         if json:
             verdicts.append(run.to_dict())
         else:

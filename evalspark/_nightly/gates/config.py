@@ -2,11 +2,13 @@
 
 import datetime as dt
 import math
+import re
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
+from evalspark._config.loading import parse_yaml
 from evalspark._core.section import OneOrMore, Section
 from evalspark._nightly.dates import as_date
 from evalspark._results.slice_lookup import parse_slice
@@ -15,6 +17,10 @@ COUNT_METRICS = {"rows": "higher", "label_coverage": "higher", "dropped_fraction
 """What a gate can watch besides a model's metrics, and which way is better."""
 LARGEST = "largest"
 """As `ratio_to`, the group with most rows tonight."""
+_ONE_LINE = re.compile(
+    r"(?P<metric>[^<>=]+?) *(?P<sign>[<>]=) *"
+    r"((?P<against>champion|baseline|history) *((?P<way>[-+]) *(?P<margin>[\d.]\S*))?|(?P<limit>[-+]?[\d.]\S*))"
+)
 
 
 def _reference(value: object) -> object:
@@ -57,6 +63,23 @@ class Gate(Section):
     confidence: float = Field(default=0.99, ge=0.5, lt=1)
     inconclusive: Literal["pass", "fail"] = "pass"
     severity: Literal["fail", "warn"] = "fail"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, gate: object) -> object:
+        """A gate may be one line, as in `roc_auc>=0.8`, `log_loss<=champion+2%` or `{metric: f1, min: 0.6}`."""
+        if not isinstance(gate, str):
+            return gate
+        if gate.lstrip().startswith("{"):
+            return parse_yaml(gate, "The gate")
+        if not (found := _ONE_LINE.fullmatch(gate.strip())):
+            raise ValueError(f"Write a gate as 'roc_auc>=0.8' or 'roc_auc>=champion-0.01', in quotes, not {gate!r}.")
+        metric, is_floor = found["metric"], found["sign"] == ">="
+        if not found["against"]:
+            return {"metric": metric, "min" if is_floor else "max": found["limit"]}
+        is_lead = found["way"] == ("+" if is_floor else "-")
+        rule = {"against": found["against"], "max_regression": "-" * is_lead + (found["margin"] or "0")}
+        return {"metric": metric, "better": "higher" if is_floor else "lower", **rule}
 
     @model_validator(mode="after")
     def _coherent(self) -> "Gate":
@@ -107,6 +130,11 @@ class Gate(Section):
     def against_runs(self) -> bool:
         """Whether the reference is in history."""
         return self.relative and self.against not in ("champion", "baseline")
+
+    @property
+    def needs_a_job(self) -> bool:
+        """Whether it takes more than one result to judge."""
+        return self.against_runs or self.column is not None
 
     @property
     def margin_is_share(self) -> bool:

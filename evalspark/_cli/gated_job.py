@@ -1,0 +1,48 @@
+"""What `evalspark evaluate` and `evalspark compare` share: read, compute, judge by any gates, print and write."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+import evalspark as es
+from evalspark._cli.evaluation_job import JobConfig, opened_input
+from evalspark._cli.failures import GateFailed
+from evalspark._cli.flags import flag
+from evalspark._cli.outputs import about_input
+from evalspark._core.errors import counted
+from evalspark._core.section import OneOrMore
+from evalspark._present import terminal
+
+_GATE_HELP = "Exit 3 if this fails: 'roc_auc>=0.8', 'log_loss<=champion+2%' or a gate in YAML. Adds to the config's."
+GateFlag = Annotated[list[str] | None, flag("--gate", "RULE", _GATE_HELP)]
+
+
+class GatedJob(JobConfig):
+    gates: OneOrMore[Any] = Field(default_factory=list)
+    """They are read when the job runs, as that needs pandas, which `--help` should not wait for."""
+
+
+def run_job(job: GatedJob, config: str | None, more_gates: list[str] | None, *, as_json: bool) -> None:
+    options, written, charts = job.evaluate, [*job.gates, *(more_gates or [])], job.output.shows_curves()
+    keywords = {"charts": charts, **options.keywords()}
+    with opened_input(job, config, "Evaluating", options.uses) as table:
+        if written:
+            from evalspark._nightly.check import check, fitting_gates
+            from evalspark._nightly.gates.scope import GateScope
+            from evalspark._nightly.measuring import checked_keywords
+
+            keywords = checked_keywords(options, fitting_gates(written, GateScope.of(options)), table, charts=charts)
+        result = (es.evaluate if options.models is None else es.compare)(table, **keywords)
+    report = check(result, written) if written else None
+    shown, findings = (result, {}) if report is None else (report, report._findings())
+
+    def document(*, curves: bool = True) -> dict[str, Any]:
+        return {**result.to_dict(curves=curves), "input": about_input(table.origin), **findings}
+
+    if as_json:
+        terminal.print_json(document(curves=bool(options.charts)))
+    else:
+        terminal.show(shown)
+    job.output.write(shown, result.metrics if isinstance(result, es.Evaluation) else result.differences, document)
+    if report is not None and (failures := report._failures()):
+        raise GateFailed("\n".join([f"{counted(len(failures), 'gate')} failed:", *failures]))
