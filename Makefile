@@ -83,6 +83,7 @@ bench-scale: $(READY) ## Time 200 million rows, skewed data and the stated limit
 
 bench-coverage: $(READY) ## Simulate how often intervals cover the truth and gates raise false alarms
 	$(RUN) python -m benchmarks.coverage
+	$(RUN) python -m benchmarks.tails_coverage
 	$(RUN) python -m benchmarks.ranking_coverage
 	$(RUN) python -m benchmarks.multilabel_coverage
 	$(RUN) python -m benchmarks.change_coverage

@@ -10,6 +10,7 @@ class NoteKind(str, Enum):
     # On a metric's value.
     UNDEFINED = "undefined"
     INVERTED = "inverted"
+    FEW_ROWS = "few rows"
     REMARK = "remark"
     # On why a value has no interval.
     NO_VARIATION = "no variation"

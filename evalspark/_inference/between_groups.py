@@ -54,9 +54,11 @@ class Gaps:
     """The rows or clusters of the smaller of the two."""
     correlation: Array
     """Between the two values' errors. It is zero unless the groups share clusters."""
+    pooled_p: Array | float = 0.0
+    """The p-value if the two groups' rows came from one pool. While that is plausible, the intervals hold "no gap"."""
 
     def difference_ends(self, confidence: float) -> Ends:
-        return self._difference_ends(self._stretch(confidence))
+        return self._holding(0, *self._difference_ends(self._stretch(confidence)), confidence)
 
     def ratio_ends(self, confidence: float) -> Ends:
         """The ratios r for which the interval of `own - r * reference` holds zero. NaN where either can be negative."""
@@ -65,7 +67,7 @@ class Gaps:
         lower = _least_ratio(own.value, below, reference.value, their_above, self.correlation)
         upper = 1 / _least_ratio(reference.value, their_below, own.value, above, self.correlation)
         known = (own.lower >= 0) & (reference.lower >= 0) & (own.value + reference.value > 0)
-        return np.where(known, lower, np.nan), np.where(known, upper, np.nan)
+        return self._holding(1, np.where(known, lower, np.nan), np.where(known, upper, np.nan), confidence)
 
     def p_value(self) -> Array:
         """Two-sided: one minus the level at which the interval of the difference reaches zero."""
@@ -76,7 +78,11 @@ class Gaps:
             clear = (lower > 0) | (upper < 0)
             short, long = np.where(clear, stretch, short), np.where(clear, long, stretch)
         p_value = two_sided_p(short * self._quantile, np.maximum(self.units, 2))
-        return np.where(np.isnan(lower), np.nan, p_value)
+        return np.where(np.isnan(lower), np.nan, np.maximum(p_value, self.pooled_p))
+
+    def _holding(self, no_gap: float, lower: Array, upper: Array, confidence: float) -> Ends:
+        alike = self.pooled_p >= 1 - confidence
+        return np.where(alike, np.minimum(lower, no_gap), lower), np.where(alike, np.maximum(upper, no_gap), upper)
 
     @cached_property
     def _quantile(self) -> Array:

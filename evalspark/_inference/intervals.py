@@ -9,6 +9,7 @@ from evalspark._inference.auc import auc_bounds, smaller_side_of_average, smalle
 from evalspark._inference.bounds import NO_VARIATION, Bounds, is_flat
 from evalspark._inference.few_events import hidden_errors
 from evalspark._inference.quantiles import kolmogorov_quantile, normal_quantile, student_quantile
+from evalspark._inference.skew import hall_reach, has_tail, likely_skewness
 from evalspark._inference.unseen import unseen_shifts
 from evalspark._inference.variance import Spread
 from evalspark._inference.wilson import wilson
@@ -67,6 +68,8 @@ def interval(metric: Metric, estimate: Estimate, spread: Spread, auc_interval: s
     lower, upper = _allow_for_unseen_rows(measured, *shape(measured))
     if not spread.groups:
         lower, upper = _allow_for_few_events(measured, lower, upper)
+    if has_tail(metric, estimate) and metric.allows_for_skew:
+        lower, upper = _allow_for_skew(measured, lower, upper)
     lower, upper = np.clip(lower, measured.low, value), np.clip(upper, value, measured.high)
 
     bounds = Bounds(value, lower, upper, spread.method(method))
@@ -85,6 +88,8 @@ def _measure(metric: Metric, estimate: Estimate, spread: Spread) -> Measurement:
     assert estimate.influence is not None
     variance, units = spread.variance(estimate.influence), spread.units(estimate)
     flat = is_flat(variance, units, estimate.value)
+    if not has_tail(metric, estimate):
+        variance = variance + spread.hidden_by_weights(estimate, metric.interval == "wilson")
     if not spread.groups and metric.interval in ("wilson", "delong"):
         # As the textbooks define these two, so that they agree with other libraries.
         return Measurement(metric, estimate, spread, units, np.sqrt(variance), normal_quantile(spread.confidence), flat)
@@ -155,7 +160,8 @@ def _mean_of_precisions(m: Measurement) -> Ends:
     """
     sort = m.spread.found.sort
     lift = m.spread.evidence.of_lanes(sort.lanes.sum(sort.segments.numbers[AVERAGE_PRECISION.name]["lift"]))
-    bias = np.nan_to_num(lift / m.spread.units_of_sides[..., POSITIVE]).mean(axis=1)
+    judged_tags = m.spread.evidence.of_lanes(sort.lanes.sum(sort.lanes.weight)).any(axis=-1).sum(axis=1)
+    bias = np.nan_to_num(lift / m.spread.units_of_sides[..., POSITIVE]).sum(axis=1) / judged_tags
     lower, upper = _as_a_proportion(m)
     return lower - bias, upper
 
@@ -204,6 +210,25 @@ def _allow_for_unseen_rows(m: Measurement, lower: Array, upper: Array) -> Ends:
 
     falls, rises = np.maximum(-shifts, 0), np.maximum(shifts, 0)
     return m.value - widened(m.value - lower, falls), m.value + widened(upper - m.value, rises)
+
+
+def _allow_for_skew(m: Measurement, lower: Array, upper: Array) -> Ends:
+    """Take the end on the side of the tail as far as Hall's interval does."""
+    assert m.estimate.influence is not None
+    skewness, origin = m.spread.skewness(m.estimate.influence), m.metric.origin
+    if origin is None:
+        below, above = hall_reach(skewness, m.units, m.quantile)
+        lower = np.where(below > m.quantile, np.minimum(lower, m.value - below * m.error), lower)
+        return lower, np.where(above > m.quantile, np.maximum(upper, m.value + above * m.error), upper)
+    # Work with the mean loss: the distance from the origin, or for a root its square.
+    distance, power = m.value - origin, 2 if m.metric.root_of else 1
+    outwards, variation = skewness * np.sign(distance), power * m.error / np.abs(distance)
+    # In a ratio such as R2, the divisor can hide the skewness of the loss.
+    of_loss = np.max([outwards, *(likely_skewness(loss, m.spread) for loss in m.metric.needs.losses)], axis=0)
+    (inner, _), (_, outer) = (hall_reach(each, m.units, m.quantile) for each in (outwards, of_loss))
+    near = origin + distance / (1 + inner * variation) ** (1 / power)
+    far = origin + distance * (1 + outer * variation) ** (1 / power)
+    return np.fmin(lower, np.minimum(near, far)), np.fmax(upper, np.maximum(near, far))
 
 
 def _allow_for_few_events(m: Measurement, lower: Array, upper: Array) -> Ends:

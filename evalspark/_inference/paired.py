@@ -4,11 +4,12 @@ import numpy as np
 
 from evalspark._inference.bounds import NO_VARIATION, Bounds, is_flat
 from evalspark._inference.quantiles import normal_quantile, student_quantile, two_sided_p
+from evalspark._inference.skew import hall_reach, hall_statistic, has_tail, likely_skewness
 from evalspark._inference.unseen import unseen_shifts
 from evalspark._inference.variance import Spread
 from evalspark._kernels.spec import Array
 from evalspark._tasks.counts import Quantity
-from evalspark._tasks.evidence import Estimate
+from evalspark._tasks.evidence import Estimate, Summed
 from evalspark._tasks.metric import Metric
 
 
@@ -33,6 +34,8 @@ def paired(metric: Metric, mine: tuple[Estimate, Spread], champion: tuple[Estima
         flat = same
     elif metric.interval == "delong":
         bounds = _delong_test(difference, variance, units, spread)
+    elif has_tail(metric, estimate):
+        bounds = student_test(difference, variance, units, spread, _skewnesses(metric, estimate, spread, their_spread))
     else:
         bounds = student_test(difference, variance, units, spread)
     (low, high), (their_low, their_high) = (each.bounds or (metric.low, metric.high) for each in (estimate, theirs))
@@ -47,10 +50,25 @@ def paired(metric: Metric, mine: tuple[Estimate, Spread], champion: tuple[Estima
     return bounds.withhold(flat & ~alike, NO_VARIATION).withhold_where_not_finite()
 
 
-def student_test(difference: Array, variance: Array, units: Array, spread: Spread) -> Bounds:
+def _skewnesses(metric: Metric, estimate: Estimate, spread: Spread, champion: Spread) -> Array:
+    """The difference's own, and the lead of one model's tail over the other's, which shows in fewer rows."""
+    assert isinstance(estimate.influence, Summed)
+    losses = () if metric.origin is None else metric.needs.losses
+    leads = [likely_skewness(loss, spread) - likely_skewness(loss, champion) for loss in losses]
+    sign = np.sign(estimate.influence.scale)
+    return np.array([spread.skewness(estimate.influence, champion), *(sign * lead for lead in leads)])
+
+
+def student_test(
+    difference: Array, variance: Array, units: Array, spread: Spread, skewness: Array | float = 0.0
+) -> Bounds:
+    """Rare large errors skew a difference. Each row of `skewness` is a measure of that, and the worst counts."""
+    skewness = np.atleast_2d(skewness)
     error = np.sqrt(variance * units / (units - 1))
-    margin = student_quantile(spread.confidence, units) * error
-    return _around(difference, margin, spread.method("delta method"), two_sided_p(difference / error, units))
+    below, above = np.max(hall_reach(skewness, units, student_quantile(spread.confidence, units)), axis=1)
+    p_value = two_sided_p(hall_statistic(difference / error, skewness, units).min(axis=0), units)
+    method = f"paired {spread.method('delta method')}"
+    return Bounds(difference, difference - below * error, difference + above * error, method, p_value)
 
 
 def mcnemar_test(difference: Array, variance: Array, units: Array, spread: Spread, unseen: Array) -> Bounds:

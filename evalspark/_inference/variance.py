@@ -39,15 +39,47 @@ class Spread:
 
     def variance(self, influence: Influence) -> Array:
         """The sum over units of their squared influence."""
-        if isinstance(influence, Quantity) and influence.value.ndim == 2:
-            return self._by_class(influence)
+        if self.groups and isinstance(influence, Quantity) and influence.value.ndim == 2:
+            return self._clustered_by_class(influence)
         if self.groups:
             return np.square(self._of_groups(influence)).sum(axis=-1)  # type: ignore[no-any-return]
         if isinstance(influence, Quantity):
-            return self._cell_products(influence, None)
+            return _variance_of_cells(influence, self._cell_squares)
         summed = self._totals.influences.get(influence.name)
         squares = np.asarray(summed.squares) if summed else self._rank_squares(influence.name)
         return np.asarray(squares * np.square(influence.scale))
+
+    def hidden_by_weights(self, estimate: Estimate, is_proportion: bool) -> Array | float:
+        """How much more variance the rows would show if the heavy ones were right and wrong as often as the rest.
+
+        Under skewed weights, a sample often has no heavy row among its mistakes. This gives a rate no more trials than
+        Kish's effective rows.
+        """
+        influence = estimate.influence
+        assert influence is not None
+        if isinstance(influence, Quantity):
+            support = estimate.support or ((influence.counts.total,) if is_proportion else ())
+            return np.fmax(
+                self._even_variance(influence, support) - _variance_of_cells(influence, self._cell_squares), 0
+            )
+        summed, weights = self._totals.influences.get(influence.name), self.found.second.unit_weights
+        if not (summed and weights and summed.squares_per_weight is not None):
+            return 0.0
+        even = summed.squares_per_weight * weights.squares / self.evidence.scaled_weight
+        return np.asarray(np.fmax(even - summed.squares, 0) * np.square(influence.scale))
+
+    def skewness(self, influence: Influence, champion: "Spread | None" = None) -> Array:
+        """That of a mean of the rows' values, or of its difference from the champion's. For any other, zero."""
+        if isinstance(influence, Quantity) or influence.name not in self.found.plan.influences:
+            return np.zeros(len(self.found.rows))
+        plain, summed = Summed(influence.name), self._totals.influences[influence.name]
+        if self.groups:
+            of_groups = self._of_groups(plain) - (champion._of_groups(plain) if champion else 0)
+            cubes = (np.square(of_groups) * of_groups).sum(axis=-1)
+        else:
+            cubes = summed.cubed_differences if champion else summed.cubes
+        variance = self.paired_variance(plain, champion, plain) if champion else self.variance(plain)
+        return np.asarray(np.nan_to_num(np.sign(influence.scale) * cubes / variance**1.5, posinf=0, neginf=0))
 
     def paired_variance(self, influence: Influence, champion: "Spread", theirs: Influence) -> Array:
         """The variance of this model's value minus the champion's."""
@@ -134,23 +166,34 @@ class Spread:
         assert cells is not None
         return cells, counts.cell_of(cells.slice, cells.label, cells.prediction)
 
-    def _cell_products(self, mine: Quantity, theirs: Quantity | None) -> Array:
+    @cached_property
+    def _cell_squares(self) -> Array:
+        """The sum of squared weights in each cell of the confusion matrix."""
         cells, cell = self._cells
-        slopes = others = mine.slope().sum(axis=0)[cell]
-        if theirs is not None:
-            others = theirs.slope().sum(axis=0)[theirs.counts.cell_of(cells.slice, cells.label, cells.partner)]
-        return np.bincount(cells.slice, cells.weight * slopes * others, len(self.found.rows))
+        return np.bincount(cell, cells.square, len(self.evidence.counts.weight))
 
-    def _by_class(self, quantity: Quantity) -> Array:
+    def _even_variance(self, quantity: Quantity, support: tuple[Quantity | Divisor, ...]) -> Array:
+        """That of independent rows whose weights have nothing to do with their outcomes."""
+        counts, squares = quantity.counts, self._cell_squares
+        if len(support) == 1 and isinstance(rows := support[0], Quantity):
+            return np.asarray(
+                _variance_of_cells(quantity, counts.weight) * _variance_of_cells(rows, squares) / rows.value
+            )
+        # Weights that were set by the label, or by the prediction, differ by design and not by luck.
+        by_class = (np.bincount(by, squares)[by] / np.bincount(by, counts.weight)[by] for by in counts.class_cells)
+        return _variance_of_cells(quantity, counts.weight * np.minimum(*by_class))
+
+    def _cell_products(self, mine: Quantity, theirs: Quantity) -> Array:
+        cells, cell = self._cells
+        others = theirs.slope().sum(axis=0)[theirs.counts.cell_of(cells.slice, cells.label, cells.partner)]
+        return np.bincount(cells.slice, cells.square * mine.slope().sum(axis=0)[cell] * others, len(self.found.rows))
+
+    def _clustered_by_class(self, quantity: Quantity) -> Array:
         cells, cell = self._cells
         counts = quantity.counts
         slopes, classes = np.nan_to_num(quantity.slope()[:, cell]), counts.class_cells[:, cell].ravel()
-        if self.groups:
-            (classes, _), (totals,) = tally([classes, np.tile(cells.partner, 2)], [(slopes * cells.weight).ravel()])
-            squares = np.square(totals)
-        else:
-            squares = (np.square(slopes) * cells.weight).ravel()
-        return np.bincount(classes, squares, quantity.value.size).reshape(counts.shape)
+        (classes, _), (totals,) = tally([classes, np.tile(cells.partner, 2)], [(slopes * cells.weight).ravel()])
+        return np.bincount(classes, np.square(totals), quantity.value.size).reshape(counts.shape)
 
     def _of_groups(self, influence: Influence) -> Array:
         """Each group's influence, along the last axis."""
@@ -181,3 +224,12 @@ class Spread:
         size = sort.lanes.sum((scale**2 * squared_placements + offset**2 * sort.segments.square).sum(axis=1))
         squares = size + 2 * sort.lanes.sum((scale * offset * placements).sum(axis=1))
         return self.evidence.of_lanes(np.where(squares <= 1e-13 * size, 0, squares))
+
+
+def _variance_of_cells(quantity: Quantity, squares: Array) -> Array:
+    """For independent rows, given the sum of squared weights in each cell of the confusion matrix."""
+    counts = quantity.counts
+    if quantity.value.ndim == 1:
+        return np.bincount(counts.slice, squares * np.square(quantity.slope().sum(axis=0)), len(quantity.value))
+    by_class = squares * np.square(np.nan_to_num(quantity.slope()))
+    return np.bincount(counts.class_cells.ravel(), by_class.ravel(), quantity.value.size).reshape(counts.shape)

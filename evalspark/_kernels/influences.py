@@ -77,23 +77,33 @@ def add_influences(totals: Totals, rows: Rows, functions: dict[str, list[Influen
             map(rows.weighted, function.influences(model, rows.slicings))
             for function, model in zip(by_model, rows.models, strict=True)
         ]
-        summed = summed_influences(influences, rows.slicings, rows.cluster, groups, rows.count)
+        summed = summed_influences(influences, rows.slicings, rows.cluster, groups, rows.count, rows.weight)
         for own, sums in zip(models, summed, strict=True):
             own.influences[name] = sums
 
 
 def summed_influences(
-    by_model: Sequence[Iterator[Array]], slicings: list[Slicing], group: Array | None, groups: int, count: Array | None
+    by_model: Sequence[Iterator[Array]],
+    slicings: list[Slicing],
+    group: Array | None,
+    groups: int,
+    count: Array | None,
+    weight: Array | None = None,
 ) -> list[Influences]:
     """Add up each model's influences, of which there is an array for each slicing."""
     sums = [Influences() for _ in by_model]
     for slicing, *influences in zip(slicings, *by_model, strict=True):
         for model, influence in enumerate(influences):
+            single = of_one(influence, count)
+            square = single * influence
+            part = Influences(slicing.sum(square), None if weight is None else slicing.sum(influence**2 / weight))
             if group is not None:
-                part = Influences(groups=slicing.sum_cells(slicing.cells(group, groups), groups, influence))
+                part.groups = slicing.sum_cells(slicing.cells(group, groups), groups, influence)
             else:
-                single = of_one(influence, count)
-                products = slicing.sum(single * influences[0]) if model else None
-                part = Influences(slicing.sum(single * influence), products)
+                part.cubes = slicing.sum(single * square)
+            if group is None and model:
+                difference = influence - influences[0]
+                part.products = slicing.sum(single * influences[0])
+                part.cubed_differences = slicing.sum(of_one(difference, count) ** 2 * difference)
             sums[model] = merged(sums[model], part)
     return sums

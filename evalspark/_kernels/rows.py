@@ -69,11 +69,8 @@ class Rows:
     def weighted(self, values: Array) -> Array:
         return values if self.weight is None else values * self.weight
 
-    def unit_weight(self) -> Array | None:
-        """What each row adds to `UnitCells.weight`: its weight if rows are clustered, and otherwise the square."""
-        if self.weight is None or self.cluster is not None:
-            return self.weight
-        return np.asarray(self.weight * of_one(self.weight, self.count))
+    def squared_weight(self) -> Array | None:
+        return None if self.weight is None else self.weight * of_one(self.weight, self.count)
 
     def repeated(self, times: int) -> Rows:
         """With each row's slices, cluster and count repeated, for a sort in which it has that many entries."""

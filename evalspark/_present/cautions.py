@@ -9,6 +9,7 @@ import numpy as np
 
 from evalspark._core.errors import counted
 from evalspark._core.ledger import Ledger
+from evalspark._core.notes import NoteKind
 from evalspark._present.overview import Overview
 from evalspark._present.page import Notice
 from evalspark._present.wording import joined, number, percent, sentence, title
@@ -73,6 +74,7 @@ def about_model(own: Overview) -> Iterator[Notice]:
         yield from filter(None, [_coarse_scores(own.result) or _calibration(own)])
         yield from _constant(own)
         yield from _undefined(own)
+        yield from _few_rows(own)
 
 
 def _one_class(own: Overview) -> Notice | None:
@@ -111,6 +113,13 @@ def _constant(own: Overview) -> Iterator[Notice]:
         )
     if unproven := evidence.get("not clearly better"):
         yield Notice(f"Not clearly better than {own.rival}.", f"The lead may be chance on {joined(unproven)}.")
+
+
+def _few_rows(own: Overview) -> Iterator[Notice]:
+    """A rare class always carries most of a loss of probabilities, so a footnote is enough there."""
+    noted = [name for name in own.headlines if own.rows[name].note_kind == NoteKind.FEW_ROWS]
+    if names := [name for name in noted if own.describe(name).allows_for_skew]:
+        yield Notice(f"Heavy tail in {joined([title(name) for name in names])}.", sentence(own.rows[names[0]].note))
 
 
 def _coarse_scores(result: Evaluation) -> Notice | None:

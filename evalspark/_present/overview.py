@@ -35,7 +35,7 @@ class Overview:
     def __init__(self, result: Evaluation) -> None:
         self.result, self.task, self.options = result, result._task, result.options
         self.report = report_of(result)
-        frame = result.slice(result.slices[0]).metrics
+        frame = result.slice(result.slices[0])._detailed_metrics
         self.rows: dict[str, Any] = {row.metric: row for row in frame[frame["class"].isna()].itertuples()}
 
     @cached_property

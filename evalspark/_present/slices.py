@@ -48,7 +48,9 @@ def _worst_first(slices: pd.DataFrame, better: str | None, overall: float, confi
         tail = (1 - confidence) / 2
         widening = NormalDist().inv_cdf(tail / len(slices)) / NormalDist().inv_cdf(tail)
         worst, best = np.sort([merit + sign * (end - value) * widening for end in (lower, upper)], axis=0)
-        worse, ahead = best < standard, worst > standard
+        # A slice can also stand out only because it lacks the rare large values of a long tail.
+        is_unusual = np.asarray(slices.get("pooled_p", 0) < 2 * tail / len(slices))
+        worse, ahead = is_unusual & (best < standard), is_unusual & (worst > standard)
         key = np.where(ahead, worst, best)
     else:
         key = (merit - np.nan_to_num(standard)) * (rows / (rows + _DISCOUNT_ROWS))

@@ -1,6 +1,6 @@
 """Summaries to results: apply the formulas, add intervals and baselines, and lay the numbers out as tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from evalspark._inference.bounds import Bounds
 from evalspark._inference.constant import against_constant
 from evalspark._inference.intervals import interval
 from evalspark._inference.paired import paired
+from evalspark._inference.skew import has_tail, noting_few_rows
 from evalspark._inference.variance import Spread
 from evalspark._kernels.spec import Array
 from evalspark._results.comparison import Comparison
@@ -144,6 +145,8 @@ class Assembly:
             interval(metric, estimate, spread, options.auc_interval) if spread else None
             for metric, estimate in zip(self.metrics, estimates, strict=True)
         ]
+        for metric, estimate in zip(self.metrics, estimates, strict=True) if spread else ():
+            noting_few_rows(metric, estimate, spread)
         return _Scored(evidence, spread, estimates, intervals)
 
     def _estimate(self, metric: Metric, evidence: Evidence) -> Estimate:
@@ -185,7 +188,7 @@ class Assembly:
         return flattened(keep, **columns)
 
     def _for_disparity(self, scored: _Scored) -> dict[str, Columns]:
-        """The task's rates that were not asked for, and what clusters do to the comparison of two slices."""
+        """The task's rates that were not asked for, and what clusters and tails do to the comparison of two slices."""
         e, spread, everywhere = scored.evidence, scored.spread, np.ones(len(self.kept), bool)
         pairs = zip(self.metrics, scored.estimates, strict=True)
         estimates = {metric.name: estimate for metric, estimate in pairs if not metric.per_class}
@@ -201,7 +204,20 @@ class Assembly:
                 clusters.append(
                     flattened(everywhere, metric=name, units=spread.units(estimate), least_correlation=least)
                 )
-        return {name: _by_slice(parts) for name, parts in {"rates": rates, "clusters": clusters}.items() if parts}
+        tables = {"rates": rates, "clusters": clusters, "tails": list(self._tails(scored))}
+        return {name: _by_slice(parts) for name, parts in tables.items() if parts}
+
+    def _tails(self, scored: _Scored) -> Iterator[Columns]:
+        """How skewed each slice's mean is. For a root, the mean is its square."""
+        for metric, estimate in zip(self.metrics, scored.estimates, strict=True):
+            if scored.spread and has_tail(metric, estimate):
+                mean = metric.root_of.formula(scored.evidence) if metric.root_of else estimate
+                assert mean.influence is not None
+                error, skewness = (
+                    np.sqrt(scored.spread.variance(mean.influence)),
+                    scored.spread.skewness(mean.influence),
+                )
+                yield flattened(self.kept, metric=metric.name, mean=mean.value, error=error, skewness=skewness)
 
     def _for_charts(self, e: Evidence, spread: Spread | None) -> dict[str, Columns]:
         task = self.options.task

@@ -78,7 +78,10 @@ class Groups:
         units, least = self._units_and_correlations(metric)
         # Each group's least correlation with any other is a floor under its correlation with the reference.
         correlation = np.maximum(least, least[at])
-        gaps = Gaps(groups, reference, self._result.confidence or 0, np.minimum(units, units[at]), correlation)
+        means = self._result._skewed_means(metric)
+        pooled_p = means[self._positions].p_against(means[[self._positions[at]]], correlation) if means else 0.0
+        units = np.minimum(units, units[at])
+        gaps = Gaps(groups, reference, self._result.confidence or 0, units, correlation, pooled_p)
         found = [*gaps.difference_ends(confidence), *gaps.ratio_ends(confidence), gaps.p_value()]
         tests = dict(zip(("lower", "upper", "ratio_lower", "ratio_upper", "p_value"), found, strict=True))
         for values in tests.values():

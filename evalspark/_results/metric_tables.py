@@ -11,6 +11,7 @@ import pandas as pd
 from evalspark._core.errors import InputError, suggestion
 from evalspark._core.ledger import Ledger
 from evalspark._core.notes import Note, NoteKind
+from evalspark._inference.pooling import SkewedMeans
 from evalspark._results import old_notes, tables
 from evalspark._results.plain_data import from_plain, to_plain
 from evalspark._results.result import Result, envelope
@@ -100,7 +101,7 @@ class MetricTables(Result):
         """The result as JSON values. Without `curves` it is much smaller, and has no curves or best thresholds."""
         metrics = self._tables["metrics"]
         numeric = [name for name in self._tables if name not in ("metrics", "against_constant")]
-        kept = [name for name in numeric if curves or name in ("cells", "tags", "cuts", "rates", "clusters")]
+        kept = [name for name in numeric if curves or name in ("cells", "tags", "cuts", "rates", "clusters", "tails")]
         contents = {
             "metrics": self._frame,
             **vars(self._header),
@@ -174,6 +175,14 @@ class MetricTables(Result):
 
     def _own(self, table: str) -> Columns:
         return tables.of_slices(self._tables[table], [0]) if table in self._tables else {}
+
+    def _skewed_means(self, metric: str) -> SkewedMeans | None:
+        """For every slice, if the metric's values can have a long tail and the result has stored it."""
+        tails = self._tables.get("tails")
+        if not tails or not (rows := tails["metric"] == metric).any():
+            return None
+        sizes = np.array([each.rows for each in self._slices], float)
+        return SkewedMeans(tails["mean"][rows], tails["error"][rows], tails["skewness"][rows], sizes)
 
     @cached_property
     def _position_of(self) -> dict[Any, int]:

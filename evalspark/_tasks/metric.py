@@ -76,6 +76,21 @@ class Metric:
         return self.requires in ("classes", "ordered classes", "costs")
 
     @property
+    def is_unbounded(self) -> bool:
+        """Whether its range has no end, so that its rows' values can have a long tail."""
+        return math.isinf(self.high - self.low)
+
+    @property
+    def allows_for_skew(self) -> bool:
+        """Whether its interval has Hall's correction. Losses of probabilities are capped, and hold without it."""
+        return self.is_unbounded and self.requires != "probabilities"
+
+    @property
+    def origin(self) -> float | None:
+        """If it varies in proportion to its distance from some value, that value: 0 for MSE, 1 for R2."""
+        return {"log": self.low, "log complement": self.high}.get(str(self.interval))
+
+    @property
     def is_row_mean(self) -> bool:
         """Whether it, or else `root_of`, is a weighted mean over all rows, which slices' values and weights give."""
         return self.requires == "costs" or (self.loss is not None and self.loss.per is None)

@@ -100,8 +100,9 @@ def test_a_classs_interval_is_that_of_the_class_against_the_rest(cluster):
         assert (row.lower, row.upper) == pytest.approx(alone.interval(row.metric), abs=1e-9)
 
 
-def test_a_mean_has_students_interval_and_a_paired_t_test():
-    data = table(5)
+def test_a_mean_with_little_skew_has_students_interval_and_a_paired_t_test():
+    noise = np.random.default_rng(5).normal(size=(2, 200))
+    data = table(5).assign(p=lambda d: d["t"] + noise[0], p2=lambda d: d["t"] + noise[1])
     comparison = compared("regression", data, metrics=["bias", "mae"])
     error, other = data["p"] - data["t"], data["p2"] - data["t"]
     assert comparison["p"].interval("bias") == pytest.approx(

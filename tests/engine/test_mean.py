@@ -45,9 +45,9 @@ def test_a_pass_rate_has_wilsons_interval(flags):
 
 
 @pytest.mark.parametrize("offset", [0, 1e9])
-@pytest.mark.parametrize("score", ["old", "seconds"])
-def test_many_grades_have_nearly_students_interval(score, offset):
-    values = ROWS[score] + offset
+@pytest.mark.parametrize("values", [ROWS["old"], np.log(ROWS["seconds"])])
+def test_many_grades_have_nearly_students_interval(values, offset):
+    values = values + offset
     lower, upper = students_interval(values)
     found = es.evaluate({"grade": values}, **MEAN, score="grade").interval("mean")
     assert found == pytest.approx((lower, upper), abs=0.05 * (upper - lower))

@@ -133,3 +133,10 @@ def test_rows_with_no_scale_are_left_out_of_mase_alone():
     flat = result.slice(scale=0).metrics.set_index("metric").loc["mase"]
     assert np.isnan(flat["value"])
     assert flat["note"] == "no row has a scale above zero"
+
+
+def test_a_tag_that_no_row_was_judged_on_does_not_narrow_the_macro_average_precision(tagged):
+    options = {"task": "multilabel", "metrics": ["average_precision_macro"], "confidence": 0.95}
+    with_it = es.evaluate(tagged, label=TAGS, score=SCORES, slices=["g"], **options).slice("g=0")
+    without = es.evaluate(tagged[tagged["g"] == 0], label=TAGS[:2], score=SCORES[:2], **options)
+    assert with_it.interval("average_precision_macro") == pytest.approx(without.interval("average_precision_macro"))

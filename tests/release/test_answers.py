@@ -16,9 +16,29 @@ def on_spark(spark, tmp_path_factory):
     return {name: spark.read.parquet(observe.write_parquet(frame, folder / name)) for name, frame in frames.items()}
 
 
+def without_widening(released, today):
+    """Today's answers, with the released figure wherever a bound has moved outwards or a p-value has risen."""
+    for name in {"metrics", "differences"} & released.keys():
+        columns = released[name]["columns"]
+        for key, old in released[name]["table"].items():
+            new = today[name]["table"].get(key, old)
+            for column, outwards in (("lower", -1), ("upper", 1), ("p_value", 1), ("p_adjusted", 1)):
+                at = columns.index(column) if column in columns else None
+                if at and isinstance(old[at], float) and outwards * (new[at] - old[at]) > 0:
+                    new[at] = old[at]
+    return today
+
+
+def answers(released, data, options):
+    """The releases' intervals were too narrow under weights and for skewed losses. Others must not have moved."""
+    today = observe.answers(data, options)
+    return without_widening(released, today) if "weight" in options or options["task"] == "regression" else today
+
+
 def assert_as_released(name, data):
     # The release had only the normal interval for AUC.
-    released, today = recorded("answers")[name], observe.answers(data, cases.CALLS[name] | {"auc_interval": "normal"})
+    released = recorded("answers")[name]
+    today = answers(released, data, cases.CALLS[name] | {"auc_interval": "normal"})
     assert departures(released, today) == []
     assert today["options"] == {**released["options"], "auc_interval": "normal"}
     assert list(today["metrics"]["table"]) == list(released["metrics"]["table"])
@@ -36,8 +56,8 @@ def test_new_options_at_their_defaults_are_not_in_a_result_s_options(name):
 
 @pytest.mark.parametrize("name", cases.CALLS_SINCE_0_2)
 def test_answers_of_later_tasks_and_options(name):
-    today = observe.answers(cases.recommendations(), cases.CALLS_SINCE_0_2[name])
-    assert departures(Release("0.2.0").recorded("answers")[name], today) == []
+    released = Release("0.2.0").recorded("answers")[name]
+    assert departures(released, answers(released, cases.recommendations(), cases.CALLS_SINCE_0_2[name])) == []
 
 
 @pytest.mark.parametrize("name", ON_SPARK)

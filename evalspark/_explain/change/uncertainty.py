@@ -145,11 +145,10 @@ def _attributed_cells(metric: Quantity, run: SideEvaluation) -> Array:
     slopes, sums = metric.slope().sum(axis=0), np.zeros((len(run.found.rows), OUTCOMES, 3))
     summands: list[tuple[Counts | UnitCells, int]] = [(counts, 1), (squared, 1), (squared, 2)]
     for position, (cells, power) in enumerate(summands):
+        weight = cells.square if isinstance(cells, UnitCells) else cells.weight
         overall = counts.cell_of(np.zeros_like(cells.slice), cells.label, cells.prediction)
         outcome = run.found.plan.reducer.outcomes(cells.label, cells.prediction)
-        totals = np.bincount(
-            cells.slice * OUTCOMES + outcome, cells.weight * slopes[overall] ** power, sums[..., 0].size
-        )
+        totals = np.bincount(cells.slice * OUTCOMES + outcome, weight * slopes[overall] ** power, sums[..., 0].size)
         sums[..., position] = totals.reshape(-1, OUTCOMES)
     return sums
 

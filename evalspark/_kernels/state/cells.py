@@ -55,16 +55,17 @@ class UnitCells(State):
     partner: Array
     """For independent rows the champion's prediction, and for clustered rows their group."""
     weight: Array
-    """For independent rows, the sum of squared weights."""
+    square: Array
+    """The sum of the squared weights."""
 
     @classmethod
-    def of(cls, keys: Sequence[Array], weight: Array | None) -> UnitCells:
-        (slices, label, prediction, partner), (weights,) = tally(keys, [weight])
-        return cls(slices, label, prediction, partner, weights)
+    def of(cls, keys: Sequence[Array], weight: Array | None, square: Array | None) -> UnitCells:
+        (slices, label, prediction, partner), (weights, squares) = tally(keys, [weight, square])
+        return cls(slices, label, prediction, partner, weights, squares)
 
     def merged(self, other: UnitCells) -> UnitCells:
-        *keys, weight = _end_to_end(self, other)
-        return UnitCells.of(keys, weight)
+        *keys, weight, square = _end_to_end(self, other)
+        return UnitCells.of(keys, weight, square)
 
 
 def _end_to_end(a: State, b: State) -> list[Array]:

@@ -21,11 +21,16 @@ class LossSums(State):
 @travels
 @dataclass
 class Influences(State):
-    """Independent rows have `squares`, and for any model but the champion `products`. Clustered rows have `groups`."""
+    """Sums over the rows. Where they are clustered, `groups` takes the place of the cubes and the products."""
 
     squares: Array | None = None
+    squares_per_weight: Array | None = None
+    """With each square divided by its row's weight, where there are weights."""
+    cubes: Array | None = None
     products: Array | None = None
     """Of this model's influence and the champion's."""
+    cubed_differences: Array | None = None
+    """Between the same two."""
     groups: Array | None = None
     """The influence of each hashed group of clusters."""
 

@@ -31,6 +31,8 @@ class Scale:
     high: float = math.inf
     origin: float | None = None
     """For a metric that varies in proportion to its distance from some value, that value: 0 for mse, 1 for r2."""
+    skewed: bool = False
+    """Whether an interval reaches further on the side of the loss's tail than its standard error alone would."""
 
     @classmethod
     def of(
@@ -45,8 +47,8 @@ class Scale:
         if metric in COUNT_METRICS:
             return cls(COUNT_METRICS[metric], 0, 1)
         known = lookup(metric, task, custom)
-        origin = {"log": known.low, "log complement": known.high}.get(str(known.interval))
-        return cls(known.better or better, known.low, known.high, origin)
+        skewed = known.origin is not None and known.allows_for_skew
+        return cls(known.better or better, known.low, known.high, known.origin, skewed)
 
     @property
     def bounded(self) -> bool:
@@ -122,7 +124,7 @@ class Figures:
 
     @property
     def error(self) -> Floats:
-        return (self.below + self.above) / 2
+        return np.minimum(self.below, self.above) if self.scale.skewed else (self.below + self.above) / 2
 
     def interval(self, tail: float) -> tuple[Floats, Floats]:
         """The stored interval, widened to leave a chance of `tail` beyond each end."""

@@ -67,9 +67,10 @@ def _slice_order(own: Overview) -> SliceOrder | None:
             yield [first, *(overview.cell(found[row.slice, name]) for name in names[1:])]
 
     lead, header = names[0], [title(name, capital=True) for name in names]
-    return SliceOrder(
-        sliced[sliced["metric"] == lead], own.describe(lead), own.rows[lead].value, own.result.confidence, header, cells
-    )
+    leading = sliced[sliced["metric"] == lead]
+    if means := own.result._skewed_means(lead):
+        leading = leading.assign(pooled_p=means[1:].p_within(means[0]))
+    return SliceOrder(leading, own.describe(lead), own.rows[lead].value, own.result.confidence, header, cells)
 
 
 def _gaps(own: Overview) -> list[GapSection]:

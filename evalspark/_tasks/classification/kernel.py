@@ -56,10 +56,10 @@ class ClassReducer(Reducer):
             totals.model(position).cells = reduce(Cells.merged, parts)
 
     def add_unit_counts(self, totals: Totals, rows: Rows) -> None:
-        partner, weight = rows.models[0].prediction if rows.cluster is None else rows.cluster, rows.unit_weight()
+        partner, square = rows.models[0].prediction if rows.cluster is None else rows.cluster, rows.squared_weight()
         for position, model in enumerate(rows.models):
             keys = [model.label, model.prediction, partner]
-            parts = [UnitCells.of([each.dense_codes(), *keys], weight) for each in rows.slicings]
+            parts = [UnitCells.of([each.dense_codes(), *keys], rows.weight, square) for each in rows.slicings]
             totals.model(position).unit_cells = reduce(UnitCells.merged, parts)
 
 

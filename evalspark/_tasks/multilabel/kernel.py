@@ -144,13 +144,13 @@ class TagReducer(Reducer):
 
     def add_unit_counts(self, totals: Totals, rows: Rows) -> None:
         """For the intervals of single tags, to each of which a row adds one pair at most."""
-        group, weight = np.zeros(rows.size, np.int8) if rows.cluster is None else rows.cluster, rows.unit_weight()
+        group, square = np.zeros(rows.size, np.int8) if rows.cluster is None else rows.cluster, rows.squared_weight()
         for position, model in enumerate(_models(rows)):
             pairs = model.pairs
             if len(pairs.tags) > len(self.tags):
                 raise Refusal(CHANGED)
-            groups, weights = group[pairs.row], pairs.of_rows(weight)
-            parts = [UnitCells.of([*pairs.keys(slicing), groups], weights) for slicing in rows.slicings]
+            groups, weights = group[pairs.row], (pairs.of_rows(rows.weight), pairs.of_rows(square))
+            parts = [UnitCells.of([*pairs.keys(slicing), groups], *weights) for slicing in rows.slicings]
             totals.model(position).unit_cells = reduce(UnitCells.merged, parts)
 
     def with_classes(self, classes: list[Any]) -> Reducer:
