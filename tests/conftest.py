@@ -68,6 +68,21 @@ def _refuse(*args, **kwargs):
     raise RuntimeError("Databricks serverless refuses this call")
 
 
+def _search_for_submodules_once(patch):
+    """For each function that it sends, cloudpickle goes through every loaded module, and a test run loads thousands."""
+    from pyspark import cloudpickle
+
+    module = sys.modules[cloudpickle.CloudPickler.__module__]
+    search, found = module._find_imported_submodules, {}
+
+    def remembered(code, dependencies):
+        if code not in found:
+            found[code] = search(code, dependencies)
+        return found[code]
+
+    patch.setattr(module, "_find_imported_submodules", remembered)
+
+
 @pytest.fixture(scope="session")
 def spark_settings():
     """A folder of tests may override this, if it is run on its own."""
@@ -108,6 +123,7 @@ def spark(spark_settings, tmp_path_factory):
         patch.setenv("PYTHONPATH", str(Path(__file__).parent / "workers"), prepend=os.pathsep)
         session = builder.config(map=options | spark_settings).getOrCreate()
     with pytest.MonkeyPatch.context() as patch:
+        _search_for_submodules_once(patch)
         if CONNECT:
             for method in ("cache", "persist", "checkpoint", "localCheckpoint"):
                 patch.setattr(type(session.range(1)), method, _refuse)
