@@ -12,7 +12,7 @@ SHARED_SPARK := on_spark and not browser and not cluster and not process and not
 SIDE_BY_SIDE := -n 2 --dist loadgroup
 
 .PHONY: help demo demo-nightly demo-tune test test-process test-browser test-cluster test-connect test-ansi-off \
-	test-oldest test-storage lint docs dist bench bench-scale bench-coverage
+	test-oldest test-storage lint docs reference site dist bench bench-scale bench-coverage
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-15s %s\n", $$1, $$2}' Makefile
@@ -58,8 +58,13 @@ lint: $(READY) ## Run ruff on all code, and check the layers and types of the so
 	.venv/bin/lint-imports --no-cache
 	.venv/bin/mypy
 
-docs: $(READY) ## Write docs/api.md from the public docstrings
+docs: reference site ## Both of the next two
+
+reference: $(READY) ## Write the reference pages that come from the code
 	.venv/bin/python -m scripts.api_reference
+
+site: $(READY) ## Build the manual in build/site, and fail on any broken link
+	.venv/bin/mkdocs build --strict
 
 dist: $(READY) ## Build the wheel, and the zip for spark-submit --py-files, in dist/
 	rm -rf build dist

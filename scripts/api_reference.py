@@ -1,4 +1,4 @@
-"""Write docs/api.md from the public docstrings. `make docs` runs this."""
+"""Write docs/reference/api.md from the public docstrings. `make docs` runs this."""
 
 import ast
 import inspect
@@ -12,7 +12,7 @@ from typing import Any
 import evalspark as es
 from evalspark._results.result import Result
 
-PAGE = Path(__file__).parents[1] / "docs" / "api.md"
+PAGE = Path(__file__).parents[1] / "docs" / "reference" / "api.md"
 INTRODUCTION = """\
 # API reference
 

@@ -15,9 +15,12 @@ from scripts import api_reference
 
 ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
-PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
-GUIDES = sorted((ROOT / "docs" / "guides").glob("*.md"))
+PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
 USES_SPARK = re.compile(r"\bspark\b|SparkSession|to_spark")
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def examples(page):
@@ -46,7 +49,7 @@ def session(request, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", [case(page, "".join(examples(page)), page.name) for page in PAGES + GUIDES if examples(page)]
+    "page", [case(page, "".join(examples(page)), name_of(page)) for page in PAGES if examples(page)]
 )
 def test_a_page_s_examples_run(page, session):
     # The README's must run as pasted into a new interpreter.
@@ -70,7 +73,7 @@ def test_the_api_reference_is_up_to_date():
     assert api_reference.PAGE.read_text(encoding="utf-8") == api_reference.reference(), "Run `make docs`."
 
 
-@pytest.mark.parametrize("page", PAGES + GUIDES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
