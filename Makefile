@@ -64,7 +64,7 @@ reference: $(READY) ## Write the reference pages that come from the code
 	.venv/bin/python -m scripts.api_reference
 
 site: $(READY) ## Build the manual in build/site, and fail on any broken link
-	.venv/bin/mkdocs build --strict
+	.venv/bin/python -m zensical build --clean --strict
 
 dist: $(READY) ## Build the wheel, and the zip for spark-submit --py-files, in dist/
 	rm -rf build dist

@@ -1,9 +1,8 @@
+# Zensical builds the manual from this file: see `make docs`.
 site_name: evalspark
 site_dir: build/site
 use_directory_urls: false
-hooks: [scripts/site_hooks.py]
 theme:
-  name: material
   font: false  # The theme would otherwise load its fonts from a network.
   features: [content.code.copy, navigation.footer, navigation.sections, navigation.tabs, search.highlight]
 markdown_extensions:
@@ -11,10 +10,7 @@ markdown_extensions:
   - toc: {permalink: true}
   - pymdownx.arithmatex: {generic: true}
   - pymdownx.superfences
-validation:
-  omitted_files: warn
-  unrecognized_links: warn
-  anchors: warn
+  - scripts.formulas:Formulas
 nav:
   - index.md
   - Start:

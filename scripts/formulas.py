@@ -1,0 +1,24 @@
+"""A Markdown extension that turns formulas into MathML. Browsers draw that themselves, with no script to fetch."""
+
+import html
+import re
+
+from latex2mathml.converter import convert
+from markdown import Extension, Markdown
+from markdown.postprocessors import Postprocessor
+
+_FORMULA = re.compile(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', re.DOTALL)
+
+
+class _AsMathML(Postprocessor):
+    def run(self, text: str) -> str:
+        return _FORMULA.sub(_mathml, text)
+
+
+def _mathml(formula: re.Match[str]) -> str:
+    return str(convert(html.unescape(formula[2]), display="block" if formula[1] == "div" else "inline"))
+
+
+class Formulas(Extension):
+    def extendMarkdown(self, md: Markdown) -> None:
+        md.postprocessors.register(_AsMathML(md), "mathml", priority=0)
