@@ -52,7 +52,7 @@ def test_spark_submit_runs_the_same_command_and_passes_on_its_exit_code(start):
     assert [row["difference"] for row in json.loads(done.stdout)["differences"]] == [-0.25]
     assert json.loads(done.stdout)["engine"] == "spark"
 
-    done = start(*submit, ROOT / "jobs/evaluate.py", *BINARY)
+    done = start(*submit, ROOT / "jobs/command.py", "evaluate", *BINARY)
     assert done.returncode == 2
     assert "--score or --prediction" in done.stdout + done.stderr
 
