@@ -18,6 +18,7 @@ import evalspark as es
 from evalspark._cli.main import run
 from evalspark._explain.drift import kernel as kernels
 from evalspark._explain.drift import scans
+from evalspark._kernels.spec import Sizes
 from tests.engine.local import cut_up
 from tests.explain.plain_psi import psi_of, psi_of_numbers
 
@@ -80,7 +81,9 @@ def test_long_ties_are_folded_and_still_count():
     assert (got["ks"], got["psi"]) == pytest.approx((ks_of(before, after), psi_of_numbers(before, after)))
 
 
-VALUES = st.sampled_from([-math.inf, -1.0, -0.0, 0.0, 1e-12, 2e-12, 0.5, 1.0, math.inf, math.nan]) | st.floats(-2, 2)
+VALUES = st.sampled_from([-math.inf, -1.0, -0.0, 0.0, 1e-12, 2e-12, 0.5, 1.0, math.inf, math.nan]) | st.floats(
+    -2, 2, width=16
+)
 COLUMNS = st.lists(VALUES, min_size=1, max_size=150).filter(lambda values: not np.isnan(values).all()).map(np.array)
 
 
@@ -174,6 +177,7 @@ def test_the_two_tables_may_be_of_any_two_forms(found, tmp_path):
         ({"x": [1], "y": [1]}, {"columns": "y"}, "In the reference data.*'y'"),
         ({"x": ["a"]}, {"columns": "x"}, "string in the current data and int64 in the reference.*categories"),
         ({"x": [[1]]}, {"columns": "x"}, "must hold text, numbers"),
+        ({"x": [1], "y": [1]}, {"columns": "x", "slices": "y"}, "In the reference data.*'y'"),
         ({"x": []}, {"columns": "x"}, "current data has no rows"),
         ({"x": [1]}, {"columns": "x", "engine": "sparc"}, "spark"),
         (None, {"columns": "x"}, "In the current data"),
@@ -182,6 +186,78 @@ def test_the_two_tables_may_be_of_any_two_forms(found, tmp_path):
 def test_bad_input_is_refused_with_its_cause(after, options, message):
     with pytest.raises(es.InputError, match=message):
         es.drift(after, reference={"x": [1, 2]}, **options)
+
+
+def test_rare_values_that_are_new_get_a_bin_of_their_own():
+    today, earlier = (["web"] * 10_000 + [f"{chain}{code}" for code in range(2000)] * 20 for chain in "ba")
+    for start in (0, 10_000):
+        found = es.drift({"x": today[start:]}, reference={"x": earlier[start:]}, columns="x")
+        bins = [[name if name == "web" else name[0] for name in side[start:]] for side in (earlier, today)]
+        assert found.table[["psi", "shifted"]].iloc[0].tolist() == [pytest.approx(psi_of(*bins)), True]
+        assert found.distribution("x").iloc[-1].tolist() == ["(new values)", 0, found.table["new_value_rate"][0]]
+
+
+def test_the_new_values_that_a_long_tail_brings_are_no_shift():
+    today, earlier = np.random.default_rng(0).zipf(1.2, (2, 20_000))
+    got = figures(today, earlier, categories="x")
+    assert (got["new_value_rate"] > 0.15, got["psi"] < 0.03) == (True, True)
+    assert figures(earlier, earlier, categories="x")["psi"] == 0
+
+
+@pytest.mark.parametrize("kind", [np.float64, np.float32])
+def test_last_digits_move_no_row(kind):
+    random = np.random.default_rng(0)
+    values = np.append(np.repeat(random.random(5), 100), random.random(200)).astype(kind)
+    today, earlier = (np.nextafter(values, random.choice([-1, 2], len(values)).astype(kind)) for _ in range(2))
+    with cut_up(3):
+        assert figures(today, earlier)[["psi", "ks"]].tolist() == [0, 0]
+    assert figures([0.1 + 0.2] * 9, [0.3] * 9, categories="x")["new_values"] == 0
+    assert figures(1e15 + np.arange(50, 150), 1e15 + np.arange(100))["ks"] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(("rows", "reference_rows"), [(60, 3000), (1500, 1500)])
+def test_noise_is_a_little_over_what_shuffling_the_rows_gives(rows, reference_rows):
+    random = np.random.default_rng(0)
+    pooled = random.zipf(1.5, rows + reference_rows) % 30
+    noise = figures(pooled[:rows], pooled[rows:], categories="x")["noise"]
+    shuffled = [psi_of(each[rows:], each[:rows]) for each in (random.permutation(pooled).tolist() for _ in range(500))]
+    assert 1 < noise / np.quantile(shuffled, 0.99) < 1.6
+
+
+def test_a_shift_must_be_both_large_and_beyond_noise():
+    shares = {"noise": (["a"] * 7 + ["b"] * 3, False), "real": (["a"] * 700 + ["b"] * 300, True)}
+    for today, shifted in [*shares.values(), (["a"] * 5500 + ["b"] * 4500, False)]:
+        assert figures(today, ["a", "b"] * 5000)["shifted"] == shifted
+    assert "more than chance explains" in repr(
+        es.drift({"x": shares["noise"][0]}, reference={"x": ["a", "b"] * 50}, columns="x")
+    )
+
+
+SLICED = {"columns": ["smooth", "tied", "gaps", "site"], "slices": ["tier", ["tier", es.bins("age", [0.5])]]}
+
+
+def tiered(rows, tiers):
+    return rows.assign(tier=np.resize(tiers, len(rows)), age=np.linspace(0, 1, len(rows)))
+
+
+def test_each_slice_has_the_figures_of_its_own_rows():
+    before, after = tiered(BEFORE, [1, 2, 2, 3]), tiered(AFTER, [1.0, 2.0, np.nan])
+    with cut_up(3):
+        found = es.drift(after, reference=before, **SLICED)
+    table, compared = found.table.set_index(["slice", "column"]).sort_index(), ["psi", "ks", "null_rate", "rows"]
+    for name, query in {
+        "overall": "age >= 0",
+        "tier=2.0": "tier == 2",
+        "tier=1.0 & age=[0.5, inf)": "tier == 1 and age >= 0.5",
+    }.items():
+        alone = es.drift(after.query(query), reference=before.query(query), columns=SLICED["columns"])
+        pd.testing.assert_frame_equal(table.loc[name, compared], alone.table.set_index("column").sort_index()[compared])
+        pd.testing.assert_frame_equal(found.distribution("gaps", name), alone.distribution("gaps"))
+    assert table.loc[("tier=3", "site"), ["rows", "reference_rows", "shifted"]].tolist() == [0, 275, False]
+    assert table.loc[("tier=null", "tied"), ["rows", "reference_rows", "shifted"]].tolist() == [233, 0, False]
+    pd.testing.assert_frame_equal(es.Drift.from_json(found.to_json()).table, found.table)
+    with pytest.raises(es.InputError, match="no slice 'tier=9'"):
+        found.distribution("gaps", "tier=9")
 
 
 def test_the_result_is_stored_and_opened(found):
@@ -220,14 +296,14 @@ def test_the_command_prints_and_writes_the_same(found, tmp_path, monkeypatch, ca
 
 
 def test_spark_gives_the_same_by_either_route_in_two_scans(spark, tmp_path, count_scans):
-    before, after = str(tmp_path / "before.parquet"), str(tmp_path / "after.parquet")
-    BEFORE.to_parquet(before)
-    AFTER.to_parquet(after)
+    before = str(tmp_path / "before.parquet")
+    earlier, today = tiered(BEFORE, [1, 2, 3]), tiered(AFTER, [1.0, 2.0]).astype({"tied": "category"})
+    earlier.to_parquet(before)
     watched, scans_so_far = count_scans(spark.read.parquet(before))
-    with cut_up(sizes=kernels.Sizes(chunk_rows=400, range_rows=1000)):
-        mixed = es.drift(after, reference=watched, columns=["gaps", "site"])
+    with cut_up(sizes=Sizes(chunk_rows=400, range_rows=1000)):
+        mixed = es.drift(today, reference=watched, **SLICED)
     assert (mixed.engine, scans_so_far()) == ("spark", 2)
-    pd.testing.assert_frame_equal(mixed.table, es.drift(AFTER, reference=BEFORE, columns=["gaps", "site"]).table)
+    pd.testing.assert_frame_equal(mixed.table, es.drift(today, reference=earlier, **SLICED).table)
 
 
 def test_long_integers_that_floats_cannot_tell_apart_are_refused():

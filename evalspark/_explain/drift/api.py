@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from evalspark._core.bins import Bins, parse_slices, spelt_slices
 from evalspark._core.errors import InputError
 from evalspark._core.names import name_key
 from evalspark._core.uses import Uses
@@ -19,19 +20,23 @@ def drift(
     reference: Any,
     columns: str | Sequence[str] = (),
     categories: str | Sequence[str] = (),
+    slices: Sequence[str | Bins | Sequence[str | Bins]] | None = None,
     engine: str = "auto",
     title: str | None = None,
 ) -> Drift:
     """Measure how far scores and features have shifted from a reference. No labels are needed.
 
-    Every figure is exact, and each column is read at most twice.
+    Every figure is exact, and each column is read at most twice. A column is `shifted` if its PSI is at least 0.1 and
+    more than chance explains.
 
     Args:
         current: The rows to watch, in any form that `evaluate` takes.
         reference: The rows to compare them with, such as last week's or the training set. It may be of another form.
-        columns: The columns to compare. Numbers and times are binned at the reference's deciles. Text and booleans
-            are categories.
+        columns: The columns to compare. Numbers and times are binned at the reference's deciles. Text, booleans
+            and pandas categories are categories.
         categories: Columns to compare as categories whatever their type, such as integer codes.
+        slices: Columns to slice both tables by, or their `bins`, as for `evaluate`. Each slice is compared with the
+            same slice of the reference. Quantile bins are cut at the reference's quantiles.
         engine: "local", "spark" or "auto", as for `evaluate`. If either table needs Spark, both are read there.
         title: The heading of the result's report.
 
@@ -48,7 +53,7 @@ def drift(
     """
     if not isinstance(title, str | None):
         raise InputError(f"title must be text, not {title!r}.")
-    watched = Watchlist.of(columns, categories)
+    watched = Watchlist.of(columns, categories, slices)
     found = watched.plan(*open_tables(watched.requests(current, reference), engine)).run(title)
     for name, rows in (("current", found.rows), ("reference", found.reference_rows)):
         if not rows:
@@ -58,25 +63,31 @@ def drift(
 
 @dataclass(frozen=True)
 class Watchlist:
-    """The columns to compare, each once, and those of them that are categories whatever their type."""
+    """The columns to compare, each once, those of them that are categories whatever their type, and the slices."""
 
     columns: tuple[str, ...]
     categories: tuple[str, ...]
+    slices: list[Any]
 
     @classmethod
-    def of(cls, columns: object, categories: object) -> "Watchlist":
+    def of(cls, columns: object, categories: object, slices: object = None) -> "Watchlist":
         forced = _names("categories", categories)
         once: dict[str, str] = {}
         for name in (*_names("columns", columns), *forced):
             once.setdefault(name_key(name), name)
         if not once:
             raise InputError("Name the columns to compare, such as the score and the features, in columns.")
-        return cls(tuple(once.values()), tuple(once[name_key(name)] for name in forced))
+        return cls(
+            tuple(once.values()), tuple(once[name_key(name)] for name in forced), spelt_slices(*parse_slices(slices))
+        )
 
     def uses(self) -> Uses:
-        # A nightly job may slice by a watched column too, which alone would leave its numbers as text.
+        slicings, bins = parse_slices(self.slices)
+        groups = tuple(name for names in slicings for name in names if name not in bins)
+        # Slicing by a watched column, as a nightly job's evaluation may too, would alone leave its numbers as text.
         measured = tuple(name for name in self.columns if name not in self.categories)
-        return Uses(others=self.columns, categories=self.categories, only=True, binnable=measured, compares=True)
+        watched = Uses(others=self.columns, categories=self.categories, only=True, binnable=measured, compares=True)
+        return watched | Uses(numbers=tuple(bins), groups=groups, only=True)
 
     def requests(self, current: object, reference: object) -> list[TableRequest]:
         sides = {"the current data": current, "the reference data": reference}
@@ -84,7 +95,7 @@ class Watchlist:
 
     def plan(self, current: Table, reference: Table) -> DriftJob:
         """Check the tables' columns. No row is compared yet."""
-        return DriftJob(reference, current, self.columns, self.categories)
+        return DriftJob(reference, current, self.columns, self.categories, self.slices)
 
 
 def _names(option: str, given: Any) -> tuple[str, ...]:

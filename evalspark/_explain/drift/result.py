@@ -1,23 +1,37 @@
 """What `drift` returns."""
 
+import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from evalspark._core.errors import InputError, suggestion
 from evalspark._core.ledger import Ledger, ledgers_table
 from evalspark._core.names import find_name
-from evalspark._results.plain_data import from_plain
+from evalspark._explain.drift.noise import FALSE_ALARMS, psi_noise
+from evalspark._results.plain_data import from_plain, to_plain
 from evalspark._results.result import Result
+from evalspark._results.slices import OVERALL, name_of_slice
 from evalspark._results.tables import frame_of_records
 
 if TYPE_CHECKING:
     from evalspark._present.page import Page
 
 NUMBER, TIME, CATEGORY = "number", "time", "category"
-_FIGURES = ["psi", "ks", "null_rate", "reference_null_rate", "new_values", "new_value_rate"]
+RARE_VALUES, NEW_VALUES, MISSING = "(rare values)", "(new values)", "(missing)"
+MODERATE, LARGE = 0.1, 0.25
+"""The usual rule of thumb for PSI."""
+_TABLE_TYPES = {
+    **dict.fromkeys(["column", "kind"], object),
+    **dict.fromkeys(["psi", "ks", "null_rate", "reference_null_rate", "new_values", "new_value_rate"], "float64"),
+    **{"note": object, "slice": object, "rows": "int64", "reference_rows": "int64"},
+    **{"noise": "float64", "shifted": bool},
+}
 
 
 class Bin(NamedTuple):
@@ -30,7 +44,7 @@ class Bin(NamedTuple):
 
 @dataclass(frozen=True)
 class ColumnDrift:
-    """A figure that the column does not have is NaN."""
+    """One column in one slice. A figure that it does not have is NaN."""
 
     column: str
     kind: str
@@ -43,6 +57,36 @@ class ColumnDrift:
     note: str | None = None
     commonest_new: list[str] = field(default_factory=list)
     bins: list[Bin] = field(default_factory=list)
+    slice_values: str = "{}"
+    """As JSON."""
+    rows: int = 0
+    reference_rows: int = 0
+    clumping: float = 1.0
+    """A value that the reference lacks brings all its rows at once. The pooled bins vary so many times more for it."""
+    noise: float = math.nan
+
+    @cached_property
+    def slice(self) -> str:
+        return name_of_slice(json.loads(self.slice_values))
+
+    @property
+    def place(self) -> str:
+        return self.column if self.slice == OVERALL else f"{self.column} in {self.slice}"
+
+    @property
+    def shifted(self) -> bool:
+        return self.psi >= MODERATE and self.psi > self.noise
+
+    def shares(self) -> pd.DataFrame:
+        shares = [(name, before / self.reference_rows, now / self.rows) for name, before, now in self.bins]
+        return pd.DataFrame(shares, columns=["bin", "reference", "current"])
+
+    def with_noise(self, chance: float) -> "ColumnDrift":
+        if math.isnan(self.psi) or not math.isnan(self.noise):
+            return self
+        totals = np.array([each.reference + each.current for each in self.bins])
+        clumping = np.array([self.clumping if each.name in (RARE_VALUES, NEW_VALUES) else 1 for each in self.bins])
+        return replace(self, noise=psi_noise(totals, clumping, (self.reference_rows, self.rows), chance))
 
     @property
     def null_rate_change(self) -> float:
@@ -72,37 +116,50 @@ class Drift(Result, kind="drift"):
         self._ledgers = ledger or {"current": Ledger(evaluated=rows), "reference": Ledger(evaluated=reference_rows)}
         self.rows, self.reference_rows, self.engine = rows, reference_rows, engine
         self.notes, self.title = list(notes), title
-        self._shifts = sorted(shifts, key=lambda shift: math.inf if math.isnan(shift.psi) else -shift.psi)
+        # Release 0.2 stored neither a column's rows nor its noise.
+        sizes: dict[str, Any] = {"rows": rows, "reference_rows": reference_rows}
+        sized = [replace(shift, **sizes) if shift.slice == OVERALL else shift for shift in shifts]
+        self._chance = FALSE_ALARMS / len(shifts)
+        self._shifts = sorted((shift.with_noise(self._chance) for shift in sized), key=_rank)
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each column, the largest PSI first.
+        """A row for each column, the largest PSI first. Then a row for each column and slice, the shifted ones first.
 
-        It has column, kind, psi, ks, null_rate, reference_null_rate, new_values, new_value_rate and note.
+        It has column, kind, psi, ks, null_rate, reference_null_rate, new_values, new_value_rate, note, slice, rows,
+        reference_rows, noise and shifted. `noise` is the PSI that chance alone could give with so many rows, and
+        `shifted` says whether PSI is above that and at least 0.1. If rows are independent and nothing has changed, the
+        chance that any row of the table is `shifted` is at most 1%.
         """
-        types = {"column": object, "kind": object, **dict.fromkeys(_FIGURES, "float64"), "note": object}
-        return frame_of_records([vars(shift) for shift in self._shifts], types)
+        rows = [{name: getattr(shift, name) for name in _TABLE_TYPES} for shift in self._shifts]
+        return frame_of_records(rows, _TABLE_TYPES)
 
     @property
     def ledger(self) -> pd.DataFrame:
         """What became of the current rows and of the reference's, as `side`, `step` and `rows`."""
         return ledgers_table(self._ledgers)
 
-    def distribution(self, column: str) -> pd.DataFrame:
-        """The bins behind a column's PSI: bin, and the share of the reference's and of the current rows in it."""
-        shift = self._shifts[find_name([shift.column for shift in self._shifts], column, "drift")]
-        shares = [(name, before / self.reference_rows, now / self.rows) for name, before, now in shift.bins]
-        return pd.DataFrame(shares, columns=["bin", "reference", "current"])
+    def distribution(self, column: str, slice: str = OVERALL) -> pd.DataFrame:
+        """The bins behind a column's PSI: bin, and the share of the reference's and of the current rows in it.
+
+        `slice` is a name in the table, such as `country=DE`.
+        """
+        if not (shifts := [shift for shift in self._shifts if shift.slice == slice]):
+            raise InputError(f"There is no slice {slice!r}. {suggestion(slice, self.table['slice'].unique())}")
+        return shifts[find_name([shift.column for shift in shifts], column, "drift")].shares()
 
     def _contents(self) -> dict[str, Any]:
         named = {name: getattr(self, name) for name in ("engine", "rows", "reference_rows", "title", "notes")}
-        return {**named, "columns": self._shifts, "ledger": self._ledgers}
+        stored = [to_plain(shift) | {"slice": shift.slice, "shifted": shift.shifted} for shift in self._shifts]
+        overall = sum(shift.slice == OVERALL for shift in self._shifts)
+        return {**named, "columns": stored[:overall], "slices": stored[overall:], "ledger": self._ledgers}
 
     @classmethod
     def _from_dict(cls, document: dict[str, Any]) -> "Drift":
         named = {name: document[name] for name in ("engine", "rows", "reference_rows", "title", "notes")}
         ledger = from_plain(dict[str, Ledger], document.get("ledger", {}))
-        return cls(shifts=from_plain(list[ColumnDrift], document["columns"]), ledger=ledger, **named)
+        shifts = from_plain(list[ColumnDrift], document["columns"] + document.get("slices", []))
+        return cls(shifts=shifts, ledger=ledger, **named)
 
     @classmethod
     def _migrated(cls, attributes: dict[str, Any]) -> dict[str, Any]:
@@ -112,3 +169,9 @@ class Drift(Result, kind="drift"):
         from evalspark._explain.drift.page import page
 
         return page(self)
+
+
+def _rank(shift: ColumnDrift) -> tuple[bool, bool, float]:
+    """Small slices have large PSIs by chance, so among slices those that shifted come first."""
+    is_part = shift.slice != OVERALL
+    return is_part, is_part and not shift.shifted, math.inf if math.isnan(shift.psi) else -shift.psi

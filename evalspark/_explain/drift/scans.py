@@ -1,31 +1,43 @@
 """Check two tables' columns, and run the scans that compare them."""
 
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 
-from evalspark._core.errors import InputError
+from evalspark._core.bins import Bins, parse_slices
+from evalspark._core.errors import InputError, counted
 from evalspark._core.ledger import Ledger
 from evalspark._engine import job
 from evalspark._engine.layout import lay_out
+from evalspark._engine.quantile_edges import with_edges
 from evalspark._engine.table import FirstStage, Table, scan_together
 from evalspark._explain.drift import kernel
-from evalspark._explain.drift.kernel import CURRENT, REFERENCE, CategoryCounts, DriftColumn, Profile, RangeGap
+from evalspark._explain.drift.kernel import (
+    CURRENT,
+    OVERALL_KEY,
+    REFERENCE,
+    CategoryCounts,
+    DriftColumn,
+    Profile,
+    RangeGap,
+)
 from evalspark._explain.drift.result import CATEGORY, NUMBER, TIME, ColumnDrift, Drift
-from evalspark._explain.drift.shifts import Presence, of_categories, of_numbers
+from evalspark._explain.drift.shifts import of_categories, of_numbers
+from evalspark._explain.drift.slices import SIDES, CommonSlices, SliceColumns, respelling
 from evalspark._io.readers.spellings import apart_by_zeros
-from evalspark._kernels.spec import CHANGED
+from evalspark._kernels.spec import CHANGED, MAX_SLICES, SliceKey
 from evalspark._kernels.stages import Stage
-from evalspark._tasks.columns import DataColumn, as_class, find_column
+from evalspark._tasks.columns import DataColumn, find_column
 from evalspark._tasks.projection import Projection
 
-_SIDES = {REFERENCE: "reference", CURRENT: "current"}
 _MOST_VALUES_HELD = 100_000_000
+_Gaps = dict[tuple[str, int], list[RangeGap]]
+"""What the ranges of a sort found, by the column's alias and the slice's number."""
 
 
 @dataclass(frozen=True)
@@ -43,21 +55,19 @@ class ColumnPair:
         coarser = min(bits, default=64) if self.kinds == [NUMBER, NUMBER] else 64
         return DriftColumn(self.alias, self.name, self.kinds[side] == CATEGORY, coarser)
 
-    def categories(self, side: int, profile: Profile) -> Counter[str] | None:
-        """The rows of each category, or None if there are too many.
+    def categories(self, side: int, profile: Profile, keys: Sequence[SliceKey]) -> Counter[str] | None:
+        """The rows of each category in the slices with these keys, or None if there are too many categories."""
+        counted = profile.categories.get(self.alias, CategoryCounts({})).rows
+        if counted is None:
+            return None
+        spell, total = respelling(self.columns[side], self.columns[1 - side]), Counter[str]()
+        for key in keys:
+            for text, rows in counted.get(key, {}).items():
+                total[spell(text)] += rows
+        return total
 
-        One stray word makes a CSV column text. Its `True` and `2.0` must still match the other table's values, and
-        so must booleans where the other table has 0 and 1. The code `02` is still not the integer 2.
-        """
-        counted, other = profile.categories.get(self.alias, CategoryCounts(Counter())).rows, self.columns[1 - side]
-        types = (self.columns[side].value_type, other.value_type)
-        if counted is None or types not in ((str, bool), (str, float), (str, int), (bool, int), (bool, float)):
-            return counted
-        respelt: Counter[str] = Counter()
-        for text, rows in counted.items():
-            is_code = types == (str, int) and not text.endswith(".0")
-            respelt[text if is_code else kernel.spelt(as_class(text, other))] += rows
-        return respelt
+    def present(self, profile: Profile, keys: Sequence[SliceKey]) -> int:
+        return sum(profile.present.get(self.alias, {}).get(key, 0) for key in keys)
 
     def require_one_spelling(self) -> None:
         """Each text file gets its types alone, so the version 1.1 of one and the 1.10 of the other are both 1.1."""
@@ -70,7 +80,7 @@ class ColumnPair:
 
     def kind(self, profiles: Sequence[Profile]) -> str:
         """A side with no values has no say, as its type is an accident: pandas makes such a column float."""
-        kinds = {kind for kind, profile in zip(self.kinds, profiles, strict=True) if profile.present.get(self.alias)}
+        kinds = {self.kinds[side] for side in SIDES if self.present(profiles[side], [OVERALL_KEY])}
         if len(kinds) > 1:
             raise InputError(
                 f"The column {self.name!r} has type {self.columns[CURRENT].type_name} in the current data and "
@@ -94,70 +104,117 @@ class ColumnComparison:
 class DriftJob:
     """Making one checks the columns, and reads no row."""
 
-    def __init__(self, reference: Table, current: Table, columns: Sequence[str], categories: Collection[str]) -> None:
+    def __init__(
+        self,
+        reference: Table,
+        current: Table,
+        columns: Sequence[str],
+        categories: Collection[str],
+        slices: Sequence[Any] = (),
+    ) -> None:
         self._tables, self._notes = [reference, current], [*current.notes, *reference.notes]
+        self._slicings, self._bins = parse_slices(slices)
+        self._slice_columns(self._bins)
         self.pairs = []
         for position, name in enumerate(columns):
-            found = [_found(table, name, _SIDES[side]) for side, table in enumerate(self._tables)]
-            kinds = [CATEGORY, CATEGORY] if name in categories else [_kind(*found), _kind(*found[::-1])]
-            self.pairs.append(ColumnPair(f"c{position}", name, found, kinds))
+            found = [_found(table, name, SIDES[side]) for side, table in enumerate(self._tables)]
+            is_category = name in categories
+            kinds = [CATEGORY, CATEGORY] if is_category else [_kind(*found), _kind(*found[::-1])]
+            self.pairs.append(ColumnPair(f"watched{position}", name, found, kinds))
             self.pairs[-1].require_one_spelling()
 
     def run(self, title: str | None = None) -> Drift:
         """A table with no rows leaves the figures undefined."""
         shifts = [comparison.drift for comparison in self.compare()]
-        rows, engine = [profile.rows for profile in self._profiles], self._tables[CURRENT].engine
-        ledger = {name: self._tables[side].ledger + Ledger(evaluated=rows[side]) for side, name in _SIDES.items()}
+        rows, engine = self._common.rows[0].tolist(), self._tables[CURRENT].engine
+        ledger = {name: self._tables[side].ledger + Ledger(evaluated=rows[side]) for side, name in SIDES.items()}
         return Drift(rows[CURRENT], rows[REFERENCE], shifts, engine, self._notes, title, ledger)
 
     def repeat_as_categories(self, position: int) -> None:
         """Compare one of the columns a second time, after the others but in the same scans."""
-        self.pairs.append(replace(self.pairs[position], alias=f"c{len(self.pairs)}", kinds=[CATEGORY, CATEGORY]))
+        self.pairs.append(replace(self.pairs[position], alias="repeated", kinds=[CATEGORY, CATEGORY]))
 
     def compare(self) -> list[ColumnComparison]:
-        profiles = self._profiles if self.pairs else []
-        kinds = {pair.alias: pair.kind(profiles) for pair in self.pairs}
-        gaps: dict[str, list[RangeGap]] = {}
-        for pairs in self._sorted_at_once([pair for pair in self.pairs if kinds[pair.alias] != CATEGORY], profiles):
-            gaps |= self._sort(pairs, profiles)
-        return [_compared(pair, kinds[pair.alias], profiles, gaps.get(pair.alias, [])) for pair in self.pairs]
+        """Column by column, and in each column slice by slice."""
+        kinds = {pair.alias: pair.kind(self._profiles) for pair in self.pairs}
+        gaps: _Gaps = defaultdict(list)
+        for pairs in self._sorted_at_once([pair for pair in self.pairs if kinds[pair.alias] != CATEGORY]):
+            gaps |= self._sort(pairs)
+        return [
+            self._compared(pair, kinds[pair.alias], number, gaps[pair.alias, number])
+            for pair in self.pairs
+            for number in range(len(self._common.rows))
+        ]
+
+    @cached_property
+    def _sliced_by(self) -> list[SliceColumns]:
+        """Quantile bins are cut at the reference's quantiles."""
+        return self._slice_columns(with_edges(self._tables[REFERENCE], self._bins))
+
+    def _slice_columns(self, bins: Mapping[str, Bins]) -> list[SliceColumns]:
+        return [SliceColumns.of(table, side, self._slicings, bins) for side, table in enumerate(self._tables)]
 
     @cached_property
     def _profiles(self) -> list[Profile]:
-        return [self._profile(side) for side in _SIDES]
+        return [self._profile(side) for side in SIDES]
+
+    @cached_property
+    def _common(self) -> CommonSlices:
+        common = CommonSlices(self._sliced_by, self._profiles)
+        if len(common.rows) > 1 and len(common.rows) * len(self.pairs) > MAX_SLICES:
+            raise InputError(
+                f"{counted(len(self.pairs), 'column')} in {len(common.rows):,} slices would pass the limit of "
+                f"{MAX_SLICES:,} comparisons. Name fewer columns, or slice by a column that has fewer values."
+            )
+        return common
+
+    def _projection(self, pairs: Sequence[ColumnPair], side: int) -> Projection:
+        return Projection({pair.alias: pair.columns[side] for pair in pairs} | self._sliced_by[side].columns, {}, (), 0)
 
     def _profile(self, side: int) -> Profile:
-        columns = [pair.watched(side) for pair in self.pairs]
-        profile = partial(kernel.profile_rows, columns, job.SIZES)
-        return self._tables[side].reduce(_projection(self.pairs, side), profile, Profile())
+        profile = partial(kernel.profile_rows, [pair.watched(side) for pair in self.pairs], self._sliced_by[side].spec)
+        return self._tables[side].reduce(self._projection(self.pairs, side), profile, Profile())
 
-    def _sorted_at_once(self, pairs: list[ColumnPair], profiles: Sequence[Profile]) -> list[list[ColumnPair]]:
+    def _sorted_at_once(self, pairs: list[ColumnPair]) -> list[list[ColumnPair]]:
         """Spark spills a shuffle to disk. This process holds it in memory, so it takes a few columns at a time."""
-        if not pairs or not all(profile.rows for profile in profiles):
+        if not pairs or not self._common.rows[0].all():
             return []
         if self._tables[CURRENT].engine == "spark":
             return [pairs]
-        step = max(1, _MOST_VALUES_HELD // sum(profile.rows for profile in profiles))
+        step = max(1, _MOST_VALUES_HELD // int(self._common.rows.sum()))
         return [pairs[start : start + step] for start in range(0, len(pairs), step)]
 
-    def _sort(self, pairs: Sequence[ColumnPair], profiles: Sequence[Profile]) -> dict[str, list[RangeGap]]:
-        """What the ranges of each of these columns found, by its alias."""
-        both = profiles[REFERENCE].merged(profiles[CURRENT])
-        assert both.sample is not None
-        sources = [both.sample.keys[:, [self.pairs.index(pair)]] for pair in pairs]
-        tracks, partitions = lay_out(np.array([both.rows]), np.zeros(1), both.sample, sources, job.SIZES)
+    def _sort(self, pairs: Sequence[ColumnPair]) -> _Gaps:
+        common, sample = self._common, self._common.sample()
+        watched = [[pair.watched(side) for pair in pairs] for side in SIDES]
+        sampled = [sample.keys[:, [self.pairs.index(pair)]] for pair in pairs]
+        # Ranges start just below the sampled numbers, so that those which differ in their last digits stay together.
+        sources = [keys - 3 * column.slack(keys) for keys, column in zip(sampled, watched[REFERENCE], strict=True)]
+        tracks, partitions = lay_out(common.rows.sum(axis=1), common.slicing_of, sample, sources, job.SIZES)
         tables = []
         for side, table in enumerate(self._tables):
-            columns = [pair.watched(side) for pair in pairs]
-            sort = Stage(partial(kernel.sort_side, side, columns, tracks, partitions, job.SIZES), partitions[-1] + 1)
-            tables.append(FirstStage(table, _projection(pairs, side), sort))
-        gaps: dict[str, list[RangeGap]] = {pair.alias: [] for pair in pairs}
-        for gap in cast(list[RangeGap], scan_together(tables, [Stage(kernel.compare_ranges)])):
-            gaps[pairs[gap.source].alias].append(gap)
-        for alias, own in gaps.items():
-            if any(sum(gap.rows[side] for gap in own) != profiles[side].present[alias] for side in _SIDES):
-                raise InputError(CHANGED)
+            slices = self._sliced_by[side].spec, common.numbering[side], len(common.rows)
+            sort = Stage(
+                partial(kernel.sort_side, side, watched[side], *slices, tracks, partitions), partitions[-1] + 1
+            )
+            tables.append(FirstStage(table, self._projection(pairs, side), sort))
+        gaps: _Gaps = defaultdict(list)
+        for gap in cast(list[RangeGap], scan_together(tables, [Stage(partial(kernel.compare_ranges, watched[0]))])):
+            gaps[pairs[gap.source].alias, gap.slice].append(gap)
         return gaps
+
+    def _compared(self, pair: ColumnPair, kind: str, number: int, gaps: list[RangeGap]) -> ColumnComparison:
+        keys, (reference_rows, rows) = self._common.keys[number], self._common.rows[number].tolist()
+        values = self._common.values[number]
+        blank = ColumnDrift(pair.name, kind, slice_values=values, rows=rows, reference_rows=reference_rows)
+        present = np.array([pair.present(self._profiles[side], keys[side]) for side in SIDES])
+        if kind == CATEGORY:
+            before, now = both = [pair.categories(side, self._profiles[side], keys[side]) for side in SIDES]
+            listed = [] if before is None or now is None else [before, now]
+            return ColumnComparison(of_categories(blank, present, both), listed, 0)
+        if self._common.rows[0].all() and (np.sum([gap.rows for gap in gaps], axis=0) != present).any():
+            raise InputError(CHANGED)
+        return ColumnComparison(of_numbers(blank, present, gaps), [], sum(gap.distinct for gap in gaps))
 
 
 def _found(table: Table, name: str, side: str) -> DataColumn:
@@ -178,17 +235,3 @@ def _kind(column: DataColumn, other: DataColumn) -> str:
     if column.value_type is bool:
         return NUMBER if other.value_type in (int, float) else CATEGORY
     return NUMBER if column.holds_numbers else TIME if pa.types.is_temporal(column.type) else CATEGORY
-
-
-def _projection(pairs: Sequence[ColumnPair], side: int) -> Projection:
-    return Projection({pair.alias: pair.columns[side] for pair in pairs}, {}, (), 0)
-
-
-def _compared(pair: ColumnPair, kind: str, profiles: Sequence[Profile], gaps: list[RangeGap]) -> ColumnComparison:
-    rows, present = zip(*((each.rows, each.present.get(pair.alias, 0)) for each in profiles), strict=True)
-    presence = Presence(np.array(rows), np.array(present))
-    if kind != CATEGORY:
-        return ColumnComparison(of_numbers(pair.name, kind, presence, gaps), [], sum(gap.distinct for gap in gaps))
-    before, now = counted = [pair.categories(side, profiles[side]) for side in _SIDES]
-    listed = [] if before is None or now is None else [before, now]
-    return ColumnComparison(of_categories(pair.name, presence, counted), listed, 0)
