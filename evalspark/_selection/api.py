@@ -9,13 +9,16 @@ from typing import Any
 import pandas as pd
 
 from evalspark._core.errors import InputError, counted
+from evalspark._core.ledger import Ledger
 from evalspark._results.evaluation import Evaluation
 from evalspark._selection import summaries
 from evalspark._selection.candidates.candidate import candidates_of, single
+from evalspark._selection.data import check_holdout
+from evalspark._selection.expected import expected_score
 from evalspark._selection.experiment import Experiment
 from evalspark._selection.failures import reason_or_raise
 from evalspark._selection.fits import Fit, Listener, Progress, Trainer
-from evalspark._selection.preparation import as_splitter, holdout_rows, open_problem
+from evalspark._selection.preparation import as_splitter, notes_on_holdout, open_problem
 from evalspark._selection.problem import options_of
 from evalspark._selection.results import CrossValidation, LearningCurve, Search
 from evalspark._selection.scoring import Scorer, objective_of
@@ -44,7 +47,8 @@ def cross_validate(
     `metric` leads the report and the diagnosis. `fit_weight` names a column of training weights; `weight` only scores.
     `engine="auto"` works in this process, unless the data, an MLlib estimator or custom SQL needs Spark.
     `parallelism` is how many MLlib fits run at once. `progress` may be a function of (fits done, fits in all).
-    `options` are those of `evaluate`. With `MovingWindow`, `slices` may name "horizon".
+    `options` are those of `evaluate`. With `MovingWindow`, `slices` may name "horizon". With a split by time, the
+    default `cluster` is twelve blocks of time, as errors that are near in time are seldom independent.
 
     >>> from sklearn.linear_model import Ridge
     >>> data = pd.DataFrame({"id": range(20), "y": range(0, 40, 2)})
@@ -93,6 +97,8 @@ def tune(
     at random, by `seed`. `holdout` is scored once, by the refitted model. `better` ("higher", "lower" or "zero") gives
     a custom metric its direction. The other arguments are those of `cross_validate`.
 
+    The best of many scores is partly luck. The result's `expected_score` takes that out, with no further fit.
+
     >>> from sklearn.linear_model import Ridge
     >>> data = pd.DataFrame({"id": range(20), "y": range(0, 40, 2)})
     >>> setup = dict(task="regression", label="y", features="id", splitter=es.splits.KFold(2), metric="rmse")
@@ -111,9 +117,10 @@ def tune(
     problem, rows, holdout = open_problem(data, holdout, candidates, splitter, checked, features, fit_weight)
     experiment = Experiment.of(problem, rows, Scorer(problem, objective.metric), splitter, objective, validate=True)
     notes: list[str] = []
-    unseen = experiment.folds.untouched if refit else None
+    unseen, left_out = experiment.folds.untouched if refit else None, Ledger()
     if holdout is not None:
-        unseen, notes = holdout_rows(experiment, holdout, splitter)
+        unseen, left_out = check_holdout(problem, holdout)
+        notes = notes_on_holdout(experiment, unseen, splitter)
     elif unseen is not None:
         notes.append("The splitter's test part is the holdout, so the refitted model has not seen it.")
 
@@ -129,14 +136,14 @@ def tune(
         elif fit and refit:
             model = winner.trainer.final_model(fit)
             if unseen is not None:
-                final = _on_holdout(experiment, winner.trainer, fit, unseen, notes)
+                final = _on_holdout(experiment, winner.trainer, fit, unseen, left_out, notes)
 
     table = summaries.leaderboard(experiment, order, objective, pooling)
     if unscored := int((table["status"] != "ok").sum()):
         notes.append(f"{unscored:,} of {counted(len(table), 'candidate')} failed or had an undefined score.")
     by_fold = [{"trial": trial.number} | row for trial in experiment.trials for row in trial.fold_rows()]
     return Search(
-        **summaries.shared_fields(experiment, objective.metric),
+        **summaries.shared_fields(experiment, objective.metric, winner),
         folds=pd.DataFrame(by_fold),
         notes=[*best.notes, *notes],
         better=objective.better,
@@ -145,6 +152,8 @@ def tune(
         best_name=winner.candidate.name,
         best_params=dict(winner.candidate.params),
         best_score=winner.score(objective.metric, pooling),
+        expected_score=expected_score(order, objective, pooling),
+        diagnosis=summaries.diagnosis_of_winner(experiment, order, best),
         best=best,
         holdout=final,
         _model=model,
@@ -194,17 +203,18 @@ def learning_curve(
         return summaries.learning_curve(experiment, objective)
 
 
-def _on_holdout(experiment: Experiment, trainer: Trainer, fit: Fit, rows: Any, notes: list[str]) -> Evaluation | None:
+def _on_holdout(
+    experiment: Experiment, trainer: Trainer, fit: Fit, rows: Any, left_out: Ledger, notes: list[str]
+) -> Evaluation | None:
     """A model that cannot predict the holdout is reported, and the search that found it is not thrown away."""
-    problem = experiment.problem
     try:
-        final = experiment.scorer.in_full(trainer.predict(fit, rows, problem), fit.score_kind, None, interval=True)
+        predicted = trainer.predict(fit, rows, experiment.problem)
+        if fit.candidate.distributed:
+            left_out += summaries.without_prediction(max(rows.count() - predicted.count(), 0))
+        return experiment.scorer.in_full(predicted, fit.score_kind, None, True, left_out)
     except Exception as error:
         notes.append(_warn(f"The holdout could not be scored: {reason_or_raise(error)}"))
         return None
-    if fit.candidate.distributed and not problem.options.count and (missing := rows.count() - final.rows):
-        notes.append(f"The model gave no prediction for {counted(missing, 'row')} of the holdout, which were left out.")
-    return final
 
 
 def _warn(message: str) -> str:

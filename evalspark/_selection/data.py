@@ -17,7 +17,6 @@ from evalspark._engine.arrow.in_memory import as_table
 from evalspark._engine.quantile_edges import with_edges
 from evalspark._engine.table import Table
 from evalspark._kernels.arrow import is_array, joined, matrix
-from evalspark._present.cautions import about_ledger
 from evalspark._selection.candidates.candidate import Candidate
 from evalspark._selection.fits import Trainer
 from evalspark._selection.folds import FoldRoles
@@ -69,10 +68,6 @@ class LabelledData(ABC):
     @abstractmethod
     def as_holdout(self, problem: Problem, names: Mapping[str, str]) -> Any:
         """The rows with their columns renamed by `names`, and with classes in the type of the problem's label."""
-
-    @abstractmethod
-    def rows_with_a_key_of(self, other: Any, key: Sequence[str]) -> int:
-        """How many of the `other` rows have a key that these have too."""
 
     @abstractmethod
     def with_blank_predictions(self, problem: Problem) -> Any:
@@ -144,8 +139,8 @@ def check_data(problem: Problem, data: LabelledData) -> tuple[Problem, LabelledD
     return problem, data
 
 
-def check_holdout(problem: Problem, holdout: LabelledData) -> tuple[Any, list[str]]:
-    """Check the holdout now, as it is not read again until the search is over. Returns its valid rows, and notes."""
+def check_holdout(problem: Problem, holdout: LabelledData) -> tuple[Any, Ledger]:
+    """Check the holdout now, as it is not read again until the search is over. Returns its valid rows and ledger."""
     spelt = {}
     for name in dict.fromkeys([*problem.features, *problem.carried]):
         ours, theirs = problem.schema[name], find_column(holdout.columns, name, "holdout's")
@@ -158,8 +153,7 @@ def check_holdout(problem: Problem, holdout: LabelledData) -> tuple[Any, list[st
     if unknown := [value for value in counts.classes if value not in problem.target.classes]:
         remedy = "List every class in classes=." if problem.scores_each_class else "Correct those labels."
         raise InputError(f"The holdout's label has {listing(unknown)}, which the data lacks. {remedy}")
-    notes = [f"{notice.title} {notice.text}" for notice in about_ledger(ledger, "the holdout")]
-    return holdout.as_holdout(problem, {theirs: ours for ours, theirs in spelt.items()}), notes
+    return holdout.as_holdout(problem, {theirs: ours for ours, theirs in spelt.items()}), replace(ledger, evaluated=0)
 
 
 def _sort_of_values(column: DataColumn) -> object:

@@ -73,12 +73,16 @@ class FoldScores:
     standard_error: float
     train_rows: float
     test_rows: float
+    luck: float = 0.0
+    """For the winner of a search, the part of its test score that comes from having been chosen."""
+    gain_by_chance: float = 0.0
+    """The gain over the constant that the luckiest of a search's candidates could have by chance."""
 
 
 def diagnose(scores: FoldScores) -> Diagnosis:
     sign = 1 if scores.higher_is_better else -1
     name, folds, error = scores.metric, len(scores.test), scores.standard_error
-    train, test = float(np.mean(scores.train)), float(np.mean(scores.test))
+    train, test = float(np.mean(scores.train)), float(np.mean(scores.test)) - scores.luck
     spread = float(np.std(scores.test, ddof=1)) if folds > 1 else math.nan
     # All four are positive in the usual case: the constant is imperfect, the model beats it, and does best on train.
     headroom = sign * (scores.perfect - scores.train_constant)
@@ -123,10 +127,11 @@ def diagnose(scores: FoldScores) -> Diagnosis:
             f"deviation {spread:.2g}) on folds of about {scores.test_rows:,.0f} rows. {cause}"
         )
         findings.append(Symptom("unstable", message))
-    if not findings and gain <= 0:
+    if not findings and gain <= scores.gain_by_chance:
         message = (
             f"Too noisy to judge: {name} is {train:.4g} on training rows, but {test:.4g} on test rows does not beat "
-            f"the best constant's {scores.test_constant:.4g}. The gap could be chance, so test on more rows."
+            f"the best constant's {scores.test_constant:.4g}{' by more than luck could' * (gain > 0)}. The gap could "
+            "be chance, so test on more rows."
         )
         findings.append(Symptom("unstable", message))
     healthy = (

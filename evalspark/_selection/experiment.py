@@ -9,8 +9,8 @@ from evalspark._selection.candidates.candidate import Candidate
 from evalspark._selection.data import LabelledData
 from evalspark._selection.fits import EVERYTHING, TEST, TRAIN, Fit, Progress, Trainer
 from evalspark._selection.folds import FoldRoles
-from evalspark._selection.problem import Problem
-from evalspark._selection.scoring import Objective, Score, Scorer
+from evalspark._selection.problem import LOTS, Problem
+from evalspark._selection.scoring import CONFIDENCE, Objective, Score, Scorer
 from evalspark._selection.trials import Trial, needs_pooling, ranked
 
 MOST_FITS = 100_000
@@ -46,14 +46,12 @@ class Experiment:
     @contextmanager
     def run(self, candidates: Sequence[Candidate], parallelism: int, progress: Progress) -> Iterator[None]:
         """Fill `trials`. Until the block ends, the trainers keep their rows and the leaders their predictions."""
-        problem, folds, count = self.problem, self.folds, len(self.folds.names)
+        problem, folds, count = replace(self.problem, carried=self.folds.carried), self.folds, len(self.folds.names)
         if count * len(candidates) > MOST_FITS:
             raise InputError(
                 f"{counted(len(candidates), 'candidate')} on {count:,} folds make {count * len(candidates):,} fits, "
                 f"and the limit is {MOST_FITS:,}. Use fewer folds, or a random search with trials=."
             )
-        if folds.cluster and folds.cluster not in problem.carried:
-            problem = replace(problem, carried=[*problem.carried, folds.cluster])
         progress.expect(len(candidates) * count)
         with ExitStack() as cleanup:
             trainers: dict[bool, Trainer] = {}
@@ -89,20 +87,26 @@ class Experiment:
             trainer.release(fit, (TRAIN,))
         if self.objective:
             finished = [trial for fit, trial in trial_of.items() if fit is trial.fits[-1]]
-            self._pool_if_needed([trial for trial in finished if trial.error is None], self.objective.metric)
+            if scored := [trial for trial in finished if trial.error is None]:
+                self._pool(scored, self.objective.metric)
             self._keep_leaders(finished, self.objective)
 
-    def _pool_if_needed(self, trials: list[Trial], metric: str) -> None:
-        """Score each trial's test rows together, while its predictions are still held.
+    def _pool(self, trials: list[Trial], metric: str) -> None:
+        """Score each trial's test rows across the folds, where that is needed, while its predictions are still held.
 
         The whole search needs pooling only if a fold fails every candidate. That fold also fails these, so none is
         missed.
         """
-        if trials and (len(self.folds.names) == 1 or needs_pooling(trials, metric)):
-            numbers = {fit: trial.number for trial in trials for fit in trial.fits}
-            scores = self.scorer.by_number(trials[0].trainer, numbers, (TEST,), self.scorer.errors(self.folds.cluster))
+        trainer, numbers = trials[0].trainer, {fit: trial.number for trial in trials for fit in trial.fits}
+        if len(self.folds.names) == 1 or needs_pooling(trials, metric):
+            cluster = self.problem.options.cluster or self.folds.cluster
+            scores = self.scorer.by_number(trainer, numbers, (TEST,), confidence=CONFIDENCE, cluster=cluster)
             for trial in trials:
                 trial.pooled = scores[trial.number, TEST]
+        if self.folds.has_lots and len(self.trials) > 1:
+            scores = self.scorer.by_number(trainer, numbers, (TEST,), by_lot=True)
+            for trial in trials:
+                trial.lots = [scores[trial.number, TEST, lot] for lot in range(LOTS)]
 
     def _keep_leaders(self, finished: list[Trial], objective: Objective) -> None:
         """Free all but the best by the mean and the best by pooling: which will decide is known only at the end."""

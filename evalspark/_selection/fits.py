@@ -44,6 +44,8 @@ class Fit:
     fit_seconds: float = math.nan
     predict_seconds: dict[int, float] = field(default_factory=dict)
     model_bytes: float = math.nan
+    dropped_rows: int = 0
+    """The test rows that a stage of an MLlib model dropped rather than predict."""
     model: Any = None
     predictions: Any = None
     """In the trainer's own form."""

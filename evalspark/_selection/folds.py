@@ -10,15 +10,22 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from evalspark import splits
+from evalspark._core.bins import Bins
 from evalspark._core.errors import counted
-from evalspark._selection.problem import Problem, unused
+from evalspark._core.uses import Uses
+from evalspark._engine.opening import open_table
+from evalspark._engine.quantile_edges import with_edges
+from evalspark._selection.problem import LOT, Problem, unused
 from evalspark.splits._keys import Key, salt
+
+# Long blocks allow for errors that are correlated far apart. An interval needs ten clusters.
+TIME_BLOCKS = 12
 
 
 class FoldRoles(ABC):
     """The role of each row in each fold, which a subclass holds in its engine's form.
 
-    With `validate`, a holdout's validation part is the one that is tested, and its test part is kept back.
+    With `validate`, as in a search, a holdout's validation part is tested, and its test part is kept back.
     """
 
     untouched: Any = None
@@ -44,10 +51,27 @@ class FoldRoles(ABC):
 
         self.independent, tests_rows_again = self._overlap(folds)
         self.cluster: str | None = None
-        """Where rows are tested more than once, the column that tells which are the same. It may have to be added."""
-        if tests_rows_again:
+        """The column that tells which test rows are not independent: copies of a row, or rows in one block of time."""
+        self._is_timed = self._follows_time()
+        if self._is_timed:
+            self.cluster = unused("time_block", problem.columns)
+        elif tests_rows_again:
             is_one_column = self._key.named and len(self._key.names) == 1
             self.cluster = self._key.names[0] if is_one_column else unused("_split_key", problem.columns)
+        self.has_lots = validate and (tests_rows_again or len(folds) == 1 or self.leaves_one_out)
+
+    @property
+    def carried(self) -> list[str]:
+        """The columns that scoring reads. A subclass adds to the rows those that the data lacks."""
+        return list(dict.fromkeys([*self._problem.carried, *filter(None, [self.cluster]), *[LOT] * self.has_lots]))
+
+    def _follows_time(self) -> bool:
+        return isinstance(self._splitter, splits.TimeHoldout | splits.MovingWindow)
+
+    @staticmethod
+    def _block_edges(tested: Any) -> tuple[float, ...]:
+        """Where to cut the test rows' `time`, which is a number, into blocks of about as many rows."""
+        return with_edges(open_table(tested, Uses()), {"time": Bins("time", None, TIME_BLOCKS)})["time"].edges or ()
 
     def _overlap(self, folds: splits.Folds) -> tuple[float, bool]:
         """How many separate test sets the folds are worth, and whether a row can be tested twice."""

@@ -11,16 +11,18 @@ from evalspark._core.frames import collected, frame_kind
 from evalspark._core.names import find_name
 from evalspark._core.uses import Uses
 from evalspark._dataset import Dataset
-from evalspark._engine.opening import TableRequest, open_tables, uses_of
+from evalspark._engine.opening import TableRequest, open_table, open_tables, uses_of
 from evalspark._engine.table import Table
 from evalspark._selection.candidates.candidate import Candidate
-from evalspark._selection.data import LabelledData, check_data, check_holdout, features_as_given
+from evalspark._selection.data import LabelledData, check_data, features_as_given
 from evalspark._selection.experiment import Experiment
 from evalspark._selection.local.sklearn_splitter import SklearnSplitter
 from evalspark._selection.problem import Problem, feature_names, require_distinct_names
 from evalspark._tasks.task import Options
 from evalspark.splits import MovingWindow, Splitter
 from evalspark.splits._keys import Key, key_names
+from evalspark.splits._opening import keyed_rows
+from evalspark.splits._questions import Unit
 
 
 def open_problem(
@@ -129,16 +131,12 @@ def _on_engine(table: Table, frame: Any) -> LabelledData:
     return SparkData(table.to_spark(), frame, table.ledger)
 
 
-def holdout_rows(
-    experiment: Experiment, holdout: LabelledData, splitter: Splitter | SklearnSplitter
-) -> tuple[Any, list[str]]:
-    """The holdout's valid rows, and notes, which say if it is not the untouched sample that it should be."""
-    rows, notes = check_holdout(experiment.problem, holdout)
+def notes_on_holdout(experiment: Experiment, rows: Any, splitter: Splitter | SklearnSplitter) -> list[str]:
+    """They say if the holdout's `rows` are not the untouched sample that they should be."""
     key = Key.find(experiment.problem.columns, splitter.key)
-    comparable = (key.named or isinstance(splitter, Splitter)) and set(key.names) <= set(rows.schema.names)
-    if comparable and (shared := experiment.data.rows_with_a_key_of(rows, key.names)):
-        notes.append(
-            f"The holdout is not untouched: it shares its key ({key}) with the data in {counted(shared, 'row')}, so "
-            "its scores may be too good."
-        )
-    return rows, notes
+    if not (key.named or isinstance(splitter, Splitter)) or set(key.names) - set(rows.schema.names):
+        return []
+    data, holdout = (keyed_rows(table, None) for table in (experiment.data.table, open_table(rows, Uses())))
+    [overlap] = data.overlaps(holdout, [Unit(dict(zip(key.names, key.names, strict=True)))])
+    shared = f"it shares its key ({key}) with the data in {counted(overlap.shared_test_rows, 'row')}"
+    return [f"The holdout is not untouched: {shared}, so its scores may be too good."] if overlap.shared_units else []

@@ -28,6 +28,8 @@ ESTIMATE = f"{PREFIX}_estimate"
 SCORE = f"{PREFIX}_score"
 GROUP = f"{PREFIX}_group"
 """Predictions with the same value here are scored together."""
+LOT, LOTS = f"{PREFIX}_lot", 5
+"""Where folds do not divide the test rows into separate shares, a search deals the rows into so many lots."""
 
 _OPTIONS = [option.name for option in OPTIONS if option.belongs_to("tune")]
 _OWN_ARGUMENTS = ("features", "fit_weight", "groups", "parallelism", "progress", "metric")

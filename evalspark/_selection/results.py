@@ -1,9 +1,10 @@
 """What cross-validation, tuning and learning curves return."""
 
 import ast
+import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import pandas as pd
@@ -48,7 +49,7 @@ class Boundary:
     predicted: Array
     """One row for each y."""
     points: Array
-    """Columns: the two features and the label."""
+    """Columns: the two features and the label. They are the user's rows, so JSON and pickles leave them out."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -140,6 +141,10 @@ class CrossValidation(_SelectionResult, kind="cross-validation"):
         table = pd.DataFrame(columns | {name: test[name] for name in ("std", "pooled", "baseline")}, index=test.index)
         return table.reset_index()
 
+    def _contents(self) -> dict[str, Any]:
+        boundary = self.boundary and replace(self.boundary, points=self.boundary.points[:0])
+        return super()._contents() | {"boundary": boundary}
+
     def _page(self) -> Page:
         from evalspark._selection.pages.cross_validation import page
 
@@ -166,11 +171,28 @@ class Search(_SelectionResult, kind="search"):
     best_name: str
     best_params: dict[str, Any]
     best_score: float
+    """The best candidate's test score. It was chosen for that, so the score is too good: see `expected_score`."""
     best: CrossValidation
     """The best candidate's own cross-validation."""
     holdout: Evaluation | None
     """The refitted model on rows that played no part in choosing it."""
-    _model: Any = field(default=None)
+    diagnosis: Diagnosis
+    """Of the best candidate, with the luck of being chosen taken out of its test score."""
+    expected_score: float = math.nan
+    """What the best candidate should score on new rows.
+
+    Each fold is scored by the candidate that is best on the others. Where there is one fold, or folds overlap, fifths
+    of the test rows take their place. It is NaN if those cannot be scored, and in a search that release 0.2 stored.
+    """
+    _model: Any = None
+
+    @property
+    def ledger(self) -> pd.DataFrame:
+        """What became of every row of the data, as `step` and `rows`. The holdout's steps start with `holdout_`."""
+        unseen = (
+            [] if self.holdout is None else [self.holdout.ledger.assign(step="holdout_" + self.holdout.ledger["step"])]
+        )
+        return pd.concat([self._ledger.table(), *unseen], ignore_index=True)
 
     @property
     def best_model(self) -> Any:
@@ -181,10 +203,6 @@ class Search(_SelectionResult, kind="search"):
                 "pickling drops an MLlib one."
             )
         return self._model
-
-    @property
-    def diagnosis(self) -> Diagnosis:
-        return self.best.diagnosis
 
     @property
     def pooled(self) -> Evaluation:
@@ -230,7 +248,11 @@ class Search(_SelectionResult, kind="search"):
             document["best_params"] |= _from_literals(literals["best"])
             for trial, own in zip(document["trials"], literals["trials"], strict=True):
                 trial["params"] |= _from_literals(own)
-        return super()._from_dict(document)
+        return super()._from_dict({"diagnosis": document["best"]["diagnosis"]} | document)
+
+    @classmethod
+    def _migrated(cls, attributes: dict[str, Any]) -> dict[str, Any]:
+        return super()._migrated(attributes) | {"diagnosis": attributes["best"].diagnosis}
 
     def _users_objects(self) -> dict[str, Any]:
         # An MLlib model is a handle to an object in Spark. It has its own save().

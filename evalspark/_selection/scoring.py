@@ -12,12 +12,15 @@ from evalspark._api import check_options, evaluate, evaluate_groups
 from evalspark._core.bins import spelt_slices
 from evalspark._core.custom import DIRECTIONS, IDEALS, Definition, checked_definitions
 from evalspark._core.errors import InputError
+from evalspark._core.ledger import Ledger
+from evalspark._engine.opening import open_for
 from evalspark._inference.quantiles import normal_quantile
 from evalspark._results.evaluation import Evaluation
 from evalspark._selection.fits import Fit, Trainer, group_of
-from evalspark._selection.problem import GROUP, Problem
+from evalspark._selection.problem import GROUP, LOT, LOTS, Problem
 from evalspark._tasks.catalog import choose_metrics, lookup
 from evalspark._tasks.metric import Metric
+from evalspark._tasks.options import parse_options
 
 CONFIDENCE = 0.95
 # The caller's options that are passed on as they are: to every evaluation, or only to those that a result keeps.
@@ -168,34 +171,31 @@ class Scorer:
         own["slices"] = spelt_slices(self._problem.plain_slices, self._options.bins)
         return self._shared_options(kind) | own | {"metrics": [metric.name for metric in self.metrics(kind, True)]}
 
-    def in_full(self, predicted: Any, kind: str, cluster: str | None, interval: bool) -> Evaluation:
-        """With all the caller's options. `cluster` stands in where they name none."""
+    def in_full(self, predicted: Any, kind: str, cluster: str | None, interval: bool, ledger: Ledger) -> Evaluation:
+        """With all the caller's options. `cluster` stands in where they name none. `ledger` has the absent rows."""
         options = self._options_in_full(kind)
         if self._problem.horizon in predicted.schema.names:
             options["slices"] = spelt_slices(self._options.slices, self._options.bins)
         options["cluster"] = options["cluster"] or cluster
         options["confidence"] = options["confidence"] or (CONFIDENCE if interval else None)
-        return evaluate(predicted, **options)
-
-    def errors(self, cluster: str | None) -> dict[str, Any]:
-        """The options that make `by_number` give standard errors."""
-        return {"confidence": CONFIDENCE, "cluster": self._options.cluster or cluster}
+        return evaluate(open_for(predicted, parse_options(**options)).with_ledger(ledger), **options)
 
     def by_number(
-        self, trainer: Trainer, numbers: Mapping[Fit, int], parts: Sequence[int], more: Mapping[str, Any] | None = None
-    ) -> dict[tuple[int, int], dict[str, Score]]:
-        """Scores by number and part. Fits that share a number are pooled. One evaluation serves each kind of score."""
+        self, trainer: Trainer, numbers: Mapping[Fit, int], parts: Sequence[int], *, by_lot: bool = False, **more: Any
+    ) -> dict[tuple[int, ...], dict[str, Score]]:
+        """Scores by number, part and perhaps lot. Fits that share a number are pooled. `more` has further options."""
         scores = {}
         nothing = Score(math.nan, math.nan, math.nan, 0, "no row has any weight")
+        groups, lots = ([GROUP, LOT], [range(LOTS)]) if by_lot else ([GROUP], [])
         for kind in {fit.score_kind for fit in numbers}:
             alike = {fit: number for fit, number in numbers.items() if fit.score_kind == kind}
             metrics = [metric for metric in self.metrics(kind, self._every_metric) if not metric.per_class]
-            names, options = [metric.name for metric in metrics], self._shared_options(kind) | dict(more or {})
+            names, options = [metric.name for metric in metrics], self._shared_options(kind) | more
             if not self._options.custom and all(metric.requires in _LACKS["none"] for metric in metrics):
                 options.pop("prediction", None)  # No metric would read it.
-            results = evaluate_groups(trainer.predictions(alike, parts), [GROUP], metrics=names, **options)
+            results = evaluate_groups(trainer.predictions(alike, parts), groups, metrics=names, **options)
             unscored = dict.fromkeys([*names, *self._options.custom], nothing)
-            for number, part in product(set(alike.values()), parts):
-                result = results.get((group_of(number, part),))
-                scores[number, part] = unscored if result is None else scores_of(result)
+            for number, part, *lot in product(set(alike.values()), parts, *lots):
+                result = results.get((group_of(number, part), *lot))
+                scores[(number, part, *lot)] = unscored if result is None else scores_of(result)
         return scores

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,16 +12,19 @@ import numpy as np
 import pandas as pd
 
 from evalspark._core.errors import InputError, counted
+from evalspark._core.ledger import Ledger
+from evalspark._inference.quantiles import normal_quantile
 from evalspark._selection.boundary import boundary_of
 from evalspark._selection.data import LabelledData
 from evalspark._selection.diagnosis import Diagnosis, FoldScores, diagnose
+from evalspark._selection.expected import luck_of_choice
 from evalspark._selection.experiment import Experiment
 from evalspark._selection.failures import reason_or_raise
 from evalspark._selection.fits import PARTS, TEST, TRAIN
 from evalspark._selection.problem import GROUP, Problem, unused
 from evalspark._selection.results import CrossValidation, LearningCurve
 from evalspark._selection.scoring import Objective, Score, scores_of
-from evalspark._selection.trials import Trial, needs_pooling, ranked
+from evalspark._selection.trials import Trial, needs_pooling, ranked, standard_error
 
 # The share of distinct rows in a bootstrap sample, as Efron rounds it.
 IN_BAG = 0.632
@@ -41,12 +45,19 @@ def rank_trials(trials: Sequence[Trial], objective: Objective) -> tuple[list[Tri
     return order, pooling
 
 
-def shared_fields(experiment: Experiment, metric: str) -> dict[str, Any]:
+def without_prediction(rows: int) -> Ledger:
+    """For an evaluation that lacks the rows which a stage of an MLlib model dropped."""
+    return Ledger(invalid=rows, invalid_by_cause={"the model gave no prediction": rows} if rows else {})
+
+
+def shared_fields(experiment: Experiment, metric: str, trial: Trial) -> dict[str, Any]:
+    """`trial` is the one that the result is about."""
+    dropped = sum(fit.dropped_rows for fit in trial.fits)
     return {
         "task": experiment.problem.task.name,
         "metric": metric,
         "splitter": experiment.folds.description,
-        "_ledger": experiment.problem.ledger,
+        "_ledger": experiment.problem.ledger + Ledger(left_out_of={"test_scores": dropped}),
         "classes": list(experiment.problem.target.classes),
     }
 
@@ -61,7 +72,8 @@ def cross_validation(experiment: Experiment, trial: Trial, apparent: Mapping[str
         tested = trial.trainer.predictions(dict.fromkeys(trial.fits, 0), (TEST,))
     else:
         tested = trial.trainer.out_of_fold(trial.fits)
-    evaluation = scorer.in_full(tested, kind, folds.cluster, needs_interval)
+    dropped = without_prediction(sum(fit.dropped_rows for fit in trial.fits))
+    evaluation = scorer.in_full(tested, kind, folds.cluster, needs_interval, dropped)
     pooled = scores_of(evaluation)
     summary = pd.DataFrame(
         {"metric": metric, "part": PARTS[part], **trial.summary(metric, part, pooled, pooling[metric])._asdict()}
@@ -80,14 +92,14 @@ def cross_validation(experiment: Experiment, trial: Trial, apparent: Mapping[str
         boundary, reason = None, reason_or_raise(error)
         notes.append(f"There is no decision boundary, as the model could not predict on a grid: {reason}")
     return CrossValidation(
-        **shared_fields(experiment, lead),
+        **shared_fields(experiment, lead, trial),
         folds=pd.DataFrame(trial.fold_rows()),
         notes=notes,
         name=trial.title,
         summary=summary,
         pooled=evaluation,
         bootstrap=_bootstrap_table(summary, apparent) if folds.resamples else None,
-        diagnosis=_diagnosis(experiment, trial, pooled),
+        diagnosis=diagnose(_fold_scores(experiment, trial, pooled)),
         boundary=boundary,
         _out_of_fold=partial(_out_of_fold, experiment.problem, experiment.data, trial),
     )
@@ -117,12 +129,30 @@ def _bootstrap_table(summary: pd.DataFrame, apparent: Mapping[str, Score]) -> pd
     return pd.DataFrame(rows, columns=["metric", "apparent", "out_of_bag", "estimate_632"])
 
 
-def _diagnosis(experiment: Experiment, trial: Trial, pooled: Mapping[str, Score]) -> Diagnosis:
+def diagnosis_of_winner(experiment: Experiment, order: Sequence[Trial], best: CrossValidation) -> Diagnosis:
+    """The winner's diagnosis with the luck of being chosen taken out."""
+    winner, candidates = order[0], sum(trial.error is None for trial in order)
+    if candidates == 1 or experiment.objective is None:
+        return best.diagnosis
+    scores = _fold_scores(experiment, winner, scores_of(best.pooled))
+    error = scores.standard_error
+    if len(scores.test) > 1:
+        # A fold that is hard for the model is often hard for the constant too, which is no noise in the gain.
+        gains = scores.test - winner.by_fold(scores.metric, TEST, "baseline")
+        error = standard_error(gains.tolist(), winner.folds.independent)
+    # A few folds measure the noise poorly, so the number of rows sets a floor.
+    least_error = abs(scores.perfect - scores.train_constant) / math.sqrt(scores.test_rows * winner.folds.independent)
+    by_chance = normal_quantile(1 - 0.1 / candidates) * float(np.fmax(error, least_error))
+    luck = float(np.nan_to_num(luck_of_choice(order, experiment.objective, scores.metric)))
+    return diagnose(replace(scores, luck=luck, gain_by_chance=by_chance))
+
+
+def _fold_scores(experiment: Experiment, trial: Trial, pooled: Mapping[str, Score]) -> FoldScores:
     metric = experiment.scorer.diagnostic(trial.score_kind)
     name = metric.name
     pooling = name in pooled and needs_pooling([trial], name)
     test = trial.summary(name, TEST, pooled, pooling)
-    scores = FoldScores(
+    return FoldScores(
         metric=name,
         perfect=metric.high if metric.better == "higher" else metric.low,
         higher_is_better=metric.better == "higher",
@@ -134,7 +164,6 @@ def _diagnosis(experiment: Experiment, trial: Trial, pooled: Mapping[str, Score]
         train_rows=trial.mean(name, TRAIN, "rows"),
         test_rows=trial.mean(name, TEST, "rows"),
     )
-    return diagnose(scores)
 
 
 def _warnings(trials: Sequence[Trial]) -> list[str]:
@@ -164,7 +193,7 @@ def leaderboard(experiment: Experiment, order: Sequence[Trial], objective: Objec
         row = {"trial": trial.number, "name": trial.candidate.name, "params": trial.candidate.params}
         row |= _trial_row(trial, objective.metric, pooling)
         row["status"] = "failed" if trial.error is not None else "undefined" if row["reason"] else "ok"
-        kinds = _diagnosis(experiment, trial, trial.pooled).kinds if row["status"] == "ok" else []
+        kinds = diagnose(_fold_scores(experiment, trial, trial.pooled)).kinds if row["status"] == "ok" else []
         rows.append(row | {"diagnosis": ", ".join(kinds)})
     table = pd.DataFrame(rows)
     loss = table["score"].map(objective.loss).where(table["status"] == "ok")
@@ -185,13 +214,13 @@ def learning_curve(experiment: Experiment, objective: Objective) -> LearningCurv
     largest = experiment.trials[scored.index[-1]]
     missing = [f"No score at fraction {row['fraction']:g}. {row['reason']}" for row in rows if row["reason"]]
     return LearningCurve(
-        **shared_fields(experiment, metric),
+        **shared_fields(experiment, metric, largest),
         folds=pd.DataFrame(by_fold),
         notes=[*experiment.problem.notes, *experiment.folds.notes, *missing, *_warnings(experiment.trials)],
         name=largest.candidate.name,
         points=points,
         advice=_advice(scored, objective),
-        diagnosis=_diagnosis(experiment, largest, largest.pooled),
+        diagnosis=diagnose(_fold_scores(experiment, largest, largest.pooled)),
     )
 
 

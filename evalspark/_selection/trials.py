@@ -39,6 +39,8 @@ class Trial:
     """By fold and part, then by metric."""
     pooled: dict[str, Score] = field(default_factory=dict)
     """On all test rows together. Filled only where the folds may be unable to give a score or its error."""
+    lots: list[dict[str, Score]] = field(default_factory=list)
+    """On the test rows of each lot, where the folds have lots."""
     error: str | None = None
 
     @property
@@ -55,6 +57,11 @@ class Trial:
     def by_fold(self, metric: str, part: int, figure: str = "value") -> list[float]:
         """One field of the metric's `Score` in each fold."""
         return [getattr(self.scores[fit.fold, part][metric], figure) for fit in self.fits]
+
+    def by_share(self, metric: str) -> list[float]:
+        """The scores on shares of the test rows that have no row in common. NaN if this trial lacks the metric."""
+        shares = self.lots or [self.scores[fit.fold, TEST] for fit in self.fits]
+        return [share[metric].value if metric in share else math.nan for share in shares]
 
     def mean(self, metric: str, part: int, figure: str = "value") -> float:
         """NaN where any fold is: leaving out the folds that lack a class would bias the mean."""

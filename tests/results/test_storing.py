@@ -32,7 +32,11 @@ ONE_OF_EACH = {
 
 
 def sample(name):
-    return SAMPLES.unpickled(name)[0]
+    result = SAMPLES.unpickled(name)[0]
+    if isinstance(result, es.CrossValidation):
+        # The rows that a boundary is drawn with are not stored again.
+        return replace(result, boundary=replace(result.boundary, points=np.empty(0)))
+    return result
 
 
 def through_json(result):

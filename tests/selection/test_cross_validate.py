@@ -99,8 +99,8 @@ def test_a_model_of_two_numbers_is_drawn_across_their_plane(table):
     ("splitter", "cluster"),
     [
         (splits.KFold(2, repeats=2), "_split_key"),
-        (splits.TimeHoldout("day", "2026-02-10"), None),
-        (splits.MovingWindow("day", train="30d", test="20d", step="10d", key="id"), "id"),
+        (splits.TimeHoldout("day", "2026-02-10"), "time_block"),
+        (splits.MovingWindow("day", train="30d", test="20d", step="10d", key="id"), "time_block"),
     ],
     ids=lambda value: type(value).__name__,
 )

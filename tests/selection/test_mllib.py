@@ -169,7 +169,14 @@ def test_a_pipeline_that_fails_only_when_predicting_fails_alone_and_dropped_rows
     )
     assert "Unseen label" in search.trials["reason"][1]
     assert any("drops some rows" in note for note in search.notes)
-    assert any("no prediction for 10 rows of the holdout" in note for note in search.notes)
+    steps = search.ledger.set_index("step")["rows"]
+    assert steps[["holdout_read", "holdout_invalid", "holdout_evaluated"]].tolist() == [30, 10, 20]
+    unseen = HOLDOUT.split(named.where("id < 210"))[0].test.where("id % 3 = 0").count()
+    assert (steps["left_out_of_test_scores"], search.pooled.ledger.set_index("step")["rows"]["invalid"]) == (
+        unseen,
+        unseen,
+    )
+    assert "Left out 10 of 30 rows in the holdout" in repr(search)
 
 
 def test_a_pipeline_learns_the_label_itself_and_from_the_users_columns_alone(data, table, indices):

@@ -23,7 +23,7 @@ def rows(table):
         (sk.StratifiedKFold(3, shuffle=True, random_state=1), None, None),
         (sk.RepeatedKFold(n_splits=2, n_repeats=2, random_state=1), None, "_split_key"),
         (sk.ShuffleSplit(3, test_size=0.4, random_state=1), None, "_split_key"),
-        (sk.TimeSeriesSplit(3, gap=5), None, None),
+        (sk.TimeSeriesSplit(3, gap=5), None, "time_block"),
         (sk.PredefinedSplit(np.arange(240) % 3 - 1), None, None),
         (sk.GroupKFold(3), "user", None),
         (sk.GroupShuffleSplit(3, test_size=0.4, random_state=1), "USER", "user"),

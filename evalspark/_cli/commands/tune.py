@@ -132,7 +132,7 @@ def command(
 
     result, about = _run(job, config)
     document = result.to_dict()
-    # A boundary holds some of the data's rows, which do not belong in a job's log.
+    # A boundary's grid is for drawing, and would swamp a job's log.
     document["best"]["boundary"] = None
     document |= {"metrics": (document["holdout"] or document["best"]["pooled"])["metrics"], "input": about}
     table = result.trials.assign(params=[json.dumps(trial["params"]) for trial in document["trials"]])

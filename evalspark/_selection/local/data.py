@@ -18,7 +18,6 @@ from evalspark._selection.local.sklearn_splitter import SklearnSplitter
 from evalspark._selection.local.trainer import POSITION, PoolTrainer
 from evalspark._selection.problem import Problem, class_value
 from evalspark._tasks.columns import DataColumn
-from evalspark.splits._local.fingerprints import fingerprints
 
 
 class LocalData(LabelledData):
@@ -61,9 +60,6 @@ class LocalData(LabelledData):
             return rows
         label = rows[problem.label].cast(problem.schema[problem.label].type)
         return rows.set_column(rows.schema.get_field_index(problem.label), problem.label, label)
-
-    def rows_with_a_key_of(self, other: pa.Table, key: Sequence[str]) -> int:
-        return int(np.isin(fingerprints(other, key), fingerprints(self.rows, key)).sum())
 
     def with_blank_predictions(self, problem: Problem) -> pa.Table:
         rows = self.rows.select(problem.carried)[:1]

@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from evalspark._core.calendar import epoch_micros
 from evalspark._kernels.arrow import encode, floats, joined
 from evalspark._selection.fits import EVERYTHING, Positions
 from evalspark._selection.folds import FoldRoles
-from evalspark._selection.problem import Problem, class_value
+from evalspark._selection.problem import LOT, LOTS, Problem, class_value
 from evalspark.splits._keys import SPAN, draw
 from evalspark.splits._local.fingerprints import fingerprints, plain
 
@@ -24,8 +25,23 @@ class LocalFoldRoles(FoldRoles):
         if self._validates and len(folds) == 1:
             self._kept_back = folds[0].test_positions
             self.untouched = rows.take(self._kept_back)
-        if self.cluster and self.cluster not in problem.schema:
+        lots = None
+        if self._is_timed:
+            times, tested = self._times(), np.zeros(len(rows), bool)
+            for fold in range(len(folds)):
+                tested[folds[fold].test_positions] = True
+            edges = self._block_edges({"time": times[tested]})
+            blocks = np.searchsorted(edges, times, side="right")
+            self.rows, lots = rows.append_column(self.cluster, [blocks]), blocks % LOTS if edges else None
+        elif self.cluster and self.cluster not in problem.schema:
             self.rows = rows.append_column(self.cluster, [self._keys()])
+        if self.has_lots:
+            self.rows = self.rows.append_column(LOT, [(self.shares * LOTS).astype(int) if lots is None else lots])
+
+    def _times(self) -> NDArray[np.int64]:
+        """Microseconds from the start of the first test period."""
+        micros = pc.coalesce(*(clock.micros for clock in self._folds._time._clocks))
+        return np.asarray(pc.subtract(micros, epoch_micros(self._folds._plan.windows[0].test_start)))
 
     def _keys(self) -> NDArray[np.int64]:
         return fingerprints(self.rows, self._key.names)
@@ -79,6 +95,12 @@ class SklearnFoldRoles(LocalFoldRoles):
     def _overlap(self, folds: Any) -> tuple[float, bool]:
         tests, distinct = int(folds.times_tested.sum()), int(np.count_nonzero(folds.times_tested))
         return len(folds) * distinct / tests, distinct < tests
+
+    def _follows_time(self) -> bool:
+        return self.description.startswith("TimeSeriesSplit")
+
+    def _times(self) -> NDArray[np.int64]:
+        return np.arange(len(self.rows))
 
     def _keys(self) -> NDArray[np.int64]:
         return super()._keys() if self._key.named else np.arange(len(self.rows))

@@ -38,6 +38,7 @@ MOST_PARTITIONS = 4_000
 ROWS_PER_SCORING_TASK = 2_000_000
 FEW_TASKS = 8
 MOST_ROWS_SCORED_IN_PROCESS = 100_000
+_DROPS_ROWS = "The model drops some rows rather than predict them, so its scores leave them out."
 
 
 class MllibTrainer(Trainer):
@@ -145,9 +146,12 @@ class MllibTrainer(Trainer):
             part = F.when(F.col(ROLE) == TESTED, TEST).otherwise(TRAIN).alias(PART)
             predictions = output.select(*hidden_names(problem), *answers, part)
             fit.predictions = predictions if formulas else self._cache(predictions)
-            predicted = self._predict(fit)
-            if stages.may_drop_rows(estimator) and predicted != rows.count():
-                fit.warnings.append("The model drops some rows rather than predict them, so its scores leave them out.")
+            predicted, tested = self._predict(fit)
+            if stages.may_drop_rows(estimator):
+                [(given, given_to_test)] = rows.agg(F.count("*"), F.count_if(F.col(ROLE) == TESTED)).collect()
+                fit.dropped_rows = max(given_to_test - tested, 0)
+                if predicted != given:
+                    fit.warnings.append(_DROPS_ROWS)
 
     def _rows_for(self, fit: Fit, estimator: Any) -> DataFrame:
         """The fold's train and test rows with their ROLE, and the label where the estimator looks for it."""
@@ -167,8 +171,8 @@ class MllibTrainer(Trainer):
             rows = rows.withColumn(vector, F.col(FEATURES))
         return rows.drop(*stages.written_by(stages.predictor_of(estimator)))
 
-    def _predict(self, fit: Fit) -> int:
-        """Run the model once by itself, to time it and so that its errors are its own. Returns the number of rows."""
+    def _predict(self, fit: Fit) -> tuple[int, int]:
+        """Run the model once by itself, to time it and so that its errors are its own. Counts all and test rows."""
         total = F.col(ESTIMATE)
         if fit.score_kind != "none":
             is_array = self._problem.scores_each_class
@@ -183,7 +187,7 @@ class MllibTrainer(Trainer):
         if valid < rows:
             raise ValueError(f"the model's prediction is null, NaN or infinite for {rows - valid:,} of {rows:,} rows")
         fit.predict_seconds = {TRAIN: seconds * (rows - tested) / rows, TEST: seconds * tested / rows}
-        return int(rows)
+        return int(rows), int(tested)
 
     def predictions(self, numbers: Mapping[Fit, int], parts: Sequence[int]) -> DataFrame | pa.Table:
         grouped = (

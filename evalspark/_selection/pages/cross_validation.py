@@ -114,25 +114,27 @@ def _boundary_chart(cv: CrossValidation) -> Chart | None:
     if (boundary := cv.boundary) is None:
         return None
     caption = f"The background is what the first fold's model predicts across {' and '.join(boundary.features)}."
-    caption += f" The points are {counted(len(boundary.points), 'row')} of the data, coloured by their label."
+    if len(boundary.points):
+        caption += f" The points are {counted(len(boundary.points), 'row')} of the data, coloured by their label."
     title = "Decision boundary" if cv.classes else "Predicted surface"
     return Chart("boundary", title, caption, lambda ax: _draw_boundary(ax, boundary, cv.classes), height=3.6)
 
 
 def _draw_boundary(ax: Axes, boundary: Boundary, classes: Sequence[object]) -> None:
-    x, y, label = boundary.points.T
+    x, y, label = boundary.points.reshape(-1, 3).T
     extent = (boundary.x[0], boundary.x[-1], boundary.y[0], boundary.y[-1])
     image: dict[str, Any] = {"extent": extent, "origin": "lower", **drawing.IMAGE}
     dots: dict[str, Any] = {"s": 11, "edgecolors": "white", "linewidths": 0.3}
     if classes:
         colours = np.array([list(bytes.fromhex(colour[1:])) for colour in drawing.COLOURS], np.uint8)
         ax.imshow(colours[boundary.predicted.astype(int) % len(colours)], alpha=0.25, **image)
-        for index in np.unique(label).astype(int):
+        for index in np.union1d(label, boundary.predicted).astype(int):
             colour, marker = drawing.COLOURS[index % len(colours)], _MARKERS[index % len(_MARKERS)]
             name = drawing.plain(classes[index], 14) if len(classes) <= MOST_KEYED_CLASSES else ""
             ax.scatter(x[label == index], y[label == index], color=colour, marker=marker, label=name, **dots)
     else:
-        scale: dict[str, Any] = {"cmap": "viridis", "vmin": label.min(), "vmax": label.max()}
+        shown = label if len(label) else boundary.predicted
+        scale: dict[str, Any] = {"cmap": "viridis", "vmin": shown.min(), "vmax": shown.max()}
         ax.figure.colorbar(ax.imshow(boundary.predicted, **image, **scale), ax=ax)
         ax.scatter(x, y, c=label, **dots, **scale)
     ax.grid(False)

@@ -7,7 +7,8 @@ from typing import Any
 
 from evalspark._core.errors import counted
 from evalspark._present import drawing
-from evalspark._present.page import Axes, Cell, Chapter, Chart, Notice, Page, PageTable
+from evalspark._present.cautions import about_ledger
+from evalspark._present.page import Axes, Cell, Chapter, Chart, Notice, Page, PageTable, Tile
 from evalspark._present.wording import level, number, numbers, span
 from evalspark._selection.pages import cross_validation as validated
 from evalspark._selection.results import Search, describe
@@ -28,9 +29,12 @@ def page(search: Search) -> Page:
     unseen = {} if search.holdout is None else scores_of(search.holdout)
     tables = [_leaders(search, scored), _failures(search)]
     heading = f"Search of {counted(len(search.trials), 'candidate')} for the best {search.metric}"
+    opening = validated.opening(search, heading, _answer(search))
+    expected = Tile(f"Expected {search.metric}", number(search.expected_score, search.metric), ["on new rows"])
     return replace(
-        validated.opening(search, heading, _answer(search)),
-        tiles=validated.score_tiles(search.best),
+        opening,
+        tiles=[*[expected] * _has_luck(search), *validated.score_tiles(search.best)],
+        left_out=[*opening.left_out, *(about_ledger(final._header.ledger, "the holdout") if unseen else ())],
         chapters=[
             Chapter("Leaderboard", [_leaderboard_chart(search, scored), *tables], notebook=True),
             Chapter("Validation curves", [*curves[:MOST_CURVES], left_out]),
@@ -38,15 +42,27 @@ def page(search: Search) -> Page:
             *validated.evaluation_chapters(final, search.notes, title),
         ],
         printed=tables,
-        metrics=validated.logged(search.best) | {f"holdout_{name}": score.value for name, score in unseen.items()},
+        metrics=validated.logged(search.best)
+        | {f"expected_{search.metric}": search.expected_score}
+        | {f"holdout_{name}": score.value for name, score in unseen.items()},
         frames={"trials": search.trials.assign(params=search.trials["params"].map(describe)), "folds": search.folds},
         extra_charts=curves[MOST_CURVES:],
     )
 
 
+def _has_luck(search: Search) -> bool:
+    """Whether there was a choice, and what it added to the score is known."""
+    return bool((search.trials["status"] == "ok").sum() > 1 and not math.isnan(search.expected_score))
+
+
 def _answer(search: Search) -> Notice:
     metric, holdout = search.metric, search.holdout
+    best, expected = numbers(metric, search.best_score, search.expected_score)
+    title = f"Best: {search.best_name}, with {metric} {best}."
     text = f"Parameters: {describe(search.best_params) or 'as given'}."
+    if _has_luck(search):
+        title = f"Best: {search.best_name}, with an expected {metric} of {expected} on new rows."
+        text += f" It scored {best} on the rows that chose it{', partly by luck' * (best != expected)}."
     if holdout is not None:
         text += f" On the holdout's {counted(holdout.rows, 'row')}, {metric} is {number(holdout[metric], metric)}"
         interval = holdout.confidence and span(*holdout.interval(metric), metric)
@@ -54,7 +70,7 @@ def _answer(search: Search) -> Notice:
     if close := int(search.trials["within_one_se"].sum()) - 1:
         text += f" It is a close call, with {counted(close, 'other candidate')} within one standard error."
         text += " These folds cannot tell them apart, so prefer the simplest or cheapest."
-    return Notice(f"Best: {search.best_name}, with {metric} {number(search.best_score, metric)}.", text, "info")
+    return Notice(title, text, "info")
 
 
 def _leaderboard_chart(search: Search, scored: Any) -> Chart:
@@ -83,7 +99,7 @@ def _leaders(search: Search, scored: Any) -> PageTable:
         rows.append([*candidate, test, *others, *validated.costs(trial), diagnosis])
     header = ["Candidate", "Parameters", "Test", "Standard error", "Train", "Fit", "Predict", "Size", "Diagnosis"]
     basis = "of all test rows together" if search.basis == "pooled" else "means over the folds"
-    note = f"Test scores are {basis}. The best was chosen for being good, so its score flatters it a little."
+    note = f"Test scores are {basis}. The best was chosen for being good, so its score flatters it."
     return PageTable(header, rows, note=note, text_columns=(0, 1, 8), total=len(scored), things="candidates")
 
 

@@ -89,10 +89,6 @@ class SparkData(LabelledData):
         label = column(problem.label).cast(problem.schema[problem.label].type_name)
         return rows.withColumn(problem.label, label) if problem.class_texts else rows
 
-    def rows_with_a_key_of(self, other: DataFrame, key: Sequence[str]) -> int:
-        ours, theirs = (rows.select(SparkKey(rows, key).fingerprint.alias("key")) for rows in (self.rows, other))
-        return theirs.join(ours, "key", "left_semi").count()
-
     def with_blank_predictions(self, problem: Problem) -> DataFrame:
         score = F.array(F.lit(0.0)) if problem.scores_each_class else F.lit(0.0)
         return for_scoring(problem, self.rows.select(*hidden(problem), F.lit(0.0).alias(ESTIMATE), score.alias(SCORE)))

@@ -8,16 +8,18 @@ from numpy.typing import NDArray
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from evalspark._core.calendar import epoch_micros
 from evalspark._io.spark.columns import column
 from evalspark._selection.fits import EVERYTHING, Positions
 from evalspark._selection.folds import FoldRoles
-from evalspark._selection.problem import GROUP, PREFIX, Problem
+from evalspark._selection.problem import GROUP, LOT, LOTS, PREFIX, Problem
 from evalspark._selection.spark.columns import encoded_label, for_scoring
 from evalspark.splits import Splitter
 from evalspark.splits._keys import SPAN
 from evalspark.splits._plans import TEST, VALIDATION
-from evalspark.splits._spark.folds import SparkFolds
+from evalspark.splits._spark.folds import SparkFolds, WindowFolds
 from evalspark.splits._spark.keys import SparkKey
+from evalspark.splits._spark.lookup import position
 
 FOLD = f"{PREFIX}_fold"
 TESTED = -1
@@ -41,8 +43,17 @@ class SparkFoldRoles(FoldRoles):
         self._tested = VALIDATION if self._validates else TEST
         if self._validates and len(folds) == 1:
             self.untouched = folds[0].test
-        if self.cluster and self.cluster not in problem.schema:
+        lot = F.floor(self.share() * LOTS)
+        if self.cluster and isinstance(folds, WindowFolds):
+            micros = F.coalesce(*(clock.micros for clock in folds._time.clocks()))
+            times = micros - epoch_micros(folds._plan.windows[0].test_start)
+            edges = self._block_edges(self.frame.where(F.array_contains(FOLD, TEST)).select(times.alias("time")))
+            self.frame = self.frame.withColumn(self.cluster, position(times, edges).cast("long"))
+            lot = column(self.cluster) % LOTS if edges else lot
+        elif self.cluster and self.cluster not in problem.schema:
             self.frame = self.frame.withColumn(self.cluster, self._spark_key.fingerprint)
+        if self.has_lots:
+            self.frame = self.frame.withColumn(LOT, lot)
 
     def role(self, fold: int) -> Column:
         if fold == EVERYTHING:

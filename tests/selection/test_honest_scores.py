@@ -1,0 +1,93 @@
+"""A search's expected score, a backtest's blocks of time, and what their results account for and store."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.tree import DecisionTreeClassifier
+
+import evalspark as es
+from evalspark import splits
+
+SETUP = {"task": "regression", "label": "amount", "features": ["a", "b", "c"], "metric": "mae", "metrics": "mae"}
+NEIGHBOURS = {"n_neighbors": [3, 4, 5, 6, 7, 8, 9]}
+WINDOWS = splits.MovingWindow("day", train="12d", test="8d")
+
+
+def chosen_elsewhere(errors):
+    """`errors` has a row for each candidate and a column for each share of the rows."""
+    return np.mean([errors[np.delete(errors, at, 1).mean(1).argmin(), at] for at in range(errors.shape[1])])
+
+
+def test_each_fold_is_scored_by_the_best_on_the_others_with_no_further_fit(table, indices):
+    folds, fits = splits.KFold(4, key="id"), []
+    options = {"grid": NEIGHBOURS, "splitter": folds, "refit": False, "progress": lambda done, _: fits.append(done)}
+    search = es.tune(KNeighborsRegressor(), table, **options, **SETUP)
+    theirs = GridSearchCV(
+        KNeighborsRegressor(), NEIGHBOURS, scoring="neg_mean_absolute_error", cv=indices(folds, table)
+    )
+    scores = theirs.fit(table[SETUP["features"]], table["amount"]).cv_results_
+    errors = -np.column_stack([scores[f"split{fold}_test_score"] for fold in range(4)])
+    assert (search.best_score, search.expected_score) == pytest.approx((-theirs.best_score_, chosen_elsewhere(errors)))
+    assert (search.expected_score > search.best_score, fits[-1]) == (True, 28)
+    assert f"an expected mae of {search.expected_score:.3f} on new rows" in repr(search).splitlines()[1]
+    assert es.Search.from_json(search.to_json()).expected_score == search.expected_score
+
+
+@pytest.mark.parametrize(
+    "splitter", [splits.KFold(4, key="id"), splits.Holdout(0.5, key="id"), splits.KFold(2, repeats=2)], ids=str
+)
+def test_the_best_of_many_on_noise_is_not_called_healthy(table, splitter):
+    rows = table.assign(y=np.random.default_rng(0).integers(0, 2, len(table)))
+    options = SETUP | {"task": "binary", "label": "y", "metric": "roc_auc", "metrics": "roc_auc", "refit": False}
+    tree = DecisionTreeClassifier(max_depth=2, splitter="random")
+    search = es.tune(tree, rows, grid={"random_state": range(20)}, splitter=splitter, **options)
+    assert search.expected_score < search.best_score - 0.01
+    assert search.diagnosis.figures["test"] == pytest.approx(search.expected_score)
+    assert "No problem found" not in repr(search)
+
+
+@pytest.mark.parametrize("alphas", [[1], [1, 1e6]])
+def test_with_no_choice_or_a_clear_one_there_is_no_luck(table, alphas):
+    search = es.tune(Ridge(), table, grid={"alpha": alphas}, splitter=splits.Holdout(0.5, key="id"), **SETUP)
+    assert (search.expected_score, search.diagnosis.ok) == (search.best_score, True)
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_a_backtest_s_intervals_are_those_of_twelve_blocks_of_time(table, as_text):
+    rows = table.assign(day=table["day"].astype(str)) if as_text else table
+    cv = es.cross_validate(Ridge(), rows, splitter=WINDOWS, confidence=0.95, **SETUP)
+    tested = cv.predictions.assign(block=(cv.predictions["id"] - 48) // 16)
+    options = {"task": "regression", "label": "amount", "prediction": "prediction", "confidence": 0.95}
+    assert tested["block"].nunique() == 12
+    assert cv.pooled.interval("mae") == pytest.approx(es.evaluate(tested, cluster="block", **options).interval("mae"))
+    by_row = es.cross_validate(Ridge(), rows, splitter=WINDOWS, confidence=0.95, cluster="id", **SETUP)
+    assert by_row.pooled.options["cluster"] == "id"
+
+
+def test_a_holdout_s_rows_are_in_the_ledger(table):
+    holdout = table[200:].assign(amount=table["amount"].mask(table["id"] >= 235))
+    search = es.tune(Ridge(), table[:200], splitter=splits.KFold(2), holdout=holdout, on_invalid="drop", **SETUP)
+    steps = es.Search.from_json(search.to_json()).ledger.set_index("step")["rows"]
+    assert steps[["read", "holdout_read", "holdout_invalid", "holdout_evaluated"]].tolist() == [200, 40, 5, 35]
+    assert "Left out 5 of 40 rows in the holdout" in repr(search)
+
+
+def test_the_rows_on_a_boundary_are_drawn_but_not_stored(table):
+    cv = es.cross_validate(Ridge(), table, splitter=splits.KFold(2), **SETUP | {"features": ["a", "b"]})
+    assert len(cv.boundary.points) == len(table)
+    assert not any(repr(value) in cv.to_json() for value in table["a"].tolist())
+    stored = pickle.loads(pickle.dumps(cv)).boundary
+    assert (len(stored.points), stored.predicted.tolist()) == (0, cv.boundary.predicted.tolist())
+
+
+def test_spark_makes_the_same_blocks_and_lots(table, data):
+    options = {"grid": NEIGHBOURS, "splitter": splits.TimeHoldout("day", "2026-02-01"), "refit": False} | SETUP
+    here, there = (es.tune(KNeighborsRegressor(), rows, **options) for rows in (table, data))
+    assert there.expected_score == pytest.approx(here.expected_score)
+    assert here.expected_score > here.best_score
+    pd.testing.assert_series_equal(there.trials["standard_error"], here.trials["standard_error"])
