@@ -49,7 +49,7 @@ def evaluate(
     charts: bool | None = None,
     custom: Mapping[str, Definition] | None = None,
     slices: Sequence[str | Bins | Sequence[str | Bins]] | None = None,
-    costs: Mapping[str, float] | Sequence[Sequence[float]] | None = None,
+    costs: Mapping[str, float | str] | Sequence[Sequence[float]] | None = None,
     on_invalid: str = "error",
     baseline: bool = False,
     confidence: float | None = None,
@@ -102,7 +102,8 @@ def evaluate(
             own, in braces in SQL. `{"mean": formula, "better": "lower"}` also gives a direction, and
             `{"numerator": formula, "denominator": formula, "better": "higher"}` is a ratio of sums.
         slices: Columns to slice by, or their `bins`. A list inside the list crosses its columns.
-        costs: Binary: `{"fp": 1, "fn": 5}`. Multiclass: a matrix with a row for each actual class.
+        costs: Binary: `{"fp": 1, "fn": 5}`, where a cost may name a column. With no `threshold`, `min_cost` leads: the
+            cost at the best one. Multiclass: a matrix with a row for each actual class.
         on_invalid: "error" or "drop", for rows with a null, NaN or infinite value or a negative weight.
         baseline: Also find the best constant prediction for each metric and slice.
         confidence: The level of the intervals, such as 0.95. By default there are none.
@@ -149,7 +150,7 @@ def compare(
     charts: bool | None = None,
     custom: Mapping[str, Definition] | None = None,
     slices: Sequence[str | Bins | Sequence[str | Bins]] | None = None,
-    costs: Mapping[str, float] | Sequence[Sequence[float]] | None = None,
+    costs: Mapping[str, float | str] | Sequence[Sequence[float]] | None = None,
     on_invalid: str = "error",
     baseline: bool = False,
     confidence: float | None = 0.95,

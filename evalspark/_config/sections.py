@@ -80,6 +80,8 @@ _TYPES_IN_YAML = {
     "positive": ClassValue | None,
     "classes": list[ClassValue] | None,
     "custom": dict[str, _Formula | dict[str, _Formula]] | None,
+    # A flag gives "5" as text, which is a number before it is a column's name.
+    "costs": dict[str, Annotated[float | str, Field(union_mode="left_to_right")]] | list[list[float]] | None,
     "metrics": OneOrMore[str] | None,
     "slices": Annotated[OneOrMore[_SliceColumn | list[_SliceColumn]] | None, BeforeValidator(_bins_checked)],
     "models": Annotated[dict[str, str | list[str] | ModelSection] | None, BeforeValidator(_named_after_columns)],

@@ -184,9 +184,11 @@ OPTIONS = (
     ),
     Option(
         "costs",
-        dict[str, float] | list[list[float]] | None,
+        dict[str, float | str] | list[list[float]] | None,
         None,
-        Flag("COSTS", "fp=1,fn=5, or a matrix with a row for each actual class: '0,1;5,0'.", Spelling.COSTS),
+        Flag(
+            "COSTS", "fp=1,fn=5 or fn=COLUMN, or a matrix with a row for each actual class: '0,1;5,0'.", Spelling.COSTS
+        ),
     ),
     Option(
         "on_invalid",

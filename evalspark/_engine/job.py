@@ -33,6 +33,7 @@ class Job:
 
     @classmethod
     def plan(cls, table: Table, options: Options, *, overall: bool = True) -> "Job":
+        options = options.task.settled(options, table.columns)
         projection, spec, reducer = plan_projection(table.columns, options, SIZES, overall=overall)
         label = projection.columns.get("label")
         metrics = choose_metrics(options, text_labels=label is not None and label.value_type is str)

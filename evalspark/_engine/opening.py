@@ -42,7 +42,8 @@ def callers_session() -> "SparkSession":
 
 def uses_of(options: Options) -> Uses:
     predictions = tuple(name for model in options.models for name in model.predictions)
-    scores = tuple(name for model in options.models for name in model.scores)
+    predictions += tuple(model.scores[0] for model in options.models if model.may_be_classes)
+    scores = tuple(name for model in options.models for name in model.scores if not model.may_be_classes)
     return options.task.uses(options.labels, predictions, scores) | Uses(
         numbers=tuple(options.other_numbers()),
         others=columns_of_functions(options.custom),

@@ -9,7 +9,7 @@ import numpy as np
 from evalspark._engine.layout import lay_out
 from evalspark._inference.constant import constant_influences
 from evalspark._kernels.influences import InfluenceFunction, MeanInfluence
-from evalspark._kernels.needs import Request
+from evalspark._kernels.needs import Needs, Request
 from evalspark._kernels.plan import Plan
 from evalspark._kernels.ranks.runs import Track
 from evalspark._kernels.reducer import Reducer
@@ -38,13 +38,17 @@ def plan_from_sample(request: Request, drawn: list[Sample], options: Options) ->
     return options.task.plan_charts(plan, uncounted) if request.needs.charts else plan
 
 
-def plan_from_totals(found: Summaries, reducer: Reducer, metrics: list[Metric], options: Options) -> Plan:
-    spec, needs, first = found.spec, found.needs, found.first
+def plan_presort(found: Summaries, reducer: Reducer) -> Plan:
+    return _with_tracks(found, reducer.presorting(), Needs(hull=True, checksums=found.needs.checksums))
+
+
+def _with_tracks(found: Summaries, reducer: Reducer, needs: Needs) -> Plan:
+    spec, first = found.spec, found.first
     reducer = reducer.with_classes(first.classes)
     plan = Plan(
         spec, reducer, needs, first.slices, [], [0], spec.sizes.small_chunk_rows, weight_scale=found.weight_scale
     )
-    if first.sample:
+    if first.sample and needs.sort:
         # Placements take several times the memory of the scores alone.
         sizes = replace(spec.sizes, range_rows=max(spec.sizes.range_rows // 2, 1)) if needs.intervals else spec.sizes
         slicing_of = np.array([key[0] for key in first.slices])
@@ -53,10 +57,16 @@ def plan_from_totals(found: Summaries, reducer: Reducer, metrics: list[Metric], 
         )
         chunk_rows = _chunk_rows(spec, tracks, len(plan.slices))
         plan = replace(plan, tracks=tracks, range_partitions=partitions, chunk_rows=chunk_rows)
+    return plan
+
+
+def plan_from_totals(found: Summaries, reducer: Reducer, metrics: list[Metric], options: Options) -> Plan:
+    spec, needs = found.spec, found.needs
+    plan = options.task.plan_sums(_with_tracks(found, reducer, needs), found)
     if needs.intervals:
         groups = _groups(found, plan) if "cluster" in spec.names else 0
         plan = replace(plan, influences=_influences(found, metrics, options), groups=groups)
-    spans_sorts = plan.squares and len(spec.models) * reducer.sources_per_model > 1
+    spans_sorts = plan.squares and len(spec.models) * plan.reducer.sources_per_model > 1
     if needs.ranks and (spans_sorts or needs.attribution):
         # One task will hold a chunk's placements from every track at once.
         chunk_rows = min(plan.chunk_rows, max(spec.sizes.chunk_rows // min(len(plan.tracks), 128), 1))

@@ -1,4 +1,4 @@
-"""Decide which scans a call needs, run them and merge what comes back. There are never more than two."""
+"""Decide which scans a call needs, run them and merge what comes back. There are two at most, and a presort."""
 
 import math
 from collections.abc import Callable
@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from evalspark._engine.planning import plan_from_sample, plan_from_totals
+from evalspark._engine.planning import plan_from_sample, plan_from_totals, plan_presort
 from evalspark._engine.table import Table, refusals_as_input_errors
 from evalspark._kernels import stages
 from evalspark._kernels.columns import ChunkColumns
 from evalspark._kernels.needs import Request
 from evalspark._kernels.plan import Plan
+from evalspark._kernels.ranks.curves import joined_hulls
 from evalspark._kernels.ranks.ranges import RangeSummary
 from evalspark._kernels.ranks.table import SegmentTable, settle_all
 from evalspark._kernels.spec import CHANGED, Array, Refusal, SliceKey, Spec
@@ -43,10 +44,10 @@ def summarise(
 def _sample_is_enough(request: Request) -> bool:
     """Rank metrics on all rows need only rough quantiles of the score beforehand.
 
-    Intervals need the first scan's totals, and charts of weighted rows need the scale of the weights.
+    Intervals and a presort need the first scan's totals, and charts of weighted rows need the scale of the weights.
     """
     spec, needs = request.spec, request.needs
-    needs_totals = needs.intervals or (needs.charts and "weight" in spec.names)
+    needs_totals = needs.intervals or needs.presort or (needs.charts and "weight" in spec.names)
     return spec.slicings == ((),) and bool(needs.ranks) and not needs_totals
 
 
@@ -76,6 +77,11 @@ def _sum_then_sort(
     first, merge = partial(stages.sum_rows, request), partial(merged_within_limits, spec=spec)
     totals = table.reduce(projection.without_cluster(), first, Totals(), merge)
     found = Summaries(spec, request.needs, totals.renumbered(sorted(totals.slices, key=_slice_order), judge(totals)))
+    if request.needs.presort:
+        messages = table.scan(projection.without_cluster(), _sort_stages(plan_presort(found, request.reducer)))
+        if not found.first.has_same_rows_as(_totals(messages, spec)):
+            raise Refusal(CHANGED)
+        found.presorted_hull = joined_hulls([each.hull for each in _ranges(messages)])
     if request.needs.second_scan:
         found.second_plan = plan_from_totals(found, request.reducer, metrics, options)
         messages = table.scan(projection, _sort_stages(found.plan))
@@ -119,9 +125,12 @@ def _require_same_rows(found: Summaries) -> None:
         raise Refusal(CHANGED)
 
 
+def _ranges(messages: list[object]) -> list[RangeSummary]:
+    return sorted((each for each in messages if isinstance(each, RangeSummary)), key=lambda each: each.number)
+
+
 def _settled(messages: list[object], found: Summaries) -> SortResult:
-    plan = found.plan
-    ranges = sorted((each for each in messages if isinstance(each, RangeSummary)), key=lambda each: each.number)
+    plan, ranges = found.plan, _ranges(messages)
     segments = SegmentTable.joined([each.table for each in ranges if each.table])
     # A task that was retried on different rows would leave some ranges with its old rows and some with its new.
     weights = segments.weight[:, 0] if plan.needs.medians else segments.weight
@@ -130,11 +139,11 @@ def _settled(messages: list[object], found: Summaries) -> SortResult:
     expected -= plan.reducer.unsorted_weight(found.first) * plan.weight_scale
     if not math.isclose(weights.sum(), expected, rel_tol=1e-9):
         raise Refusal(CHANGED)
-    points, hull = np.concatenate([each.points for each in ranges]), np.concatenate([each.hull for each in ranges])
+    points = np.concatenate([each.points for each in ranges])
     return SortResult(
         segments,
         segments.lanes(plan.lane_shape),
         settle_all(plan.needs.ranks, segments, plan.lane_shape, plan.reducer.pools_classes),
         points[np.argsort(points[:, 0], kind="stable")],
-        hull[np.argsort(hull[:, 0], kind="stable")],
+        joined_hulls([each.hull for each in ranges]),
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evalspark._core.notes import Note, NoteKind
+from evalspark._inference.quantiles import errors_of, two_sided_p
 from evalspark._inference.variance import Spread
 from evalspark._kernels.spec import Array
 
@@ -34,6 +35,14 @@ class Bounds:
     def of_a_maximum(cls, value: Array, notes: Array) -> "Bounds":
         """No interval at all. `notes` may give a reason of the metric's own."""
         return cls(value, value, value, "").withhold_where_noted(notes).withhold(True, _NO_MAXIMUM)
+
+    def allow_for_luck(self, below: Array | float, above: Array | float) -> "Bounds":
+        """Apart from its noise, the value may be off by so much. A test is then of what is left of it."""
+        self.lower, self.upper = self.lower - below, self.upper + above
+        if np.any(luck := np.where(self.value > 0, below, above)):
+            share_left = np.fmax(1 - luck / np.abs(self.value), 0)
+            self.p_value = np.where(luck > 0, two_sided_p(errors_of(self.p_value) * share_left), self.p_value)
+        return self
 
     def withhold(self, where: Array | bool, note: Note | Array) -> "Bounds":
         """Put a note in place of these intervals. An entry keeps the first note that it is given."""

@@ -51,6 +51,7 @@ def against_constant(metric: Metric, estimate: Estimate, own: Bounds, spread: Sp
     else:
         return _from_own_interval(metric, estimate, own, difference, spread)
 
+    bounds.allow_for_luck(0.0, estimate.luck)
     low, high = estimate.bounds or (metric.low, metric.high)
     bounds.lower, bounds.upper = (np.clip(end, low - high, high - low) for end in (bounds.lower, bounds.upper))
     size = np.abs(estimate.value) + np.abs(baseline)

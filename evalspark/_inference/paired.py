@@ -38,6 +38,7 @@ def paired(metric: Metric, mine: tuple[Estimate, Spread], champion: tuple[Estima
         bounds = student_test(difference, variance, units, spread, _skewnesses(metric, estimate, spread, their_spread))
     else:
         bounds = student_test(difference, variance, units, spread)
+    bounds.allow_for_luck(theirs.luck, estimate.luck)
     (low, high), (their_low, their_high) = (each.bounds or (metric.low, metric.high) for each in (estimate, theirs))
     ends = bounds.lower, bounds.upper
     bounds.lower, bounds.upper = (np.clip(end, low - their_high, high - their_low) for end in ends)

@@ -25,6 +25,13 @@ def kolmogorov_quantile(confidence: float) -> float:
     return float(special.kolmogi(1 - confidence))
 
 
+def errors_of(p_value: Array | float) -> Array:
+    """The number of normal standard errors that has this two-sided p-value."""
+    from scipy import special
+
+    return np.asarray(-special.ndtri(np.maximum(p_value, 1e-300) / 2))
+
+
 def two_sided_p(statistic: Array, units: Array | None = None) -> Array:
     """By Student's distribution for so many units, or else by the normal one."""
     from scipy import special

@@ -24,6 +24,10 @@ class Needs:
     ranks: tuple[RankStatistic, ...] = ()
     medians: bool = False
     """The labels' medians. They come from a sort, as the rank statistics do."""
+    hull: bool = False
+    """The ROC convex hull, which the sort gives."""
+    presort: bool = False
+    """One more scan before the second, which finds the hull of the rows as `Reducer.presorting` weighs them."""
     rescan: bool = False
     """A second scan, even with no sort and no intervals, for what the task plans once it has seen the first."""
     charts: bool = False
@@ -42,11 +46,11 @@ class Needs:
 
     @property
     def sort(self) -> bool:
-        return bool(self.ranks) or self.medians
+        return bool(self.ranks) or self.medians or self.hull
 
     @property
     def second_scan(self) -> bool:
-        return self.sort or self.intervals or self.rescan
+        return self.sort or self.presort or self.intervals or self.rescan
 
 
 @dataclass(frozen=True)

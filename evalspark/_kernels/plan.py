@@ -34,7 +34,7 @@ class Plan(Request):
     curve_points: Array | None = None
     """For each slice, the points to keep for each class. Zero keeps them all."""
     thresholds: bool = False
-    """Whether to find each model's ROC hull, its deciles and its histogram of scores."""
+    """Whether to find each model's deciles and its histogram of scores."""
 
     @property
     def squares(self) -> bool:

@@ -65,6 +65,10 @@ class Reducer:
         """What is sorted for one source. Keys ascend, so a score's key is its negative."""
         raise NotImplementedError
 
+    def presorting(self) -> Reducer:
+        """The reducer whose `sides` are sorted for `Needs.presort`."""
+        raise NotImplementedError
+
     def unsorted_weight(self, totals: Totals) -> float:
         """From the first scan's totals, the weight of the entries that `sides` leaves out, over all the tracks."""
         return 0.0

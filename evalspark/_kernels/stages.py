@@ -88,7 +88,7 @@ def sum_rows(request: Request, batches: Batches, task: int) -> Totals:
         part.slices = list(ids)
         if rows:
             _add_first_sums(part, rows, request)
-            part.sample = _sample(rows, request) if needs.sort else None
+            part.sample = _sample(rows, request) if needs.sort or needs.presort else None
         totals = merged_within_limits(totals, part, spec)
     return totals
 

@@ -112,7 +112,10 @@ def _constant(own: Overview) -> Iterator[Notice]:
             "error" if useless else "warning",
         )
     if unproven := evidence.get("not clearly better"):
-        yield Notice(f"Not clearly better than {own.rival}.", f"The lead may be chance on {joined(unproven)}.")
+        # The answer above may say "clearly better" of another metric.
+        names = joined([title(name) for name in own.headlines if own.standing(name) == "not clearly better"])
+        heading = f"Not clearly better than {own.rival}{'' if useless else f' on {names}'}."
+        yield Notice(heading, f"The lead may be chance on {joined(unproven)}.")
 
 
 def _few_rows(own: Overview) -> Iterator[Notice]:

@@ -9,6 +9,7 @@ from evalspark._present import wording
 from evalspark._present.charts import report_of
 from evalspark._present.page import Cell, Notice, PageTable, Tile, Tone
 from evalspark._present.wording import ends, number, percent, span, title
+from evalspark._results.curves import OperatingPoint
 from evalspark._results.evaluation import Evaluation
 from evalspark._tasks.metric import Metric
 
@@ -23,6 +24,13 @@ Standing = Literal["clearly better", "better", "not clearly better", "no better"
 def cell(row: Any, tone: Tone | None = None, detail: str = "") -> Cell:
     """A row of `metrics` as its value and interval."""
     return Cell(number(row.value, row.metric), detail, tone, ends(row.lower, row.upper, row.metric))
+
+
+def _reached_at(point: OperatingPoint) -> str:
+    share = (point.tp + point.fp) / (point.tp + point.fp + point.fn + point.tn)
+    if not share:
+        return "It is reached by calling no row positive."
+    return f"It is reached at a threshold of about {number(point.threshold)}, which flags {percent(share)} of rows."
 
 
 def uses_threshold(result: Evaluation) -> bool:
@@ -49,11 +57,20 @@ class Overview:
         is_default = uses_threshold(self.result) and self.options["threshold"] == 0.5
         return is_default and not self.options["metrics"] and 0 < min(self.class_shares.values(), default=0) < _RARE
 
+    @property
+    def chooses_threshold(self) -> bool:
+        """Whether the model is judged at its own best threshold, so that the default one decides nothing."""
+        return "min_cost" in (self.result._header.headlines or ()) and not self.options["metrics"]
+
+    def is_at_idle_threshold(self, metric: str) -> bool:
+        return self.chooses_threshold and self.describe(metric).needs_threshold and metric not in self.options["custom"]
+
     @cached_property
     def wanted(self) -> list[str]:
         """The metrics that could lead, best first."""
         headlines = self.result._header.headlines or self.options["metrics"] or self.task.headlines
         names = [name for name in headlines if name in self.rows]
+        names = [name for name in names if not self.is_at_idle_threshold(name)]
         if self.threshold_misleads:
             names = [name for name in names if self.describe(name).requires != "classes"]
         return names or list(self.rows)
@@ -92,7 +109,8 @@ class Overview:
         row, constant, better = self.rows[metric], self.constant(metric), self.describe(metric).better
         if math.isnan(row.value) or math.isnan(constant):
             return None
-        gain = row.value - constant if better == "higher" else abs(constant) - abs(row.value)
+        gains = {"higher": row.value - constant, "lower": constant - row.value}
+        gain = gains.get(str(better), abs(constant) - abs(row.value))
         if gain <= 1e-9 * abs(constant):
             return "no better"
         if metric in self._paired:
@@ -109,7 +127,9 @@ class Overview:
         said = []
         if interval := span(row.lower, row.upper, lead):
             said.append(f"Its {wording.level(self.result.confidence)} is {interval}.")
-        if self.threshold_misleads:
+        if self.describe(lead).at_threshold and not math.isnan(row.value):
+            said.append(_reached_at(self.result.best_threshold(lead)))
+        if self.threshold_misleads and not self.chooses_threshold:
             rarest = percent(min(self.class_shares.values()))
             said.append(f"One class has only {rarest} of the rows, so metrics at the threshold of 0.5 say little.")
         return Notice(f"{heading}.", " ".join(said), "good" if standing == "clearly better" else "info")
@@ -125,15 +145,22 @@ class Overview:
         """A metric's name, with what it means."""
         return Cell(metric, note or "", meaning=wording.explanation(self.describe(metric)))
 
+    def is_listed(self, metric: str) -> bool:
+        """A table leaves out what only repeats another of its rows."""
+        repeats = len(self.result.classes or ()) == 2 and self.describe(metric).with_two_classes in self.rows
+        return not repeats or metric in (self.options["metrics"] or ())
+
     def table(self) -> PageTable:
         baseline = bool(self.options["baseline"] and self.task.baseline_name)
         rows: list[list[str | Cell]] = []
-        for name, row in self.rows.items():
+        for name in filter(self.is_listed, self.rows):
+            row = self.rows[name]
             behind = baseline and self.standing(name) == "no better"
             value = cell(row, "warning", f"no better than {self.rival}") if behind else cell(row)
             rows.append([self.explained(name, row.note), value, *[number(row.baseline, name, missing="")] * baseline])
         methods = "; ".join(dict.fromkeys(row.method for row in self.rows.values() if row.method))
         notes = [
+            "Cost, accuracy and the like are at the default threshold of 0.5." * self.chooses_threshold,
             methods and f"Interval methods: {methods}.",
             "" if self.result.confidence else "For intervals, add confidence=0.95.",
             self.task.baseline_meaning if baseline else self.task.baseline_name and "For baselines, add baseline=True.",
@@ -154,7 +181,10 @@ class Overview:
         if options["weight"]:
             said.append(f"weighted by {options['weight']}")
         if isinstance(options["costs"], dict):
-            said.append("costs " + ", ".join(f"{name} {cost:g}" for name, cost in options["costs"].items() if cost))
+            costs = {
+                name: cost if isinstance(cost, str) else f"{cost:g}" for name, cost in options["costs"].items() if cost
+            }
+            said.append("costs " + ", ".join(f"{name} {cost}" for name, cost in costs.items()))
         if result.confidence:
             clusters = f", clustered by {wording.joined(options['cluster'])}" if options["cluster"] else ""
             said.append(f"{wording.level(result.confidence)}s{clusters}")
@@ -165,6 +195,8 @@ class Overview:
             f"{role} {wording.joined(self.options[role])}" for role in ("score", "prediction") if self.options[role]
         ]
         said += [f"quantile {level} {name}" for level, name in self.options.get("quantiles", {}).items()]
+        if self.chooses_threshold:
+            return said
         return [*said, f"threshold {float(self.options['threshold']):g}"] if uses_threshold(self.result) else said
 
     def tracked(self, prefix: str = "") -> dict[str, float]:

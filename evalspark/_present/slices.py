@@ -42,8 +42,10 @@ def _worst_first(slices: pd.DataFrame, better: str | None, overall: float, confi
     merit = sign * value
     standard = -abs(overall) if better in IDEALS else sign * overall
     worse = ahead = np.zeros(len(slices), bool)
+    standard_or_zero = np.nan_to_num(standard)
+    discounted = standard_or_zero + (merit - standard_or_zero) * (rows / (rows + _DISCOUNT_ROWS))
     if better is None:
-        key: Any = np.where(np.isnan(value), np.nan, -rows)
+        key = discounted = np.where(np.isnan(value), np.nan, -rows)
     elif confidence:
         tail = (1 - confidence) / 2
         widening = NormalDist().inv_cdf(tail / len(slices)) / NormalDist().inv_cdf(tail)
@@ -51,11 +53,14 @@ def _worst_first(slices: pd.DataFrame, better: str | None, overall: float, confi
         # A slice can also stand out only because it lacks the rare large values of a long tail.
         is_unusual = np.asarray(slices.get("pooled_p", 0) < 2 * tail / len(slices))
         worse, ahead = is_unusual & (best < standard), is_unusual & (worst > standard)
-        key = np.where(ahead, worst, best)
+        # A slice that is one cluster has no interval, however many rows show how bad it is.
+        positives = slices["positives"].to_numpy(float)
+        has_enough = np.fmin(rows, np.minimum(positives, rows - positives)) >= _FEWEST_ROWS
+        key = np.where(np.isnan(best) & has_enough, discounted, np.where(ahead, worst, best))
     else:
-        key = (merit - np.nan_to_num(standard)) * (rows / (rows + _DISCOUNT_ROWS))
+        key = discounted
     judged = ~np.isnan(key) & (rows >= _FEWEST_ROWS)
-    order = np.lexsort((np.where(judged, key, -rows), ahead & judged, np.isnan(value), ~judged))
+    order = np.lexsort((-rows, np.where(judged, key, discounted), ahead & judged, np.isnan(value), ~judged))
     return slices.assign(judged=judged, worse=worse & judged).take(order)
 
 
@@ -138,13 +143,16 @@ class SliceOrder:
     def _order_explained(self) -> str:
         if self.better is None:
             return f"The largest slices come first, as the {self.subject} has no better direction."
-        if self.confidence:
+        has_no_interval = self.order["lower"].isna()
+        if self.confidence and not has_no_interval.all():
             how = "A slice is ranked by the best value that its interval allows, which holds back small and noisy ones."
+            if (has_no_interval & self.order["judged"]).any():
+                how += " One with no interval is ranked by its gap from overall, discounted if it is small."
             if not self.champion and self.order["judged"].any() and self.worse.empty:
                 how += " None is clearly worse, so the order may be chance."
         else:
             how = "There are no intervals, so a slice is ranked by its gap from overall, discounted if it is small."
-        last = f"under {_FEWEST_ROWS} rows or {'too little data for an interval' if self.confidence else 'no value'}"
+        last = f"under {_FEWEST_ROWS} rows or {'too little data to judge' if self.confidence else 'no value'}"
         return f"Worst first on {self.subject}. {how} Slices with {last} come last."
 
 

@@ -22,6 +22,7 @@ _TITLES = {
     "average_precision_macro": "macro average precision",
     "subset_accuracy": "subset accuracy",
     "r2": "R²",
+    "min_cost": "least cost",
     **{name: name.upper() for name in ("ndcg", "map", "mrr")},
     "hit_rate": "hit rate",
     "selection_rate": "selection rate",

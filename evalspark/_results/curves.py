@@ -146,7 +146,7 @@ def best_on_hull(hull: Columns, criterion: str, costs: dict[str, float] | None) 
     else:
         raise InputError(
             f"The criterion cannot be {criterion!r}. Use 'cost', 'youden', an F-beta such as 'f1' or 'f2', or a "
-            "recall_at metric that was named in metrics."
+            "metric at a limit, such as 'precision_at_top_0.01', that was named in metrics."
         )
     merit = -values if criterion == "cost" else values
     best = int(np.argmax(merit >= merit.max() - 1e-12 * abs(merit.max())))

@@ -56,6 +56,8 @@ class Groups:
 
     def table(self, metric: str, confidence: float | None = None) -> pd.DataFrame:
         """A row for each group. The intervals are at the result's level, unless another is given."""
+        if metric not in self._result._row_of and (rates := dict(self._result._task.joint_rates).get(metric)):
+            return self._widest(metric, rates, confidence or self._result.confidence)
         own = self._of(metric, "rates" if metric not in self._result._row_of else "metrics")
         value, theirs = own["value"], own["value"][self._at]
         columns: dict[str, Any] = dict.fromkeys(_FIGURES, np.full(len(value), np.nan))
@@ -68,6 +70,27 @@ class Groups:
         names = {"slice": [each.name for each in self.slices], "reference": [self.reference.name] * len(value)}
         columns |= {**names, "metric": [metric] * len(value), "rows": self._rows, "note": self._notes(own)}
         return typed_frame(columns, DISPARITY_COLUMNS)
+
+    def _widest(self, name: str, rates: Sequence[str], confidence: float | None) -> pd.DataFrame:
+        """The widest of these rates' gaps. By Bonferroni's rule, their intervals hold together, and so bound it."""
+        tables = [self.table(rate, confidence and 1 - (1 - confidence) / len(rates)) for rate in rates]
+        of = {figure: np.array([table[figure] for table in tables]) for figure in _FIGURES}
+        gap, p_value = np.abs(of["difference"]).max(axis=0), np.minimum(of["p_value"].min(axis=0) * len(rates), 1)
+        with np.errstate(divide="ignore"):
+            return tables[0].assign(
+                metric=name,
+                value=gap,
+                reference_value=0.0,
+                difference=gap,
+                lower=np.maximum(of["lower"], -of["upper"]).max(axis=0).clip(min=0),
+                upper=np.maximum(-of["lower"], of["upper"]).max(axis=0),
+                ratio=np.minimum(of["ratio"], 1 / of["ratio"]).min(axis=0),
+                ratio_lower=np.minimum(of["ratio_lower"], 1 / of["ratio_upper"]).min(axis=0),
+                ratio_upper=np.minimum(of["ratio_upper"], 1 / of["ratio_lower"]).min(axis=0).clip(max=1),
+                p_value=p_value,
+                p_adjusted=holm(p_value),
+                note=objects([next(filter(None, own), None) for own in zip(*(t["note"] for t in tables), strict=True)]),
+            )
 
     def _tests(self, metric: str, own: Columns, confidence: float) -> Columns:
         described, at = self._result._metric(metric), self._at
@@ -148,6 +171,8 @@ def groups_by(result: MetricTables, by: Any, reference: Any) -> Groups:
 
 def disparity(result: MetricTables, groups: Groups, metrics: str | Sequence[str] | None) -> pd.DataFrame:
     known = metrics_of(result)
+    if metrics is not None or not result._header.options["metrics"]:
+        known += [name for name, rates in result._task.joint_rates if name not in known and set(rates) <= set(known)]
     wanted = known if metrics is None else [metrics] if isinstance(metrics, str) else list(metrics)
     for name in wanted:
         if name not in known:

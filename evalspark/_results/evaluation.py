@@ -22,6 +22,7 @@ from evalspark._results.tables import DIFFERENCE_COLUMNS, KIND_COLUMNS, METRIC_C
 from evalspark._tasks.catalog import candidates
 from evalspark._tasks.default_threshold import NO_THRESHOLD
 from evalspark._tasks.options import binary_costs
+from evalspark._tasks.task import cost_columns
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -152,6 +153,10 @@ class Evaluation(MetricTables, kind="evaluation"):
         are all that were computed, and for a binary task always `selection_rate`, `recall`, `fpr` and `precision`.
         `lower` and `upper` bound the `difference`, and `ratio_lower` and `ratio_upper` the `ratio`.
 
+        A binary task also has `equalized_odds`, which must be named here if the evaluation named its metrics. Its
+        `value` and `difference` are the larger of the absolute gaps in `recall` and `fpr`. Its `ratio` is the least
+        of their ratios, each taken as the smaller rate over the larger.
+
         >>> rows = {"y": [0] * 8, "p": [1, 0, 0, 0, 1, 1, 1, 0], "site": ["easy"] * 4 + ["hard"] * 4}
         >>> result = es.evaluate(rows, task="binary", label="y", prediction="p", slices=["site"])
         >>> result.disparity("site", reference="easy", metrics="fpr")[["slice", "value", "difference", "ratio"]]
@@ -254,15 +259,26 @@ class Evaluation(MetricTables, kind="evaluation"):
         return float(np.diff(x) @ (y[1:] + y[:-1]) / 2) if len(x) else np.nan
 
     def best_threshold(
-        self, criterion: str | None = None, *, costs: Mapping[str, float] | None = None
+        self, criterion: str | None = None, *, costs: Mapping[str, float | str] | None = None
     ) -> OperatingPoint:
         """The best of all thresholds by `"cost"`, `"youden"`, an F-beta such as `"f2"`, or a metric at a limit.
 
         The default is cost where there are costs, and otherwise F1. Of equally good thresholds, the highest wins.
+        A metric at a limit must have been named in `metrics`. `"precision_at_top_0.01"` gives the lowest threshold
+        that passes at most 1% of the rows, for a team that can review so many. Rows that tie pass together.
         """
         if self.positives is None:
             raise InputError(f"Thresholds apply to binary tasks, and this is a {self.task} one.")
         prices = self._header.options["costs"] if costs is None else binary_costs(costs)
+        criterion = criterion or ("f1" if prices is None else "cost")
+        are_own = prices == self._header.options["costs"]
+        if cost_columns(prices) and not are_own:
+            raise InputError("A cost that names a column needs the rows. Pass these costs to evaluate.")
+        if criterion in ("cost", "min_cost"):
+            is_stored = "min_cost" in self and self._metric("min_cost").at_threshold
+            criterion = "min_cost" if are_own and (is_stored or cost_columns(prices)) else "cost"
+        # The counts at a threshold do not give a cost that varies by row.
+        prices = None if cost_columns(prices) else prices
         if isinstance(criterion, str) and any(each.at_threshold for each in candidates(criterion)):
             value, cuts = self[criterion], self._own("cuts")
             at = np.flatnonzero(cuts["row"] == self._row(criterion))
@@ -272,9 +288,10 @@ class Evaluation(MetricTables, kind="evaluation"):
                 )
             threshold, tp, fp, fn, tn = (float(cuts[name][at[0]]) for name in ("threshold", "tp", "fp", "fn", "tn"))
             total = None if prices is None else curves.total_cost(prices, tp, fp, fn, tn)
+            total = value * (tp + fp + fn + tn) if total is None and criterion == "min_cost" else total
             return OperatingPoint(threshold, value, tp, fp, fn, tn, total)
         hull = self._charted("hull", "The ROC hull that thresholds come from")
-        return curves.best_on_hull(hull, criterion or ("f1" if prices is None else "cost"), prices)
+        return curves.best_on_hull(hull, criterion, prices)
 
     def to_spark(self, spark: SparkSession | None = None) -> DataFrame:
         """`metrics` as a Spark DataFrame, with null for NaN."""

@@ -19,7 +19,7 @@ from evalspark._selection.kernel import Features, Target
 from evalspark._tasks import task_named
 from evalspark._tasks.columns import DataColumn, find_column
 from evalspark._tasks.options import parse_options
-from evalspark._tasks.task import Options, Task
+from evalspark._tasks.task import Options, Task, cost_columns
 
 PREFIX = f"_{uuid.uuid4().hex[:12]}"
 """Starts the name of each column that selection adds, so that none takes the name of one of the user's."""
@@ -80,6 +80,9 @@ class Problem:
             raise InputError(f"The label column {label.name!r} has no values. Check the step that wrote the data.")
         fit_weight = _number_column(columns, fit_weight, "fit_weight")
         options = replace(options, weight=_number_column(columns, options.weight, "weight"))
+        # The label alone can imply the classes, since a fit's scores are put in their order.
+        unscored = replace(options, models=(replace(options.models[0], scores=()),))
+        options = replace(options, classes=options.task.settled(unscored, columns).classes)
         if options.task.outcome_role == "numbers":
             _number_column(columns, label.name, "label")
         if not label.holds_values or label.kind_of_time:
@@ -211,6 +214,7 @@ def _scoring_columns(columns: Sequence[DataColumn], label: str, options: Options
     names = [column.name for column in columns]
     named = [label, *filter(None, [options.weight])]
     named += [find_column(columns, name, role).name for role in ("count", "scale") if (name := getattr(options, role))]
+    named += [find_column(columns, name, "cost").name for name in cost_columns(options.costs).values()]
     sliced = [name for slicing in options.slices for name in slicing if name.lower() != horizon]
     if unused("horizon", names) == "horizon" and "horizon" in sliced:
         raise InputError("The data has no column 'horizon', and only MovingWindow adds one. Use it, or drop the slice.")

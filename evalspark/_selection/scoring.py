@@ -1,7 +1,7 @@
 """Which metrics to ask the engine for, and its answers as plain scores."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple
@@ -124,7 +124,15 @@ class Scorer:
         return self._metric("accuracy" if target.classes else "rmse")
 
     def lead(self, kind: str) -> Metric:
-        return self._lead or self._default(kind)
+        return self._lead or next(self._called_for(kind), None) or self._default(kind)
+
+    def _called_for(self, kind: str) -> Iterator[Metric]:
+        """What would lead a report on the model. Its own classes stand for no threshold of the user's."""
+        model = replace(
+            self._options.models[0], uses_default_threshold=kind != "none" and not self._problem.has_threshold
+        )
+        metrics = map(self._metric, replace(self._options, models=(model,)).priorities)
+        return (metric for metric in metrics if not metric.per_class and metric.requires not in _LACKS[kind])
 
     def diagnostic(self, kind: str) -> Metric:
         """The lead metric, if it has a best constant and a perfect score to be judged between."""

@@ -14,6 +14,7 @@ from evalspark._kernels.arrow import UUID, is_array
 from evalspark._kernels.vectors import is_vector
 
 _SPARK_METADATA = b"SPARK::metadata::json"
+ORDER = b"evalspark:order"
 _TEXT_TYPES = (pa.string(), pa.large_string(), UUID)
 
 
@@ -25,12 +26,15 @@ class DataColumn:
     """As the user's library spells it."""
     attributes: dict[str, Any] = field(default_factory=dict)
     """MLlib's ML attribute metadata."""
+    order: tuple[Any, ...] = ()
+    """The categories of an ordered Categorical."""
 
     @classmethod
     def of(cls, column: pa.Field) -> "DataColumn":
         kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
         metadata = json.loads((column.metadata or {}).get(_SPARK_METADATA, "{}"))
-        return cls(column.name, kind, str(kind), metadata.get("ml_attr", {}))
+        order = tuple(json.loads((column.metadata or {}).get(ORDER, "[]")))
+        return cls(column.name, kind, str(kind), metadata.get("ml_attr", {}), order)
 
     @property
     def is_empty(self) -> bool:

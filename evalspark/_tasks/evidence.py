@@ -126,6 +126,10 @@ class Estimate:
     """The kind of interval, where the data call for another than the metric's own."""
     gaps: Array | int = 0
     """If the value is a sum of absolute gaps, how many there are. Noise adds to each of them."""
+    cut: Cut | None = None
+    """The threshold at which the value is reached."""
+    luck: Array | float = 0.0
+    """If the value is the least of many, how much higher it might be but for the luck of being chosen."""
     notes: Array = field(init=False)
     no_interval: Array = field(init=False)
     """Why an entry can have no interval, or None."""

@@ -60,6 +60,8 @@ class Metric:
     """The kind of event of which a few can decide it, so that its interval must allow for one more."""
     fewest_classes: int = 0
     """With fewer it says nothing, and is computed only on request."""
+    with_two_classes: str | None = None
+    """The metric that it equals where there are two classes."""
     title: str | None = None
     """How prose spells it, if not as its name."""
     quantile: float | None = None

@@ -185,6 +185,7 @@ def _models(models: Any, champion: str | None, task: Task, threshold: float | No
         )
     parsed, takes_threshold = [], "threshold" in task.own_options
     for name, columns in models.items():
+        may_be_classes = isinstance(columns, str) and task.score_role == "arrays"
         if not isinstance(columns, Mapping):
             columns = {task.estimate: columns}
         for key in columns:
@@ -192,7 +193,8 @@ def _models(models: Any, champion: str | None, task: Task, threshold: float | No
         shared = None if _items(columns.get("prediction")) and takes_threshold else threshold
         own = shared if columns.get("threshold") is None else columns["threshold"]
         score, prediction, quantiles = map(columns.get, ("score", "prediction", "quantiles"))
-        parsed.append(_model(_name("models", name), task, score, prediction, own, quantiles))
+        model = _model(_name("models", name), task, score, prediction, own, quantiles)
+        parsed.append(replace(model, may_be_classes=may_be_classes))
     if len({tuple(model.quantiles) for model in parsed if model.quantiles}) > 1:
         raise InputError("The models have quantiles at different levels, which cannot be compared. Give them the same.")
     if threshold not in (None, 0.5) and all(model.prediction for model in parsed):

@@ -39,6 +39,8 @@ class Summaries:
     second: Totals = field(default_factory=Totals)
     second_plan: Plan | None = None
     sort_result: SortResult | None = None
+    presorted_hull: Array | None = None
+    """What `Needs.presort` found, laid out as `SortResult.hull` is."""
 
     # A formula asks only for what its metric's needs have had collected, so these are never None when it does.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -25,8 +25,10 @@ from evalspark._tasks.tables import ShareInterval, Tables
 
 if TYPE_CHECKING:
     from evalspark._core.notes import Note
+    from evalspark._kernels.losses import Loss
     from evalspark._kernels.needs import Request
     from evalspark._kernels.reducer import Reducer
+    from evalspark._kernels.rows import ModelRows
     from evalspark._kernels.spec import Array
     from evalspark._kernels.state.totals import Totals
     from evalspark._tasks.columns import DataColumn
@@ -60,9 +62,15 @@ class Task:
     """Metrics of hard classes that groups can be compared on, whether or not they were asked for."""
     error_rates: tuple[str, ...] = ()
     """Those of them in which a report points to a large gap. The others differ wherever the groups' labels do."""
+    joint_rates: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """More ways to compare groups: each has a name, and the rates of whose gaps it is the largest."""
     chart_needs = Needs()
     chart_metrics: tuple[Metric, ...] = ()
     """Metrics whose intervals the charts show. Each gets a table of its name, whether or not it was asked for."""
+    expected_loss: Callable[[Loss, ModelRows], Array] | None = None
+    """For a task whose scores are chances: from its kernel, the loss of each row that they predict."""
+    forecast_event: Metric | None = None
+    """The share of rows in which what the scores give a chance of has happened. A search by calibration tests it."""
     baseline_name = "best constant"
     """What reports call the model that `baseline` scores. It is empty if the task has none."""
     baseline_meaning = "The best constant gives every row the same answer."
@@ -99,6 +107,10 @@ class Task:
     def recorded(self, options: Options, model: ModelColumns) -> dict[str, Any]:
         """The options that a result records in a way of the task's own."""
         return {}
+
+    def settled(self, options: Options, columns: Sequence[DataColumn]) -> Options:
+        """The options, with whatever they leave to the columns' names and types."""
+        return options
 
     def check_columns(self, options: Options, columns: ColumnChooser) -> None:
         """Raise InputError for a column whose type needs a message of the task's own. None has been chosen yet."""
@@ -143,6 +155,10 @@ class Task:
         The keys are the classes of `totals` in their final order, and the values what the user calls them.
         """
         return {}
+
+    def plan_sums(self, plan: Plan, found: Summaries) -> Plan:
+        """Add to the plan of the second scan the aggregators that depend on what has been found so far."""
+        return plan
 
     def plan_charts(self, plan: Plan, found: Summaries) -> Plan:
         """Add to the plan of the second scan what the task's charts need."""
@@ -200,6 +216,8 @@ class ModelColumns:
     """The column for each level, in rising order."""
     uses_default_threshold: bool = False
     """Whether its classes come from its scores, at a threshold that nobody gave."""
+    may_be_classes: bool = False
+    """Whether its one score was named with no role, and is a prediction unless it turns out to hold arrays."""
 
     @property
     def prediction(self) -> str | None:
@@ -237,7 +255,7 @@ class Options:
     bins: dict[str, Bins]
     """For each column in `slices` that is cut into bins."""
     costs: Any
-    """None, a dict of fp, fn, tp and tn, or a square list of lists."""
+    """None, a square list of lists, or a dict of fp, fn, tp and tn, each a number or a column's name."""
     on_invalid: str
     baseline: bool
     confidence: float | None
@@ -250,7 +268,10 @@ class Options:
     def other_numbers(self) -> list[str]:
         """The columns of numbers that are no label, score or prediction."""
         quantiles = [name for model in self.models for name in model.quantiles.values()]
-        return [name for name in (self.weight, self.count, self.scale, *quantiles, *self.bins) if name is not None]
+        costs = cost_columns(self.costs).values()
+        return [
+            name for name in (self.weight, self.count, self.scale, *costs, *quantiles, *self.bins) if name is not None
+        ]
 
     @property
     def priorities(self) -> tuple[str, ...]:
@@ -286,6 +307,11 @@ class Options:
         record.update(self.task.recorded(self, model))
         record.update(slices=spelt_slices(self.slices, self.bins), cluster=_one_or_list(self.cluster))
         return {name: list(value) if isinstance(value, tuple) else value for name, value in record.items()}
+
+
+def cost_columns(costs: Any) -> dict[str, str]:
+    """Those of the costs that name a column."""
+    return {key: cost for key, cost in costs.items() if isinstance(cost, str)} if isinstance(costs, Mapping) else {}
 
 
 def _one_or_list(names: tuple[str, ...]) -> str | list[str] | None:

@@ -52,6 +52,18 @@ def hull_points(segment: Segment, steps: Steps) -> Array:
     return upper_hull(np.concatenate(points))
 
 
+def joined_hulls(of_ranges: list[Array]) -> Array:
+    """Each lane's hull, as rows of lane, threshold, tp and fp. Only a lane in several ranges has points to lose."""
+    points = np.concatenate([np.empty((0, 4)), *of_ranges])
+    points = points[np.argsort(points[:, 0], kind="stable")]
+    lanes, ranges = np.unique([lane for each in of_ranges for lane in np.unique(each[:, 0])], return_counts=True)
+    keep = np.isin(points[:, 0], lanes[ranges == 1])
+    for lane in lanes[ranges > 1]:
+        own = np.arange(*np.searchsorted(points[:, 0], [lane, lane + 1]))
+        keep[upper_hull(np.column_stack([own, points[own, 2:]]))[:, 0].astype(np.intp)] = True
+    return np.asarray(points[keep])
+
+
 def _outer_steps(steps: Steps) -> Array:
     """A step under the hull of a few of the steps cannot be on the hull of them all, and nearly all are under it."""
     if len(steps.key) < 100 * _ROUGH_HULL:

@@ -6,6 +6,7 @@ the statistic is a function of the true and false positive rates, and a row move
 
 from __future__ import annotations
 
+from bisect import bisect
 from dataclasses import dataclass
 
 import numpy as np
@@ -140,9 +141,8 @@ class PrecisionAtTop(RankStatistic):
             end = sum(side.weight_before(np.searchsorted(side.key, keys, "right")) for side in sides)
             return np.asarray(np.clip(np.nan_to_num((depth - start) / (end - start)), 0, 1))
 
-        return SegmentMeasure(
-            {"gained": gained, "at_edge": wider - narrower}, lambda: [inside(side.key) for side in sides]
-        )
+        numbers = {"gained": gained, "at_edge": wider - narrower, **_lowest_within(steps, depth)}
+        return SegmentMeasure(numbers, lambda: [inside(side.key) for side in sides])
 
     def settle(self, lanes: Lanes, numbers: dict[str, Array]) -> RankEstimate:
         total = lanes.sum(lanes.weight).sum(axis=1)
@@ -150,7 +150,22 @@ class PrecisionAtTop(RankStatistic):
         at_edge = np.nan_to_num(lanes.sum(numbers["at_edge"]) / (2 * _reach(self.share) * total))
         scale = np.column_stack([-at_edge, 1 - at_edge]) / (self.share * total)[:, None]
         offset = np.column_stack([(at_edge - value) / total] * 2)
-        return RankEstimate(value, scale[lanes.lane], offset[lanes.lane])
+        return RankEstimate(value, scale[lanes.lane], offset[lanes.lane], _BestOffer(lanes, numbers).cut)
+
+
+def _lowest_within(steps: Steps, capacity: float) -> dict[str, float]:
+    """Offer the lowest threshold that passes no more weight than this. A tie that would not fit is left out whole."""
+    sides = steps.negative, steps.positive
+
+    def passed(key: float) -> list[float]:
+        return [float(side.weight_before(np.searchsorted(side.key, [key], "right"))[0]) for side in sides]
+
+    fitting = (
+        side.key[: bisect(side.key, capacity * (1 + ROUNDING), key=lambda key: sum(passed(key)))] for side in sides
+    )
+    key = max((keys[-1] for keys in fitting if len(keys)), default=-np.inf)
+    fp, tp = passed(key)
+    return {"merit": key, "threshold": 0.0 - key, "tp": tp, "fp": fp}
 
 
 KS = WidestGap("ks")

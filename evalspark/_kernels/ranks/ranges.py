@@ -56,8 +56,9 @@ def summarise_range(parcels: list[Parcel], plan: Plan, edges: list[Array]) -> tu
         _add_statistics(row, segment, steps, plan, placements)
         if plan.curve_points is not None:
             points.append(_in_lane(row.lane, _curve_points(segment, int(plan.curve_points[segment.slice]), plan)))
-        if plan.thresholds:
+        if plan.needs.hull:
             hull.append(_in_lane(row.lane, hull_points(segment, steps)))
+        if plan.thresholds:
             row.gains, row.histogram = decile_gains(steps), score_histogram(segment, edges[source])
             row.stated = decile_scores(segment, row.gains)
     table = SegmentTable.of_segments(rows) if rows else None

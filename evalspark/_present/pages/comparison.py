@@ -141,7 +141,11 @@ class Differences:
         unitless = [name for name in names if own.describe(name).high == 1 or name in ("log_loss", "brier")]
         scalable = [name for name in names if own.describe(name).better == "lower" and own.rows[name].value > 0]
         relative = len(names) > 1 and bool(scalable) and not (own.result.classes and unitless)
-        names = scalable if relative else unitless or names[:1]
+        together = scalable if relative else unitless
+        if names[:1] != together[:1]:
+            # The leading metric is always drawn, and alone if it cannot share an axis.
+            together, relative = names[:1], False
+        names = together
         points = []
         for name, model in product(names[:3] if len(models) > 1 else names, models):
             row = self.overall[model, name]
@@ -169,11 +173,14 @@ class Differences:
         return PageTable(header, rows, "Each model", note * bool(self.confidence), width="beside")
 
     def table(self, model: str) -> PageTable:
-        own = [row for row in self.overall.values() if row.model == model]
-        rows = [[self.own[model].explained(row.metric, row.note), *self._cells(row)] for row in own]
+        own = self.own[model]
+        tests = [row for row in self.overall.values() if row.model == model and own.is_listed(row.metric)]
+        tests = [row for row in tests if not own.is_at_idle_threshold(row.metric)]
+        rows = [[own.explained(row.metric, row.note), *self._cells(row)] for row in tests]
         note = "P-values are two-sided, and Holm-adjusted across the models of each metric." * bool(self.confidence)
+        note += " To compare accuracy and the like, give a threshold." * own.chooses_threshold
         heading, open_rows = f"{model} against {self.champion}", None if model == self.challengers[0] else 0
-        return PageTable(["Metric", *self._header(model)], rows, heading, note, open_rows=open_rows)
+        return PageTable(["Metric", *self._header(model)], rows, heading, note.strip(), open_rows=open_rows)
 
     def tracked(self) -> dict[str, float]:
         """Each model's metrics and differences, as MLflow names them."""

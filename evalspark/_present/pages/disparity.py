@@ -1,6 +1,6 @@
 """The report of `evalspark disparity`: every slicing's groups against a reference."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pandas as pd
@@ -9,7 +9,7 @@ from evalspark._core.errors import InputError, counted
 from evalspark._present import cautions, wording
 from evalspark._present.gaps import GapSection, largest_gap
 from evalspark._present.overview import Overview
-from evalspark._present.page import Chapter, Page
+from evalspark._present.page import Chapter, Notice, Page
 from evalspark._results.disparity import disparity, respelt, slicings_of
 from evalspark._results.evaluation import Evaluation
 from evalspark._results.plain_data import to_plain
@@ -39,6 +39,18 @@ class DisparityReport(Reportable):
             "disparity": to_plain(self.table),
         }
 
+    def _joint_gaps(self) -> Iterator[Notice]:
+        for name, rates in self._result._task.joint_rates:
+            for row in (
+                self.table[self.table["metric"] == name].dropna(subset="value").nlargest(1, "value").itertuples()
+            ):
+                interval = wording.span(row.lower, row.upper)
+                text = (
+                    f"That is the wider of the gaps in {wording.joined(rates)} between {row.slice} and {row.reference}"
+                )
+                heading = f"The widest gap in {name.replace('_', ' ')} is {wording.number(row.value)}."
+                yield Notice(heading, f"{text}{interval and f' ({interval})'}.", "info")
+
     def _page(self) -> Page:
         result, own = self._result, Overview(self._result)
         metrics = own.wanted if own.options["metrics"] else own.task.rates or own.headlines
@@ -47,7 +59,7 @@ class DisparityReport(Reportable):
             "Gaps between groups",
             f"Gaps between groups in {counted(result.rows, 'row')}",
             own.facts(),
-            list(largest_gap(shown, metrics, result.confidence)),
+            [*largest_gap(shown, metrics, result.confidence), *self._joint_gaps()],
             notices=[*cautions.about_model(own), *cautions.about_notes(result.notes)],
             left_out=cautions.about_rows(result),
             chapters=[Chapter(f"By {each.groups.by}", each.blocks()) for each in shown],

@@ -76,7 +76,8 @@ def _slice_order(own: Overview) -> SliceOrder | None:
 def _gaps(own: Overview) -> list[GapSection]:
     """Rates depend on the threshold, so they are left out where it misleads, or where none of them was asked for."""
     result = own.result
-    if own.threshold_misleads or result._lacks_threshold or not any(name in result for name in own.task.rates):
+    has_threshold = not (own.threshold_misleads or own.chooses_threshold or result._lacks_threshold)
+    if not (has_threshold and any(name in result for name in own.task.rates)):
         return []
     rates = [name for name in metrics_of(result) if name in own.task.rates]
     slicings = [groups for groups in slicings_of(result).values() if 1 < len(groups.slices) <= _MOST_GROUPS]

@@ -10,12 +10,13 @@ from evalspark._core.errors import InputError
 from evalspark._present import drawing
 from evalspark._present.charts import ChartGroup, Models, champion, lines, quoted
 from evalspark._present.drawing import INK, REFERENCE, plain, series
-from evalspark._present.overview import uses_threshold
+from evalspark._present.overview import Overview, uses_threshold
 from evalspark._present.page import Axes, Chart, PageTable
 from evalspark._present.wording import amount, for_each, number, percent, rounded_down, title
 from evalspark._results.curves import OperatingPoint, total_cost
 from evalspark._results.evaluation import Evaluation
 from evalspark._tasks.classification.charts import CALIBRATION, CONFUSION, ClassificationReport
+from evalspark._tasks.task import cost_columns
 
 
 def _operating(result: Evaluation) -> OperatingPoint | None:
@@ -23,30 +24,38 @@ def _operating(result: Evaluation) -> OperatingPoint | None:
     if result._lacks_threshold:
         return None
     tp, fn, fp, tn = map(float, result.confusion_matrix().to_numpy().ravel())
-    return OperatingPoint(float(result.options["threshold"]), np.nan, tp, fp, fn, tn)
+    total = result["cost"] * (tp + fp + fn + tn) if result.options["costs"] and "cost" in result else None
+    return OperatingPoint(float(result.options["threshold"]), np.nan, tp, fp, fn, tn, total)
+
+
+def _least_cost(result: Evaluation) -> OperatingPoint | None:
+    """The best threshold, if the report is about that."""
+    return result.best_threshold() if Overview(result).chooses_threshold else None
 
 
 def _in_use(result: Evaluation) -> str:
     return f"threshold {float(result.options['threshold']):g}" if uses_threshold(result) else "the predictions"
 
 
-def _dot(ax: Axes, x: float, y: float, model: Evaluation, style: dict[str, Any]) -> None:
-    label = "" if style["label"] else _in_use(model)
-    ax.plot(x, y, "o", color=style["color"], markeredgecolor="white", markersize=7, label=label, zorder=4)
+def _mark_decisions(ax: Axes, x: str, y: str, model: Evaluation, style: dict[str, Any]) -> None:
+    """`x` and `y` name the rates on the axes."""
+    for point, marker, name in ((_operating(model), "o", _in_use(model)), (_least_cost(model), "D", "least cost")):
+        if point:
+            look = {"color": style["color"], "markeredgecolor": "white", "markersize": 7, "zorder": 4}
+            ax.plot(getattr(point, x), getattr(point, y), marker, label="" if style["label"] else name, **look)
 
 
 def roc(models: Models) -> Iterator[Chart]:
     def draw(ax: Axes) -> None:
         for model, style in lines(models):
-            curve, point = model.curve("roc"), _operating(model)
+            curve = model.curve("roc")
             ax.plot(curve["fpr"], curve["tpr"], **style)
-            if point:
-                _dot(ax, point.fpr, point.recall, model, style)
+            _mark_decisions(ax, "fpr", "recall", model, style)
         drawing.roc_axes(ax)
 
-    dots = " A dot marks the decisions in use." * any(map(_operating, models.values()))
-    caption = quoted(models, "roc_auc") + "Nearer the top left is better." + dots
-    yield Chart("roc", "ROC curve", caption, draw)
+    marks = " A dot marks the decisions in use." * any(map(_operating, models.values()))
+    marks = " A diamond marks the least cost." if _least_cost(champion(models)) else marks
+    yield Chart("roc", "ROC curve", quoted(models, "roc_auc") + "Nearer the top left is better." + marks, draw)
 
 
 def precision_recall(models: Models) -> Iterator[Chart]:
@@ -55,11 +64,10 @@ def precision_recall(models: Models) -> Iterator[Chart]:
 
     def draw(ax: Axes) -> None:
         for model, style in lines(models):
-            curve, point = model.curve("pr"), _operating(model)
+            curve = model.curve("pr")
             # Steps, as in average precision: a straight line between two points cannot be reached.
             ax.step([0, *curve["recall"]], [curve["precision"].iloc[0], *curve["precision"]], where="pre", **style)
-            if point and point.tp + point.fp:
-                _dot(ax, point.recall, point.precision, model, style)
+            _mark_decisions(ax, "recall", "precision", model, style)
         ax.axhline(prevalence, label="guessing", **REFERENCE)
         ax.set(xlim=(-0.01, 1.01), ylim=(0, None), xlabel="Recall", ylabel="Precision")
 
@@ -69,6 +77,9 @@ def precision_recall(models: Models) -> Iterator[Chart]:
 
 def cost(models: Models) -> Iterator[Chart]:
     first = champion(models)
+    if cost_columns(first.options["costs"]):
+        # The curve counts mistakes, and cannot show that some are dearer than others.
+        return
     point = _operating(first)
     prices = first.options["costs"] or {"tp": 0, "fn": 1, "fp": 1, "tn": 0}
     positives, negatives = first.per_class()["weight"]
@@ -108,8 +119,10 @@ def lift(models: Models) -> Iterator[Chart]:
 
 def _mark_threshold(ax: Axes, result: Evaluation) -> None:
     low, high = ax.get_xlim()
-    if uses_threshold(result) and low <= float(result.options["threshold"]) <= high:
-        ax.axvline(float(result.options["threshold"]), label=_in_use(result), **REFERENCE)
+    best = _least_cost(result)
+    point = best or (_operating(result) if uses_threshold(result) else None)
+    if point and low <= point.threshold <= high:
+        ax.axvline(point.threshold, label="least cost" if best else _in_use(result), **REFERENCE)
 
 
 def distribution(models: Models) -> Iterator[Chart]:
@@ -165,15 +178,16 @@ def _thresholds_table(result: Evaluation) -> PageTable:
 
     def row(name: str, threshold: str, at: OperatingPoint) -> list[str]:
         values = [at.precision, at.recall, at.fpr, 2 * at.tp / (2 * at.tp + at.fp + at.fn)]
-        if prices:
-            counts = np.array([at.tp, at.fp, at.fn, at.tn])
-            values.append(total_cost(prices, *counts / counts.sum()))
-        return [name, threshold, amount(at.tp + at.fp), *map(number, values)]
+        counts = at.tp, at.fp, at.fn, at.tn
+        total = total_cost(prices, *counts) if prices and not cost_columns(prices) else at.total_cost
+        costs = ["" if total is None else number(total / sum(counts))] * bool(prices)
+        return [name, threshold, amount(at.tp + at.fp), *map(number, values), *costs]
 
-    in_use = _operating(result)
-    rows = [row("In use", repr(in_use.threshold) if uses_threshold(result) else "", in_use)] if in_use else []
+    in_use, name = _operating(result), "Default" if _least_cost(result) else "In use"
+    rows = [row(name, repr(in_use.threshold) if uses_threshold(result) else "", in_use)] if in_use else []
     criteria = {"cost": "Least cost", "f1": "Best F1", "youden": "Best recall minus FPR"}
-    for criterion in dict.fromkeys([*criteria, *(result.options["metrics"] or ())]):
+    named = [name for name in result.options["metrics"] or () if name != "min_cost"]
+    for criterion in dict.fromkeys([*criteria, *named]):
         # There may be no costs, or no threshold that meets a limit, and most metrics choose none.
         with suppress(InputError):
             best = result.best_threshold(criterion)

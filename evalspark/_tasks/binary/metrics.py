@@ -39,7 +39,8 @@ from evalspark._tasks.classification.metrics import (
     rank_metric,
     share_of_rows,
 )
-from evalspark._tasks.classification.probabilities import LOG_LOSS, log_loss_of_base_rate, probability_metrics
+from evalspark._tasks.classification.probabilities import BRIER, LOG_LOSS, log_loss_of_base_rate, probability_metrics
+from evalspark._tasks.classification.task import points_table
 from evalspark._tasks.counts import Counts, Quantity
 from evalspark._tasks.evidence import Estimate, Evidence, Summed
 from evalspark._tasks.metric import NUMBER, Best, BestConstant, Family, Metric
@@ -100,6 +101,18 @@ def _influence_on_calibration(e: Evidence, is_tested: bool) -> dict[str, Influen
     return {"calibration_ratio": MeanInfluence(score_per_positive, calibration_ratio(e).value)}
 
 
+def brier_miscalibration(e: Evidence) -> Estimate:
+    """The isotonic map gives each edge of the ROC hull its own share of positives."""
+    hull = points_table(e, e.found.sort.hull)
+    is_edge = np.diff(hull["slice"]) == 0
+    positives, negatives = (np.diff(hull[side])[is_edge] for side in ("tp", "fp"))
+    left = np.bincount(hull["slice"][1:][is_edge], positives / (positives + negatives) * negatives, len(e.found.rows))
+    estimate = e.mean(BRIER)
+    estimate.value -= left / e.found.weight
+    reason = "the map was fitted to these rows, so even calibrated scores get more than 0"
+    return estimate.without_interval(np.isfinite(estimate.value), reason, NoteKind.NO_METHOD)
+
+
 def always_positive(value: Callable[[Array], Array]) -> BestConstant:
     """`value` takes the share of positive labels."""
     return lambda e: ([e.classes[1]] * len(e.found.rows), value(e.counts.shares[:, 1]))
@@ -112,6 +125,8 @@ def always_negative(e: Evidence) -> Best:
 
 _CALLED_POSITIVE = Loss("called positive", lambda rows: rows.prediction == 1)
 _POSITIVE = Loss("positive", lambda rows: rows.label == 1)
+
+SHARE_POSITIVE = share_of_rows("calibration", "Share of rows that are positive.", _POSITIVE)
 
 # The rows that a rate can be a share of, and what to say where there are none.
 _ROWS_THAT_ARE = {
@@ -238,7 +253,8 @@ def _precision_at_top(name: str, share: float) -> Metric:
         return estimate.without_interval(few, f"under {2 * FEW_ROWS} rows are in the top share")
 
     explanation = f"Of the {100 * share:g}% of rows that score highest, the share that are positive."
-    return rank_metric(name, explanation, formula, statistic, baseline=frequencies(lambda shares: shares[:, 1]))
+    baseline = frequencies(lambda shares: shares[:, 1])
+    return rank_metric(name, explanation, formula, statistic, baseline=baseline, at_threshold=True)
 
 
 def _fraction(name: str, limit: float, *, may_be_zero: bool = True) -> float:
@@ -319,6 +335,15 @@ ON_REQUEST = (
         baseline=chance_level(1),
     ),
     CALIBRATION_RATIO,
+    Metric(
+        "brier_miscalibration",
+        "How much of the Brier score an isotonic map of the scores would take away.",
+        brier_miscalibration,
+        better="lower",
+        interval=None,
+        requires="probabilities",
+        needs=Needs(losses=(BRIER,), hull=True),
+    ),
 )
 FAMILIES = (
     Family(f"f{NUMBER}", lambda name, beta: _f_beta(name, beta) if beta > 0 else None, "f3"),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from evalspark._kernels.aggregators import Extremes
-from evalspark._kernels.ranks.curves import DECILES, score_edges, upper_hull
+from evalspark._kernels.ranks.curves import DECILES, score_edges
 from evalspark._kernels.spec import Array
 from evalspark._tasks.classification.kernel import CALIBRATION_SUMS
 from evalspark._tasks.classification.task import points_table
@@ -15,20 +15,8 @@ SCORE_SPAN = Extremes("score")
 
 def threshold_tables(e: Evidence, share_interval: ShareInterval | None) -> Tables:
     deciles = _calibration_deciles(e, share_interval)
-    return {"hull": _hull(e), "lift": _lift(e), "scores": _scores(e), "calibration_deciles": deciles}
-
-
-def _hull(e: Evidence) -> dict[str, Array]:
-    """Each segment sent its own hull, so only a slice of several segments has more points to lose."""
-    points = points_table(e, e.found.sort.hull)
-    segments = e.of_lanes(np.bincount(e.found.sort.lanes.lane, minlength=e.found.sort.lanes.count))
-    keep = segments[points["slice"]] == 1
-    scale = e.found.weight_scale
-    for position in np.flatnonzero(segments > 1):
-        rows = np.arange(*np.searchsorted(points["slice"], [position, position + 1]))
-        vertices = upper_hull(np.column_stack([rows, points["tp"][rows] * scale, points["fp"][rows] * scale]))
-        keep[vertices[:, 0].astype(int)] = True
-    return {name: values[keep] for name, values in points.items() if name != "class"}
+    hull = {name: values for name, values in points_table(e, e.found.sort.hull).items() if name != "class"}
+    return {"hull": hull, "lift": _lift(e), "scores": _scores(e), "calibration_deciles": deciles}
 
 
 def _lift(e: Evidence) -> dict[str, Array]:

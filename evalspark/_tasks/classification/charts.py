@@ -1,6 +1,7 @@
 """Confusion between classes, each class's own numbers, and calibration."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -106,7 +107,10 @@ def confusion(models: Models) -> list[Block]:
     if champion(models)._lacks_threshold:
         return []
     matrix = Confusion(champion(models))
-    return [matrix.chart(), matrix.overview(), matrix.pairs() if len(matrix.classes) > 2 else None]
+    chart = matrix.chart()
+    if overview.Overview(champion(models)).chooses_threshold:
+        chart = replace(chart, title=f"{chart.title} at the default threshold")
+    return [chart, matrix.overview(), matrix.pairs() if len(matrix.classes) > 2 else None]
 
 
 def class_table(result: Evaluation, thing: str, things: str) -> PageTable:

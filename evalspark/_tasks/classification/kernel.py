@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from evalspark._kernels.aggregators import Aggregator, undefined_rows
 from evalspark._kernels.columns import ChunkColumns, Coded
 from evalspark._kernels.influences import InfluenceFunction
-from evalspark._kernels.losses import Domain
+from evalspark._kernels.losses import Domain, Loss
 from evalspark._kernels.reducer import Reducer, Unsorted
 from evalspark._kernels.rows import ModelRows, Rows
 from evalspark._kernels.slicing import Slicing
@@ -92,6 +92,20 @@ def _are_probabilities(rows: ModelRows) -> Array | bool:
 
 
 PROBABILITIES = Domain(_are_probabilities, "a score outside [0, 1], so the scores are not probabilities")
+
+_MOST_CLASSES_EXPECTED = 100
+
+
+def expected_loss(loss: Loss, rows: ModelRows) -> Array:
+    """Each row's mean loss if its label were drawn from its own scores. NaN where those are no probabilities."""
+    chances = np.column_stack([1 - rows.score, rows.score]) if rows.score.ndim == 1 else rows.score
+    # The work can grow with the square of the number of classes.
+    if not len(chances) or chances.shape[1] > _MOST_CLASSES_EXPECTED:
+        return np.full(len(rows.label), np.nan)
+    losses = (loss.of(replace(rows, label=np.full_like(rows.label, label))) for label in range(chances.shape[1]))
+    expected = sum(chance * each for chance, each in zip(chances.T, losses, strict=True))
+    return np.where(PROBABILITIES.holds(rows) & (np.abs(chances.sum(axis=1) - 1) <= 1e-3), expected, np.nan)
+
 
 CALIBRATION_BINS = 10
 CALIBRATION_EDGES = np.linspace(0, 1, CALIBRATION_BINS + 1).tolist()

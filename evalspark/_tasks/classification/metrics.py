@@ -130,7 +130,8 @@ def cost(e: Evidence) -> Estimate:
 
 
 def rank_estimate(name: str, e: Evidence) -> Estimate:
-    return Estimate(e.of_lanes(e.found.sort.settled[name].value), Summed(name))
+    settled = e.found.sort.settled[name]
+    return Estimate(e.of_lanes(settled.value), Summed(name), cut=e.cut(name) if settled.cut else None)
 
 
 def noting_inversion(auc: Estimate) -> Estimate:
@@ -195,12 +196,14 @@ AGREEMENTS = (
         "kappa_linear",
         "Kappa for ordered classes, where a miss counts by its distance.",
         partial(kappa, 1),
+        with_two_classes="kappa",
         requires="ordered classes",
     ),
     _agreement(
         "kappa_quadratic",
         "Kappa for ordered classes, where a miss counts by its squared distance.",
         partial(kappa, 2),
+        with_two_classes="kappa",
         requires="ordered classes",
     ),
 )

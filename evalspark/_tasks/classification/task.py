@@ -10,7 +10,7 @@ from evalspark._kernels.plan import Plan
 from evalspark._kernels.spec import Array
 from evalspark._tasks.chooser import ColumnChooser
 from evalspark._tasks.classification.class_order import check_names, label_indexes, names_of_scores
-from evalspark._tasks.classification.kernel import CALIBRATION_EDGES, CALIBRATION_SUMS
+from evalspark._tasks.classification.kernel import CALIBRATION_EDGES, CALIBRATION_SUMS, expected_loss
 from evalspark._tasks.columns import DataColumn
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.summaries import Summaries
@@ -25,6 +25,7 @@ _FEWEST_CURVE_POINTS = 50
 class Classification(Task):
     estimate = "score"
     outcome_role = "classes"
+    expected_loss = staticmethod(expected_loss)
 
     def called_for(self, options: Options) -> tuple[str, ...]:
         return () if options.costs is None else ("cost",)
