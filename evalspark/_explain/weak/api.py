@@ -13,10 +13,12 @@ from evalspark._core.errors import InputError
 from evalspark._core.notes import Note, NoteKind
 from evalspark._engine.job import Job
 from evalspark._engine.opening import open_table, uses_of
+from evalspark._engine.table import Table
 from evalspark._explain.weak.candidates import require_few_crossings, with_bins
 from evalspark._explain.weak.losses import choose_metric
 from evalspark._explain.weak.result import WeakSlices
 from evalspark._explain.weak.search import SearchLimits, SliceSearch
+from evalspark._results.assembly import Assembly
 from evalspark._tasks.options import parse_options
 from evalspark._tasks.task import Options
 
@@ -51,7 +53,7 @@ def find_slices(
     classes: Sequence[Any] | None = None,
     threshold: float | None = None,
     custom: Mapping[str, Definition] | None = None,
-    costs: Mapping[str, float] | Sequence[Sequence[float]] | None = None,
+    costs: Mapping[str, float | str] | Sequence[Sequence[float]] | None = None,
     on_invalid: str = "error",
     confidence: float = 0.95,
     cluster: str | Sequence[str] | None = None,
@@ -66,8 +68,10 @@ def find_slices(
 
     Args:
         columns: The columns to search, or their `bins`. Numbers with more than 31 values are cut into fifths.
-        metric: A mean of the rows' losses. By default the `custom` metric or `cost` if there is one, and else log loss,
-            error rate or squared error.
+        metric: A mean of the rows' losses. By default the one that the options call for, and else log loss, error
+            rate or squared error. With `costs` and no `threshold` it is the cost at the best threshold, which takes
+            three more scans to find. For a binary score, `"calibration"` finds the slices whose share of positives
+            differs from their mean score, in either direction.
         depth: How many columns one slice may name.
         categories: Those of the columns whose numbers are names, such as a store's, and so are never binned.
         min_rows: The fewest rows that a slice may have, or leave outside it.
@@ -93,13 +97,33 @@ def find_slices(
     unbinned = _names(categories)
     uses = uses_of(options).binning_all_but(unbinned)
     table = open_table(data, uses, options.engine, has_sql=options.has_sql)
-    chosen = choose_metric(Job.plan(table, options).metrics, metric, options)
-    options = with_bins(table, options, unbinned)
-    job = Job.plan(table, replace(options, metrics=(chosen.name,)))
-    notes = [*(Note(NoteKind.READING, wording) for wording in table.notes), *job.projection.notes]
+    notes = [Note(NoteKind.READING, wording) for wording in table.notes]
     # An empty cell has no mean, and is never tried.
     with np.errstate(all="ignore"):
-        return SliceSearch(job, chosen, limits, notes).run()
+        if (chosen := options.task.forecast_event) and metric == chosen.name and metric not in options.custom:
+            # This first evaluation shows whether the scores are probabilities.
+            options = replace(options, metrics=("brier",))
+        else:
+            if options.priorities[:1] == ("min_cost",) and (metric or not options.custom):
+                options, metric = _at_best_threshold(table, options), "cost"
+                notes.append(
+                    Note(NoteKind.REMARK, f"The cost is at the best threshold, {options.models[0].threshold}.")
+                )
+            chosen = choose_metric(Job.plan(table, options).metrics, metric, options)
+            options = replace(options, metrics=(chosen.name,))
+        Job.plan(table, options)  # Raises before any scan.
+        job = Job.plan(table, with_bins(table, options, unbinned))
+        return SliceSearch(job, chosen, limits, [*notes, *job.projection.notes]).run()
+
+
+def _at_best_threshold(table: Table, options: Options) -> Options:
+    """Slices are judged at the one threshold that would be used for them all."""
+    job = Job.plan(table, replace(options, metrics=("min_cost",), slices=(), bins={}, confidence=None))
+    found, classes = job.run()
+    result = Assembly(found, job.options, job.metrics, classes, engine="", notes=(), ledger=table.ledger).evaluation(0)
+    threshold = result.best_threshold().threshold
+    model = replace(options.models[0], predictions=(), threshold=threshold, uses_default_threshold=False)
+    return replace(options, models=(model,), metrics=("cost",))
 
 
 def _first_evaluation(columns: Any, metric: str | None, **shared: Any) -> Options:

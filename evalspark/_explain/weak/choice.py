@@ -1,13 +1,13 @@
 """From the sums of every candidate to a shortlist, and from that to the few slices that are listed."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from evalspark._explain.weak.kernel import MOST_SHORTLISTED, Conditions, Crossing, SliceSums
-from evalspark._explain.weak.loss_gaps import LossGap
+from evalspark._explain.weak.loss_gaps import LossGap, ScoreGap
 from evalspark._inference.bounds import FEWEST_UNITS, under
 from evalspark._kernels.spec import Array
 
@@ -24,6 +24,7 @@ class Screening:
     best: float
     min_rows: int
     confidence: float
+    against_scores: bool
 
     @property
     def whole(self) -> SliceSums:
@@ -41,14 +42,24 @@ class Screening:
         """The p-value that a slice must be under, by Bonferroni's rule, for any to be listed by chance only rarely."""
         return (1 - self.confidence) / max(len(self.tried), 1)
 
-    def gap(self, sums: SliceSums) -> LossGap:
-        return LossGap.of_rows(sums, self.whole, self.best)
+    @property
+    def standard(self) -> SliceSums:
+        """What slices are set against: all rows, or else endless rows that do just as their scores say."""
+        return replace(self.whole, weight=np.array(np.inf)) if self.against_scores else self.whole
+
+    def gap(self, sums: SliceSums) -> LossGap | ScoreGap:
+        return ScoreGap.of_rows(sums) if self.against_scores else LossGap.of_rows(sums, self.whole, self.best)
+
+    def _p_value_within(self, narrow: SliceSums, wider: SliceSums) -> Array:
+        if self.against_scores:
+            return ScoreGap.of_rows(narrow).p_value_beyond(ScoreGap.of_rows(wider - narrow))
+        return LossGap.of_rows(narrow, wider, self.best).p_value()
 
     def shortlist(self) -> Array:
         """The cells that are worse beyond chance and explain the most, in that order."""
         weak = self.tried[self.gap(self.cells[self.tried]).p_value() < self.level]
         weak = np.setdiff1d(weak, np.concatenate([weak[:0], *self._needlessly_narrow(weak)]))
-        return weak[_largest_first(_explained(*_centred(self.cells[weak], self.whole)))][:MOST_SHORTLISTED]
+        return weak[_largest_first(_explained(*_centred(self.cells[weak], self.standard)))][:MOST_SHORTLISTED]
 
     def conditions(self, cell: int) -> Conditions:
         position = int(np.searchsorted(self._starts, cell, side="right")) - 1
@@ -69,7 +80,7 @@ class Screening:
                 codes = np.unravel_index(own - start, crossing.shape)
                 for axis in range(len(codes)):
                     wider = table.summed(axis)[codes[:axis] + codes[axis + 1 :]]
-                    adds_nothing = LossGap.of_rows(table[codes], wider, self.best).p_value() >= _CLEARLY
+                    adds_nothing = self._p_value_within(table[codes], wider) >= _CLEARLY
                     yield own[adds_nothing & (self.gap(wider).p_value() < self.level)]
 
 
@@ -95,7 +106,7 @@ def _largest_first(values: Array) -> Array:
     return np.argsort(-(values / values.max(initial=0)).astype(np.float32), kind="stable")
 
 
-def listed(sums: SliceSums, whole: SliceSums, gap: LossGap, overlaps: Array, level: float) -> Iterator[int]:
+def listed(sums: SliceSums, whole: SliceSums, gap: LossGap | ScoreGap, overlaps: Array, level: float) -> Iterator[int]:
     """Positions in the shortlist, by forward selection: each explains the most of what the earlier ones leave.
 
     This is a least-squares fit of the loss to one slice after another. A slice is dropped once its own gap in that fit

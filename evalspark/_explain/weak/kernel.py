@@ -13,7 +13,7 @@ from evalspark._kernels.aggregators import Span
 from evalspark._kernels.arrow import encode
 from evalspark._kernels.losses import Loss
 from evalspark._kernels.needs import Request
-from evalspark._kernels.rows import Rows, of_one
+from evalspark._kernels.rows import ModelRows, Rows, of_one
 from evalspark._kernels.spec import Array, Refusal, SliceKey
 from evalspark._kernels.stages import Batches, decoded_again
 from evalspark._kernels.state.base import State
@@ -53,6 +53,9 @@ class SearchPlan:
     scale: float
     """Losses are summed as (loss - centre) / scale, so that they are near zero and higher is worse."""
     weight_scale: float
+    expected_loss: Callable[[Loss, ModelRows], Array] | None
+    against_scores: bool
+    """Whether the loss is a flag, from which each row's own expectation is taken in place of `centre`."""
 
 
 @travels
@@ -67,6 +70,7 @@ class SliceSums(State):
     weight_squared: Array
     weight_by_loss: Array
     loss_squared: Array
+    """In a search against the scores, each row's variance takes the place of its square."""
 
     def summed(self, axis: int) -> SliceSums:
         return SliceSums(*(values.sum(axis=axis) for values in vars(self).values()))
@@ -93,6 +97,8 @@ class SearchTotals(State):
     weight_by_side: Array | None = None
     loss_by_side: Array | None = None
     """Both inside and outside each slice. The losses are not centred, so a huge one on one side spoils no other sum."""
+    expected: Array | None = None
+    """Inside each slice, the sums of the loss and of its divisor that the model's own scores predict."""
     group_weight: Array | None = None
     group_loss: Array | None = None
     """Both by slice and group of clusters. All rows come first, as one more slice."""
@@ -102,17 +108,22 @@ class SearchTotals(State):
 class _ChunkLosses:
     """A chunk's rows that count, or in a ranking task its queries."""
 
+    model: ModelRows
     codes: list[Array]
     plain_loss: Array
     loss: Array
     """Centred and scaled."""
+    square: Array
+    row_weight: Array | None
     weight: Array | None
+    """In a ratio of sums, the row's weight times its divisor."""
     count: Array | None
     cluster: Array | None
 
     @classmethod
     def of(cls, rows: Rows, plan: SearchPlan) -> _ChunkLosses:
         loss, weight = plan.loss.of(rows.models[0]), None if rows.weight is None else rows.weight * plan.weight_scale
+        row_weight = weight
         if plan.loss.per:
             # A ratio of sums is the mean of each row's own ratio, weighted by its denominator.
             per = plan.loss.per.of(rows.models[0])
@@ -123,7 +134,15 @@ class _ChunkLosses:
                 )
             loss, weight = np.where(per > 0, loss / per, plan.centre), per if weight is None else weight * per
         codes = [plan.codes[slicing.dense_codes()] for slicing in rows.slicings[1:]]
-        return cls(codes, loss, (loss - plan.centre) / plan.scale, weight, rows.count, rows.cluster)
+        if plan.expected_loss and plan.against_scores:
+            chance = plan.expected_loss(plan.loss, rows.models[0])
+            centred = loss - chance
+            # The variance that the scores predict and the one that is seen skew a test opposite ways. This mix cancels.
+            square = (2 * chance * (1 - chance) + np.square(centred)) / 3
+        else:
+            centred = (loss - plan.centre) / plan.scale
+            square = np.square(centred)
+        return cls(rows.models[0], codes, loss, centred, square, row_weight, weight, rows.count, rows.cluster)
 
     @property
     def weights(self) -> Array:
@@ -141,7 +160,7 @@ def sum_crossings(plan: SearchPlan, crossings: Sequence[Crossing], batches: Batc
 def sum_shortlist(plan: SearchPlan, shortlist: Sequence[Conditions], batches: Batches, task: int) -> SearchTotals:
     def of_chunk(chunk: _ChunkLosses) -> SearchTotals:
         membership = _membership(chunk, shortlist)
-        totals = _shortlist_sums(chunk, membership, len(shortlist))
+        totals = _shortlist_sums(chunk, membership, len(shortlist), plan)
         if chunk.cluster is not None:
             members = [np.arange(len(membership)), *(np.flatnonzero(membership & bit) for bit in _bits(len(shortlist)))]
             group = chunk.cluster & (GROUPS - 1)
@@ -166,11 +185,11 @@ def _summed_by_chunk(
 
 def _cell_sums(chunk: _ChunkLosses, crossings: Sequence[Crossing]) -> SliceSums:
     if chunk.weight is None:
-        rows, loss, squared = _by_cell(chunk, crossings, [None, chunk.loss, np.square(chunk.loss)])
+        rows, loss, squared = _by_cell(chunk, crossings, [None, chunk.loss, chunk.square])
         return SliceSums(rows, rows, loss, rows, loss, squared)
     weight, loss = chunk.weight, chunk.weight * chunk.loss
-    one_weight, one_loss = of_one(weight, chunk.count), of_one(loss, chunk.count)
-    summands = [chunk.count, weight, loss, one_weight * weight, one_weight * loss, one_loss * loss]
+    squared = of_one(weight, chunk.count) * weight
+    summands = [chunk.count, weight, loss, squared, squared * chunk.loss, squared * chunk.square]
     return SliceSums(*_by_cell(chunk, crossings, summands))
 
 
@@ -205,16 +224,25 @@ def _membership(chunk: _ChunkLosses, shortlist: Sequence[Conditions]) -> Array:
     return membership
 
 
-def _shortlist_sums(chunk: _ChunkLosses, membership: Array, slices: int) -> SearchTotals:
+def _shortlist_sums(chunk: _ChunkLosses, membership: Array, slices: int, plan: SearchPlan) -> SearchTotals:
     """Rows that are in the same slices are taken together, which usually leaves few."""
     kinds, distinct = encode(pa.array(membership))
     inside = (distinct.to_numpy()[:, None] & _bits(slices) != 0).astype(np.float64)
     weight, loss = np.bincount(kinds, chunk.weights), np.bincount(kinds, chunk.weights * chunk.plain_loss)
     return SearchTotals(
+        expected=np.array([np.bincount(kinds, each) @ inside for each in _expected(chunk, plan)]),
         overlaps=inside.T @ (inside * weight[:, None]),
         weight_by_side=np.array([weight @ inside, weight @ (1 - inside)]),
         loss_by_side=np.array([loss @ inside, loss @ (1 - inside)]),
     )
+
+
+def _expected(chunk: _ChunkLosses, plan: SearchPlan) -> list[Array]:
+    weight = np.ones(len(chunk.loss)) if chunk.row_weight is None else chunk.row_weight
+    if not plan.expected_loss:
+        return [weight * np.nan, weight]
+    parts = plan.loss, plan.loss.per
+    return [weight * plan.expected_loss(each, chunk.model) if each else weight for each in parts]
 
 
 def _by_group(members: list[Array], group: Array, values: Array) -> Array:

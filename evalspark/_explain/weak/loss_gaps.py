@@ -4,13 +4,14 @@ The test is Welch's, with a floor under each side's variance. Among thousands of
 rare rows that would balance them, and their own spread then understates their error.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from evalspark._explain.weak.kernel import SliceSums
 from evalspark._inference.bounds import FEWEST_UNITS, under
 from evalspark._inference.quantiles import student_quantile, two_sided_p
+from evalspark._inference.wilson import wilson
 from evalspark._kernels.spec import Array
 
 ROUNDING = 1e-11
@@ -105,3 +106,48 @@ class LossGap:
         if_ordinary = (b + np.sqrt(np.square(b) + 4 * a * np.square(margin))) / (2 * a)
         lower = np.maximum(mean - np.maximum(margin, if_ordinary), self.best)
         return lower, self.best + reach * np.exp(margin / reach)
+
+
+@dataclass(frozen=True)
+class ScoreGap:
+    """Each slice's share of events less the share that its scores predict. A gap in either direction counts."""
+
+    size: Array
+    error: Array
+    units: Array
+    trials: Array
+    """The independent rows that the slice is worth."""
+
+    @classmethod
+    def of_rows(cls, inside: SliceSums) -> "ScoreGap":
+        units = np.square(inside.weight) / inside.weight_squared
+        return cls(inside.loss / inside.weight, np.sqrt(inside.loss_squared) / inside.weight, units, units)
+
+    def clustered(self, groups: MeanLoss, share: Array) -> "ScoreGap":
+        """Events that did not happen show no variance, though they might have come in lumps as those seen did.
+
+        One more group, all of events, is imagined among those seen. `share` is that of the rows with an event.
+        """
+        group = 1 / groups.units
+        lump = (groups.variance + np.square(group)) / (np.minimum(share, 1 - share) + group)
+        error = np.maximum(self.error, np.sqrt(groups.variance + lump * np.abs(self.size)))
+        return replace(self, error=error, units=groups.units, trials=self.trials * np.square(self.error / error))
+
+    @property
+    def can_be_tested(self) -> Array:
+        return np.isfinite(self.units) & ~under(self.units, FEWEST_UNITS)
+
+    def p_value(self, size: Array | None = None) -> Array:
+        """For this gap, or one of another size. It is 1 for a gap in the other direction."""
+        size = self.size if size is None else size
+        p_value = two_sided_p(size / self.error, self.units)
+        return np.where(
+            self.can_be_tested & (size * np.sign(self.size) > ROUNDING) & np.isfinite(p_value), p_value, 1.0
+        )
+
+    def p_value_beyond(self, other: "ScoreGap") -> Array:
+        """For how much further the gap goes than that of other rows."""
+        return replace(self, error=np.hypot(self.error, other.error)).p_value(self.size - other.size)
+
+    def interval(self, share: Array, confidence: float) -> tuple[Array, Array]:
+        return wilson(share, self.trials, student_quantile(confidence, self.units))

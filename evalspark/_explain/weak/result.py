@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _FIGURES = ("value", "rest", "lower", "upper", "p_adjusted")
 _COLUMNS = {"slice": object, "rows": np.int64, **dict.fromkeys(_FIGURES, np.float64), "slice_values": object}
+_OF_SCORES = {"expected": np.float64, "as_expected": bool}
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class WeakSlice:
     lower: float
     upper: float
     p_adjusted: float
+    expected: float = np.nan
+    as_expected: bool = False
 
     @property
     def name(self) -> str:
@@ -58,6 +61,7 @@ class SearchScope:
     cluster: list[str]
     engine: str
     title: str | None
+    against_scores: bool = False
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
         vars(self).update(vars(from_plain(SearchScope, _with_ledger(stored))))
@@ -85,11 +89,15 @@ class WeakSlices(Result, kind="slice search"):
 
         `rest` is the metric on all other rows. `lower` and `upper` bound `value`. They and `p_adjusted` allow for the
         number of slices that were tried.
+
+        Two more columns follow. `expected` is the value that the model's own probabilities predict for the slice.
+        `as_expected` is True where that accounts for the weakness: the rows are hard, and the model knows it. In a
+        search by calibration, `value` and `rest` are shares of positives, and `expected` is the mean score.
         """
-        columns = {name: [getattr(each, name) for each in self._slices] for name in ("rows", *_FIGURES)}
+        columns = {name: [getattr(each, name) for each in self._slices] for name in ("rows", *_FIGURES, *_OF_SCORES)}
         columns["slice"] = [each.name for each in self._slices]
         columns["slice_values"] = [json.dumps(each.values, ensure_ascii=False) for each in self._slices]
-        return tables.typed_frame(columns, _COLUMNS)
+        return tables.typed_frame(columns, _COLUMNS | _OF_SCORES)
 
     @property
     def metric(self) -> str:

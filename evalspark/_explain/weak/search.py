@@ -15,7 +15,7 @@ from evalspark._engine.job import Job
 from evalspark._explain.weak.candidates import Candidates
 from evalspark._explain.weak.choice import Screening, listed
 from evalspark._explain.weak.kernel import SearchPlan, SearchTotals, sum_crossings, sum_shortlist
-from evalspark._explain.weak.loss_gaps import ROUNDING, LossGap, MeanLoss
+from evalspark._explain.weak.loss_gaps import ROUNDING, LossGap, MeanLoss, ScoreGap
 from evalspark._explain.weak.losses import loss_of
 from evalspark._explain.weak.result import SearchScope, WeakSlice, WeakSlices
 from evalspark._inference.bounds import FEWEST_UNITS
@@ -25,6 +25,9 @@ from evalspark._results.assembly import Assembly
 from evalspark._results.remarks import about_null_clusters
 from evalspark._results.slices import name_of_slice
 from evalspark._tasks.metric import Metric
+
+_UNEXPECTED_SHARE = 0.1, 0.3
+"""The share of a slice's gap that may be left over where the scores account for it. Noise raises it to the second."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class SliceSearch:
         # The search has tests of its own, so the evaluation needs no intervals.
         self._job = replace(job, request=replace(job.request, needs=replace(job.request.needs, intervals=False)))
         self._metric, self._limits = metric, limits
+        self._against_scores = metric is job.options.task.forecast_event
         self._found, classes = self._job.run()
         options = replace(job.options, confidence=None)
         self._assembly = Assembly(
@@ -59,22 +63,29 @@ class SliceSearch:
         assert totals.losses is not None
         if not np.isfinite(totals.cells.loss_squared[0]):
             raise InputError(f"The rows' {self._metric.name} is too large to square in 64-bit floats. Scale it down.")
-        screening = Screening(crossings, totals.cells, float(totals.losses.low[0]), limits.min_rows, limits.confidence)
-        self._notes += _about_an_outlier(screening, float(totals.losses.high[0]))
+        best, worst = float(totals.losses.low[0]), float(totals.losses.high[0])
+        screening = Screening(crossings, totals.cells, best, limits.min_rows, limits.confidence, self._against_scores)
+        self._notes += _about_all_rows(screening) if self._against_scores else _about_an_outlier(screening, worst)
         shortlist = screening.shortlist()
         weak = list(self._confirmed(screening, shortlist)) if len(shortlist) else []
         return WeakSlices(self._scope(screening), weak, self._notes)
 
     def _planned(self) -> SearchPlan:
         metric, found = self._metric, self._found
-        if math.isnan(value := self._evaluation[metric.name]):
-            why = self._evaluation.metrics.set_index("metric")["note"][[metric.name]].iloc[0]
+        evaluated = self._job.metrics[0].name if self._against_scores else metric.name
+        if math.isnan(value := self._evaluation[evaluated]):
+            why = self._evaluation.metrics.set_index("metric")["note"][[evaluated]].iloc[0]
             raise InputError(f"{metric.name} is undefined: {why}. Fix the rows, or name another metric to search by.")
         centre = value**2 if metric.root_of else value
         scale = (abs(centre) or 1) * (1 if metric.better == "lower" else -1)
         request = replace(self._job.request, reducer=self._job.request.reducer.with_classes(found.first.classes))
         loss = loss_of(metric, self._assembly.models[0].evidence.costs)
-        return SearchPlan(request, found.first.slices, self._candidates.codes, loss, centre, scale, found.weight_scale)
+        # A custom metric reads its own columns, so it would not follow an imagined label.
+        expected = None if metric.name in self._job.options.custom else self._job.options.task.expected_loss
+        slices, codes = found.first.slices, self._candidates.codes
+        return SearchPlan(
+            request, slices, codes, loss, centre, scale, found.weight_scale, expected, self._against_scores
+        )
 
     def _scan(self, work: Callable[[Batches, int], SearchTotals], *, with_clusters: bool = False) -> SearchTotals:
         projection = self._job.projection if with_clusters else self._job.projection.without_cluster()
@@ -89,21 +100,30 @@ class SliceSearch:
         totals = self._scan(partial(sum_shortlist, self._plan, conditions), with_clusters=True)
         assert totals.overlaps is not None
         assert totals.loss_by_side is not None
+        assert totals.expected is not None
         sums = screening.cells[shortlist]
         values = [self._values(self._candidates.positions(each)) for each in conditions]
+        value, rest = self._as_metric(totals.loss_by_side / totals.weight_by_side)
         gap = screening.gap(sums)
         if totals.group_weight is not None and totals.group_loss is not None:
-            gap = LossGap.of_groups(totals.group_weight, totals.group_loss, screening.best)
+            if isinstance(gap, ScoreGap):
+                gap = gap.clustered(MeanLoss.of_groups(totals.group_weight[1:], totals.group_loss[1:]), value)
+            else:
+                gap = LossGap.of_groups(totals.group_weight, totals.group_loss, screening.best)
             self._notes += [note.wording for note in about_null_clusters(totals.seen.facts)]
             self._notes += _about_untested([values[each] for each in np.flatnonzero(~gap.can_be_tested)])
 
-        value, rest = self._as_metric(totals.loss_by_side / totals.weight_by_side)
-        ends = self._plan.centre + self._plan.scale * np.array(gap.interval(1 - screening.level))
+        expected = self._as_metric(totals.expected[0] / totals.expected[1])
+        if isinstance(gap, ScoreGap):
+            ends, as_expected = np.array(gap.interval(value, 1 - screening.level)), np.zeros(len(value), bool)
+        else:
+            ends = self._plan.centre + self._plan.scale * np.array(gap.interval(1 - screening.level))
+            as_expected = (value - expected) / (value - rest) <= np.clip(3 * gap.error / gap.size, *_UNEXPECTED_SHARE)
         # Rounding could leave a bound just short of the value.
         lower, _, upper = np.sort([*self._as_metric(ends), value], axis=0)
         p_adjusted = gap.p_value() * len(screening.tried)
-        for at in islice(listed(sums, screening.whole, gap, totals.overlaps, screening.level), self._limits.top):
-            figures = (float(each[at]) for each in (value, rest, lower, upper, p_adjusted))
+        for at in islice(listed(sums, screening.standard, gap, totals.overlaps, screening.level), self._limits.top):
+            figures = (each[at].item() for each in (value, rest, lower, upper, p_adjusted, expected, as_expected))
             yield WeakSlice(values[at], int(sums.rows[at]), *figures)
 
     def _as_metric(self, mean_loss: Array) -> Array:
@@ -130,12 +150,17 @@ class SliceSearch:
             )
 
     def _scope(self, screening: Screening) -> SearchScope:
-        evaluation, options = self._evaluation, self._job.options
+        options, against_scores = self._job.options, self._against_scores
+        overall = (
+            self._metric.formula(self._assembly.models[0].evidence).value[0]
+            if against_scores
+            else self._evaluation[self._metric.name]
+        )
         edges = {name_key(name): list(each.edges or ()) for name, each in options.bins.items()}
         return SearchScope(
             metric=self._metric.name,
             better=str(self._metric.better),
-            overall=evaluation[self._metric.name],
+            overall=float(overall),
             rows=int(screening.whole.rows),
             unit=self._plan.request.reducer.unit,
             ledger=self._assembly.ledger(0),
@@ -150,6 +175,7 @@ class SliceSearch:
             cluster=list(options.cluster),
             engine=self._job.table.engine,
             title=options.title,
+            against_scores=against_scores,
         )
 
 
@@ -160,6 +186,14 @@ def _about_an_outlier(screening: Screening, worst: float) -> Iterator[str]:
         yield (
             "One row's loss is so large that it makes most of the variation, and may hide weak slices. Check that row, "
             "or search by a metric that large errors move less, such as mae or error_rate."
+        )
+
+
+def _about_all_rows(screening: Screening) -> Iterator[str]:
+    if (gap := screening.gap(screening.whole)).p_value() < screening.level:
+        yield (
+            f"Over all rows the scores are too {'low' if gap.size > 0 else 'high'}, so a slice may be listed for that "
+            "alone. Map the scores with an evaluation's calibrator(), and search again."
         )
 
 
