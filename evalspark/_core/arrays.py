@@ -37,7 +37,8 @@ def _converted(values: Any) -> pa.Array | pa.ChunkedArray:
     kind = str(getattr(values, "dtype", "list"))
     if kind == "category" and len(values.dtype.categories):
         coded = pd.Categorical(values)
-        return pa.DictionaryArray.from_arrays(coded.codes, _converted(coded.categories), mask=coded.codes < 0)
+        categories = _converted(coded.categories)
+        return pa.DictionaryArray.from_arrays(coded.codes, categories, mask=coded.codes < 0, ordered=coded.ordered)
     if kind.startswith("Sparse"):
         return pa.array(np.asarray(values), from_pandas=True)
     if kind in _COARSE_TIMES:

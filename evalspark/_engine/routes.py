@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from evalspark._core.errors import InputError, pyspark_required
 from evalspark._core.uses import Uses
-from evalspark._engine.arrow.in_memory import as_table, refuse_sets
+from evalspark._engine.arrow.in_memory import as_table, refuse_sets, with_orders
 from evalspark._engine.arrow.table import ArrowTable
 from evalspark._engine.source import Source
 from evalspark._engine.table import Table
@@ -58,7 +58,7 @@ class EngineChoice:
             return self._stored(rows, uses)
         refuse_sets(rows, uses.ranked)
         if (table := as_table(rows, uses.names() if uses.only else None)) is not None:
-            return self._in_memory(table)
+            return self._in_memory(with_orders(table, uses.labels))
         if not type(rows).__module__.startswith("pyspark."):
             raise InputError(
                 "data must be a Spark, pandas or Polars DataFrame, an Arrow table, a dict of arrays or a path, "

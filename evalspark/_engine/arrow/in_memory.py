@@ -1,5 +1,6 @@
 """Rows that are already in this process, as an Arrow table."""
 
+import json
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from evalspark._core.frames import frame_kind
 from evalspark._core.names import name_key
 from evalspark._kernels.common_types import in_common_type
 from evalspark._kernels.reading.parts import Part
+from evalspark._tasks.columns import ORDER
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +72,17 @@ def as_table(data: Any, wanted: Collection[str] | None) -> pa.Table | None:
     unconverted = pa.nulls(max(lengths.values(), default=0))
     arrays = [unconverted if values is None else in_common_type(values) for _, values in columns]
     return pa.table(arrays, [name for name, _ in columns])
+
+
+def with_orders(table: pa.Table, names: Collection[str]) -> pa.Table:
+    """Those of these columns that are ordered Categoricals list their categories in the schema, which is read first."""
+    keys = {name_key(name) for name in names}
+    for at, (field, values) in enumerate(zip(table.schema, table.columns, strict=True)):
+        if name_key(field.name) in keys and pa.types.is_dictionary(field.type) and field.type.ordered and len(values):
+            order = values.unify_dictionaries().chunk(0).dictionary.to_pylist()
+            if all(isinstance(value, str | int | float) for value in order):
+                table = table.set_column(at, field.with_metadata({ORDER: json.dumps(order)}), values)
+    return table
 
 
 def refuse_sets(data: Any, ranked: Collection[str]) -> None:

@@ -6,6 +6,7 @@ another order, a perfect model looks useless, and nothing in the numbers shows w
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
@@ -15,7 +16,8 @@ from evalspark._core.notes import Note, NoteKind
 from evalspark._kernels.spec import Spec
 from evalspark._kernels.state.facts import Facts
 from evalspark._tasks.classification.kernel import ClassReducer
-from evalspark._tasks.columns import DataColumn, as_class
+from evalspark._tasks.columns import DataColumn, as_class, find_column
+from evalspark._tasks.task import ModelColumns, Options
 
 _UNSEEN = "__unknown"
 """The class that a StringIndexer adds for labels that it did not see."""
@@ -28,6 +30,34 @@ def names_of_scores(scores: Sequence[DataColumn]) -> list[str]:
         return [each.name for each in scores]
     described = [each for group in scores[0].attributes.get("attrs", {}).values() for each in group]
     return [str(each.get("name")) for each in sorted(described, key=lambda each: each["idx"])]
+
+
+def with_implied_classes(options: Options, columns: Sequence[DataColumn]) -> Options:
+    """Where `classes` is not given: those of an ordered Categorical, or else those that the scores are named after."""
+    if options.classes:
+        return options
+    label = find_column(columns, options.labels[0], "label")
+    if len(label.order) > 1:
+        models = [_in_order(model, label) for model in options.models]
+        if None not in models:
+            return replace(options, classes=label.order, models=tuple(filter(None, models)))
+    for model in options.models:
+        named = tuple(as_class(name, label) for name in model.scores)
+        are_values = all(isinstance(value, label.value_type) for value in named) and not label.is_empty
+        if are_values and 1 < len(named) == len(set(named)) and named != tuple(range(len(named))):
+            return replace(options, classes=named)
+    return options
+
+
+def _in_order(model: ModelColumns, label: DataColumn) -> ModelColumns | None:
+    """The model with its scores in the order of the label's categories, or None if nothing shows their order.
+
+    scikit-learn sorts the classes whatever the categories say, so scores with no names could be in either order.
+    """
+    names, classes = list(model.scores), list(label.order)
+    if named := len(names) > 1 and (_classes_named(names, classes, label) or _classes_mentioned(names, classes)):
+        return replace(model, scores=tuple(names[named.index(value)] for value in classes))
+    return model if not names or classes == sorted(classes) else None
 
 
 def check_names(names: list[str], classes: Sequence[Any] | None, label: DataColumn) -> list[Note]:

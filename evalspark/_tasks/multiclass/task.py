@@ -1,6 +1,7 @@
 """Any number of classes, of which each row has one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -11,15 +12,16 @@ from evalspark._kernels.needs import Needs, Request
 from evalspark._kernels.ranks.statistics import AUC
 from evalspark._kernels.state.totals import Totals
 from evalspark._tasks.chooser import ColumnChooser
-from evalspark._tasks.classification.class_order import require_label_not_indexed
+from evalspark._tasks.classification.class_order import require_label_not_indexed, with_implied_classes
 from evalspark._tasks.classification.kernel import CALIBRATION_SUMS, ClassReducer
 from evalspark._tasks.classification.task import Classification
+from evalspark._tasks.columns import DataColumn, find_column
 from evalspark._tasks.counts import Counts
 from evalspark._tasks.evidence import Evidence
 from evalspark._tasks.multiclass.kernel import MulticlassReducer
 from evalspark._tasks.multiclass.metrics import BY_DEFAULT, TOP_K
 from evalspark._tasks.summaries import Summaries
-from evalspark._tasks.task import Options
+from evalspark._tasks.task import ModelColumns, Options
 from evalspark._tasks.validity import MAX_CLASS_ROWS, described_values, lookalikes
 
 
@@ -30,6 +32,10 @@ class Multiclass(Classification):
     own_options = ("count", "classes", "costs")
     headlines = ("accuracy", "f1_macro", "roc_auc_macro", "log_loss", "cost", "balanced_accuracy", "mcc")
     chart_needs = Needs(ranks=(AUC,), aggregators=(CALIBRATION_SUMS,))
+
+    def settled(self, options: Options, columns: Sequence[DataColumn]) -> Options:
+        models = tuple(_with_role(model, columns) for model in options.models)
+        return with_implied_classes(replace(options, models=models), columns)
 
     def checked_costs(self, costs: Any, classes: tuple[Any, ...] | None) -> list[list[float]]:
         if hasattr(costs, "columns"):
@@ -55,7 +61,12 @@ class Multiclass(Classification):
         classes = totals.classes
         require_label_not_indexed(cast(ClassReducer, request.reducer), request.spec, totals.facts)
         if totals.facts.class_values:
-            if options.classes:
+            if options.classes and [*map(str, options.classes)] == list(options.models[0].scores):
+                known, remedy = (
+                    f"the score's columns are {listing(classes)}",
+                    "Give the score's order with classes, and a column for each.",
+                )
+            elif options.classes:
                 known, remedy = (
                     f"classes lists {listing(classes)}",
                     "Add them to classes, with a score of 0 if the model never gives them.",
@@ -90,6 +101,12 @@ class Multiclass(Classification):
         if not options.classes and (twins := lookalikes(evidence.classes)):
             wording = f"{listing(twins)} differ only in case or padding, and count as different classes."
             yield Note(NoteKind.LOOKALIKE_CLASSES, wording)
+
+
+def _with_role(model: ModelColumns, columns: Sequence[DataColumn]) -> ModelColumns:
+    if model.may_be_classes and find_column(columns, model.scores[0], "model").holds_values:
+        return replace(model, scores=(), predictions=model.scores, may_be_classes=False)
+    return model
 
 
 def _require_whole_predictions(totals: Totals) -> None:
