@@ -65,6 +65,7 @@ class Batch:
     def __init__(self, job: NightlyJob, as_of: dt.datetime, *, replace: bool) -> None:
         self._job, self._as_of, self._replace = job, as_of, replace
         self._nights: list[tuple[NewsItem, Alert]] = []
+        self._errors: dict[dt.date, Exception] = {}
 
     def runs(self, progress: Progress = nullcontext) -> Iterator[tuple[dt.date, NightlyRun | InputError]]:
         """Each date's run, or what broke it, oldest first. The last date that was asked for always comes last."""
@@ -115,9 +116,13 @@ class Batch:
             # Any run that finishes shows that an error is over, unless the error came of judging settled labels.
             finding = NewsItem(str(date), "error", statuses.BROKEN, is_final=date not in self._job.dates)
             self._nights.append((finding, error_alert(config.name, date, outcome)))
+            self._errors[date] = outcome
 
     def _tell(self, *, remembers: bool = True) -> str | None:
         job = self._job
+        # Last of all, as a run that finishes after an error shows that it is over.
+        for date, error in self._errors.items():
+            job.note_breakage(date, error)
         if not job.config.notify:
             return None
         try:

@@ -21,6 +21,7 @@ from evalspark._nightly.gates.config import COUNT_METRICS, Gate
 from evalspark._nightly.gates.scope import GateScope
 from evalspark._nightly.history.records import checked_name
 from evalspark._nightly.outputs import ReportFolder
+from evalspark._nightly.tracking import MlflowOutput
 
 # The keys of `evaluate` that choose what is computed or shown, and change no metric's value.
 _PRESENTATION = {"metrics", "slices", "confidence", "cluster", "seed", "baseline", "charts", "title", "engine"}
@@ -100,6 +101,7 @@ _Text = Annotated[str, BeforeValidator(_as_text)]
 class NightlyOutput(Section):
     history: HistoryPlace
     reports: _Text | None = None
+    mlflow: Annotated[MlflowOutput | None, BeforeValidator(lambda value: None if value is False else value)] = None
 
 
 class NightlyConfig(Section):

@@ -214,6 +214,11 @@ class NightlyRun(GatedResult, kind="nightly run"):
         waits = {statuses.LATE: "labels are overdue, and no gate failed", statuses.WAITING: "no gate has failed so far"}
         return waits.get(self.status) or super()._summary()
 
+    @property
+    def _report_place(self) -> str | None:
+        """The report's path, for those who are not in the job's folder."""
+        return self.report_path and absolute(self.report_path)
+
     def _size(self) -> str:
         evaluated = self._ledger.evaluated
         return counted(evaluated, "row") if evaluated else f"{counted(self.window_rows, 'row')} not yet evaluated"
@@ -237,8 +242,7 @@ class NightlyRun(GatedResult, kind="nightly run"):
             elif not worst:
                 lines.append(f"- {outcome.message}")
             lines += [f"- {outcome.advice}"] if outcome.advice else []
-        report = self.report_path and absolute(self.report_path)
-        return Alert(self.verdict, f"{self.name} {self.date}: {self.status}", lines, report)
+        return Alert(self.verdict, f"{self.name} {self.date}: {self.status}", lines, self._report_place)
 
     def _page(self) -> Page:
         from evalspark._nightly.pages.run import page

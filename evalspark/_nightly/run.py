@@ -36,11 +36,13 @@ from evalspark._nightly.gates.verdicts import GateOutcome
 from evalspark._nightly.history import records
 from evalspark._nightly.history.api import open_store
 from evalspark._nightly.history.past import TREND_RUNS, Past, StoredRun, stored_runs
+from evalspark._nightly.history.status import store_breakage
 from evalspark._nightly.measuring import WindowEvaluator, checked_keywords
 from evalspark._nightly.outcome import Context, Explanation, NightlyRun
-from evalspark._nightly.outputs import ReportFolder, WouldChangeInput
+from evalspark._nightly.outputs import ReportFolder, RerunRefused, WouldChangeInput
 from evalspark._nightly.reruns import check_rerun
 from evalspark._nightly.window import JobInputs
+from evalspark._present.tracking import require_mlflow
 from evalspark._results.comparison import Comparison
 from evalspark._results.evaluation import Evaluation
 from evalspark._version import __version__
@@ -90,6 +92,8 @@ class NightlyJob:
     def check(self) -> None:
         """Check the history's place and the inputs' schemas. Nothing is evaluated or written."""
         self.store.check()
+        if self.config.output.mlflow:
+            require_mlflow()
         self._protect(*self._inputs.opened)
         self._keywords  # noqa: B018 (working them out checks them)
         if self._drift:
@@ -119,8 +123,18 @@ class NightlyJob:
             rows = self._stored_rows(run, metrics)
             self.store.replace(run.name, date, rows)
             self._runs.update(stored_runs(records.to_pandas(rows, self.store)))
+            if (tracking := self.config.output.mlflow) and (problem := tracking.log(run)):
+                run = replace(run, notes=[problem, *run.notes])
             self.reports.write(date, run)
         return run
+
+    def note_breakage(self, date: dt.date, error: Exception) -> None:
+        """Let `evalspark status` know, unless the date is an old one that was only run again."""
+        # The error may be that history cannot be reached, and this must not hide it.
+        with suppress(Exception):
+            is_current = date not in self.dates or all(day <= date for day in self._runs)
+            if is_current and not isinstance(error, RerunRefused | WouldChangeInput) and self.store.check():
+                store_breakage(self.store, self.config.name, date, error)
 
     def _is_settling(self, window_end: dt.datetime, as_of: dt.datetime) -> bool:
         settle, zone = self.config.settle, parse_zone(self.config.window.timezone)
@@ -251,7 +265,7 @@ class NightlyJob:
             "window_end": run.window[1].astimezone(dt.timezone.utc),
             "finished_at": run.finished_at,
             "confidence": self.config.confidence,
-            "tags": records.stored_tags(tags, run.status, run.state, run._ledger, settings),
+            "tags": records.stored_tags(tags, run.status, run.state, run._ledger, settings, run._report_place),
             "gates": json.dumps([outcome.to_dict(_CHECKS_STORED) for outcome in run._outcomes], allow_nan=False),
         }
         tables = [metrics, as_metrics(run.drift)] if run.drift else [metrics]

@@ -5,7 +5,7 @@ import re
 from evalspark._present.page import Cell, Notice, Page, PageTable
 from evalspark._present.text import literal
 
-_MOST_ROWS, _MOST_TABLES = 20, 6
+_MOST_ROWS, _MOST_TABLES, _SHORT_TABLE = 30, 6, 8
 # An underscore inside a word is safe.
 _MARKUP = re.compile(r"[\\`*~\[\]<>|&$#]|(?<![^\W_])_|_(?![^\W_])")
 # A backslash does not stop a mention, a link, a reference to an issue or an emoji. Only a code span does.
@@ -13,14 +13,14 @@ _ACTIVE = re.compile(r"@|#\d|GH-\d|://|www\.|:[\w+-]+:", re.IGNORECASE)
 
 
 def summary(page: Page) -> str:
-    """What the terminal shows, with every table but the first folded away."""
+    """What the terminal shows, with its tables folded away. The first stays open if it is short, or all there is."""
     notices = [*page.left_out, *page.answers, *page.ranked_notices()[0]]
     parts = [f"### {_inert(page.title)}", _inert(" · ".join(page.facts)), "\n".join(map(_notice, notices))]
     tables = [block for block in page.printed if isinstance(block, PageTable) and block]
-    first, rest = [
-        "\n\n".join(_table(each, page.interval_name) for each in some) for some in (tables[:1], tables[1:_MOST_TABLES])
-    ]
-    parts += [first, rest and f"<details><summary>More figures</summary>\n\n{rest}\n\n</details>"]
+    written = [_table(table, page.interval_name) for table in tables[:_MOST_TABLES]]
+    if tables and (len(tables[0].rows) <= _SHORT_TABLE or not page.answers):
+        parts.append(written.pop(0))
+    parts += ["<details><summary>More figures</summary>", *written, "</details>"] if written else []
     return "\n\n".join(filter(None, parts)) + "\n"
 
 

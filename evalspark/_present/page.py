@@ -57,6 +57,8 @@ class Cell:
     interval: Sequence[str] = ()
     meaning: str = ""
     """An explanation, for which text has no room."""
+    link: str = ""
+    """A quoted URL that the text leads to in HTML."""
 
 
 @dataclass(frozen=True)

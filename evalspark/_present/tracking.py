@@ -5,10 +5,11 @@ import math
 import re
 import time
 import warnings
+from collections.abc import Mapping
+from importlib.util import find_spec
 from itertools import chain, count
 
 from evalspark._core.errors import InputError, listing
-from evalspark._present import markup
 from evalspark._present.page import Page
 from evalspark._results.plain_data import to_plain
 
@@ -17,14 +18,16 @@ _TABLES_TAG = "mlflow.loggedArtifacts"
 _ROOM_FOR_OTHER_TABLES = 2_000
 
 
+def require_mlflow() -> None:
+    if not find_spec("mlflow"):
+        remedy = "install evalspark's [mlflow] extra, or run: pip install mlflow-skinny"
+        raise ModuleNotFoundError(f"To log a result needs MLflow: {remedy}", name="mlflow")
+
+
 def log(page: Page, run_id: str | None, prefix: str) -> str:
-    try:
-        import mlflow
-    except ModuleNotFoundError as error:
-        if error.name != "mlflow":
-            raise
-        message = "log_to_mlflow needs MLflow: install evalspark's [mlflow] extra, or run: pip install mlflow-skinny"
-        raise ModuleNotFoundError(message, name="mlflow") from None
+    require_mlflow()
+    import mlflow
+
     if not isinstance(prefix, str) or not re.fullmatch(r"(\w[\w.-]*/)*(\w[\w.-]*)?", prefix):
         raise InputError(
             f"The prefix {prefix!r} cannot start an MLflow name. Use letters, digits, '_', '-', '.' and '/', "
@@ -38,10 +41,31 @@ def log(page: Page, run_id: str | None, prefix: str) -> str:
         return _log_to_run(page, run.info.run_id, prefix)
 
 
+def replace_run(page: Page, experiment: str, name: str, identity: Mapping[str, str], tags: Mapping[str, str]) -> None:
+    """Log a run in the place of any that has the tags in `identity`. MLflow can restore those."""
+    from mlflow import MlflowClient
+
+    client = MlflowClient()
+    found = client.get_experiment_by_name(experiment)
+    place = found.experiment_id if found else client.create_experiment(experiment)
+    earlier = client.search_runs([place], " and ".join(f"tags.`{key}` = '{value}'" for key, value in identity.items()))
+    legal = {key: tags[own] for key, own in _legal_names(list(tags)).items()}
+    run_id, status = client.create_run(place, tags={**legal, **identity}, run_name=name).info.run_id, "FAILED"
+    try:
+        _log_to_run(page, run_id, "")
+        status = "FINISHED"
+    finally:
+        client.set_terminated(run_id, status)
+    for run in earlier:
+        client.delete_run(run.info.run_id)
+
+
 def _log_to_run(page: Page, run_id: str, prefix: str) -> str:
     from mlflow import MlflowClient
     from mlflow.entities import Metric
     from mlflow.exceptions import MlflowException
+
+    from evalspark._present import markup
 
     client, now = MlflowClient(), int(time.time() * 1000)
     try:

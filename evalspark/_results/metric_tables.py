@@ -1,9 +1,10 @@
 """What an evaluation is made of, how its parts are looked up, and how they are laid out in JSON."""
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,11 @@ from evalspark._tasks import task_named
 from evalspark._tasks.catalog import lookup
 from evalspark._tasks.metric import Metric
 from evalspark._tasks.task import Task
+
+if TYPE_CHECKING:
+    from evalspark._nightly.check import GateReport
+    from evalspark._results.comparison import Comparison
+    from evalspark._results.evaluation import Evaluation
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,21 @@ class MetricTables(Result):
     def notes(self) -> list[str]:
         """Remarks on the whole result. Those on one metric are in the `note` column of `metrics`."""
         return [note.wording for note in self._notes]
+
+    def check(self, gates: Sequence[Mapping[str, Any] | str] | Mapping[str, Any] | str) -> "GateReport":
+        """Judge the result by gates, which are written as in a nightly job, or in one line: `"roc_auc>=0.8"`.
+
+        A gate fails if its whole interval is beyond its limit. If the result has no intervals, its values are judged.
+        A failure does not raise: read the report's `verdict`, or call its `raise_if_failed()`.
+
+        >>> rows = pd.DataFrame({"y": [1, 0, 1, 0], "p": [0.9, 0.6, 0.4, 0.1]})
+        >>> result = es.evaluate(rows, task="binary", label="y", score="p")
+        >>> result.check([{"metric": "roc_auc", "min": 0.8}]).verdict, result.check("roc_auc>=0.7").verdict
+        ('fail', 'pass')
+        """
+        from evalspark._nightly.check import check
+
+        return check(cast("Evaluation | Comparison", self), gates)
 
     def to_dict(self, *, curves: bool = True) -> dict[str, Any]:
         """The result as JSON values. Without `curves` it is much smaller, and has no curves or best thresholds."""

@@ -1,16 +1,12 @@
 """`evalspark history`."""
 
 import json as json_text
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument
-
 from evalspark._cli.flags import JsonFlag, ReportFlag, flag, names
-from evalspark._config.loading import load_config
-from evalspark._config.named_paths import named_paths
+from evalspark._cli.history_source import JobFlag, PathFlag, TableFlag, find_history
 from evalspark._core.errors import InputError, suggestion
-from evalspark._io.overwrite_guard import OverwriteGuard, Protected
-from evalspark._io.spark.session import spark_session
 from evalspark._present import terminal
 
 if TYPE_CHECKING:
@@ -18,11 +14,9 @@ if TYPE_CHECKING:
 
 
 def command(
-    path: Annotated[
-        str | None, Argument(metavar="[PATH]", help="The history's folder or URI.", show_default=False)
-    ] = None,
-    table: Annotated[str | None, flag("--table", "NAME", "Read a catalog table. This starts Spark.")] = None,
-    config: Annotated[str | None, flag("--config", "FILE", "Read the history of this nightly job.")] = None,
+    path: PathFlag = None,
+    table: TableFlag = None,
+    config: JobFlag = None,
     name: Annotated[str | None, flag("--name", "NAME", "Only this job's runs.")] = None,
     first: Annotated[str | None, flag("--from", "DATE", "Only runs from this date.")] = None,
     last: Annotated[str | None, flag("--to", "DATE", "Only runs up to this date, included.")] = None,
@@ -40,26 +34,14 @@ def command(
     from evalspark._nightly.history.api import read_history
     from evalspark._nightly.history.timeline import HistoryView
 
-    named: list[Protected] = [path]
-    if config:
-        from evalspark._nightly.config import NightlyConfig
-
-        job = load_config(NightlyConfig, config)
-        name = name or job.name
-        named += [*named_paths(job, config), *job.stored_paths()]
-        if not (path or table):
-            path, table = job.output.history.path, job.output.history.table
-    if bool(path) == bool(table):
-        raise InputError("Name one history: its path, --table, or the --config of the job that writes it.")
-    guard = OverwriteGuard([output, report]).check(named)
-    spark = spark_session() if table else None
-    rows = read_history(path, table=table, name=name, start=first, end=last)
-    if spark and table:
-        from evalspark._io.readers.opened import Input
-
-        guard.protect(Input(spark.table(table)))
-    chosen = _keep(_keep(rows, "metric", names(metric)), "slice", slice)
-    timeline = HistoryView(rows, names(metric), slice)
+    path, table, job = find_history(path, table, config, [output, report])
+    read = partial(read_history, path, table=table, name=name or job)
+    rows = read(start=first, end=last)
+    earlier = read(end=last, view="runs") if first else rows.head(0)
+    behind = {run.name: run.run_date.date() for run in earlier[~earlier["name"].isin(rows["name"])].itertuples()}
+    slices = slice and _stored_names(slice, rows)
+    chosen = _keep(_keep(rows, "metric", names(metric)), "slice", slices)
+    timeline = HistoryView(rows, names(metric), slices, behind=behind, written_to=report)
 
     if output:
         from evalspark._io.tables import write_table
@@ -71,15 +53,27 @@ def command(
         nested = ("tags", "gates", "ledger", "settings")
         runs = [run | {key: json_text.loads(run[key] or "null") for key in nested} for run in _objects(timeline.runs)]
         metrics = _objects(chosen.loc[:, :"note"])
-        terminal.print_json({"format_version": 1, "runs": runs, "metrics": metrics})
+        last_runs = {name: str(date) for name, date in behind.items()}
+        terminal.print_json({"format_version": 1, "runs": runs, "metrics": metrics, "behind": last_runs})
         return
     if rows.empty:
         terminal.say("No runs are stored for these dates.")
     else:
         shown = timeline.figures() if metric or slice else timeline.overview()
         terminal.print_table(list(shown.columns), shown.astype(object).where(shown.notna(), None).to_numpy().tolist())
+    for each, date in behind.items():
+        terminal.say(f"{each} has no run in these dates. Its last before them was on {date}.", "bold yellow")
     for written in filter(None, (output, report)):
         terminal.say(f"Wrote {written}")
+
+
+def _stored_names(slices: list[str], rows: "pd.DataFrame") -> list[str]:
+    """The slices as history spells them, in whichever order their columns were given."""
+    from evalspark._results.slice_lookup import SliceNames, parse_slice
+
+    stored = SliceNames(rows)
+    found = {each: stored.find(values) for each in slices if (values := parse_slice(each))}
+    return [name for each in slices for name in found.get(each) or [each]]
 
 
 def _keep(rows: "pd.DataFrame", column: str, wanted: list[str] | None) -> "pd.DataFrame":

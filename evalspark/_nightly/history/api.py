@@ -50,9 +50,7 @@ def read_history(
     first, last = (None if day is None else as_date(day, role) for day, role in ((start, "start"), (end, "end")))
     if first and last and first > last:
         raise InputError(f"The start, {first}, is after the end, {last}. Swap them.")
-    store = open_store(path, table)
-    if not store.check():
-        raise InputError(f"There is no history at {store}. Check the place, or run `evalspark nightly` to start one.")
+    store = existing_store(path, table)
     if view == "accepted":
         found = acceptances(store, name)
         return found[found["run_date"].dt.date.between(first or dt.date.min, last or dt.date.max)]
@@ -65,6 +63,13 @@ def read_history(
     if view == "metrics":
         return rows
     return runs_of(rows) if view == "runs" else gates_of(rows)
+
+
+def existing_store(path: str | os.PathLike[str] | None, table: str | None) -> records.Store:
+    store = open_store(path, table)
+    if not store.check():
+        raise InputError(f"There is no history at {store}. Check the place, or run `evalspark nightly` to start one.")
+    return store
 
 
 def open_store(

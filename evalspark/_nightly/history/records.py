@@ -41,11 +41,11 @@ RUN_COLUMNS = {
     **{"finished_at": _INSTANT, "format_version": pa.int32(), "gates": _TEXT},
 }
 SCHEMA = pa.schema(KEY_COLUMNS | METRIC_COLUMNS | RUN_COLUMNS)
-ADDED_COLUMNS = ("status", "state", "ledger", "settings")
-"""The last two are JSON. `settings` is null for a run of release 0.2 or earlier."""
+ADDED_COLUMNS = ("status", "state", "ledger", "settings", "report")
+"""`ledger` and `settings` are JSON. `settings` and `report` are null for a run of release 0.2 or earlier."""
 _ADDED_TAG = "evalspark.run"
 # A store replaces rows by name and date, so each kind of memo has a date on which no job runs.
-_MEMO_DATES = {"notified": dt.date(1901, 1, 1), "accepted": dt.date(1901, 1, 2)}
+_MEMO_DATES = {"notified": dt.date(1901, 1, 1), "accepted": dt.date(1901, 1, 2), "broken": dt.date(1901, 1, 3)}
 
 
 def checked_name(name: str) -> str:
@@ -105,9 +105,16 @@ def to_rows(metrics: pd.DataFrame, run: Mapping[str, Any]) -> pa.Table:
     return pa.table(columns, schema=SCHEMA)
 
 
-def stored_tags(tags: Mapping[str, str], status: str, state: str, ledger: Ledger, settings: Mapping[str, Any]) -> str:
-    added = {"status": status, "state": state, "ledger": json.dumps(ledger.to_dict()), "settings": json.dumps(settings)}
-    return json.dumps({**tags, _ADDED_TAG: added})
+def stored_tags(
+    tags: Mapping[str, str],
+    status: str,
+    state: str,
+    ledger: Ledger,
+    settings: Mapping[str, Any],
+    report: str | None = None,
+) -> str:
+    added = (status, state, json.dumps(ledger.to_dict()), json.dumps(settings), report)
+    return json.dumps({**tags, _ADDED_TAG: dict(zip(ADDED_COLUMNS, added, strict=True))})
 
 
 def ledger_from_counts(run: Mapping[Any, Any]) -> Ledger:
@@ -188,11 +195,12 @@ def _with_added_columns(rows: pd.DataFrame) -> pd.DataFrame:
             "status": _released_status(run),
             "state": FINAL if run["evaluated_rows"] else PROVISIONAL,
             "ledger": json.dumps(ledger_from_counts(run).to_dict()),
-            "settings": None,
         }
         runs.append({"tags": json.dumps(tags), **added})
     positions = is_first.cumsum().to_numpy("int64") - 1
-    columns = {name: pa.array([run[name] for run in runs], _TEXT).take(positions) for name in ("tags", *ADDED_COLUMNS)}
+    columns = {
+        name: pa.array([run.get(name) for run in runs], _TEXT).take(positions) for name in ("tags", *ADDED_COLUMNS)
+    }
     return rows.assign(**pa.table(columns).to_pandas())
 
 

@@ -1,14 +1,19 @@
 """Stored runs, arranged to be read by a person."""
 
+import datetime as dt
 import json
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any
+from urllib.parse import quote, unquote
 
 import pandas as pd
 
+from evalspark._io.paths import URI, absolute
 from evalspark._nightly.context import headline
 from evalspark._nightly.history import records
 from evalspark._nightly.history.api import gates_of, runs_of
+from evalspark._nightly.history.status import JobStatus
 from evalspark._present.page import Page
 from evalspark._results.reportable import Reportable
 
@@ -17,11 +22,28 @@ class HistoryView(Reportable):
     """By default, the overall figures of the metrics that each job's latest gates watch."""
 
     def __init__(
-        self, rows: pd.DataFrame, metrics: Sequence[str] | None = None, slices: Sequence[str] | None = None
+        self,
+        rows: pd.DataFrame,
+        metrics: Sequence[str] | None = None,
+        slices: Sequence[str] | None = None,
+        *,
+        behind: Mapping[str, dt.date] | None = None,
+        written_to: str | None = None,
     ) -> None:
+        """`behind` has the last date of each job that has no run among the rows. `written_to` is the page's place."""
+        self.behind, self._written_to = behind or {}, written_to
         self.runs, self.gates = runs_of(rows), gates_of(rows)
         shown = rows["metric"].isin(metrics) if metrics else self._watched(rows)
         self.trend = records.with_data_dates(rows[shown & rows["slice"].isin(slices or [records.OVERALL])])
+
+    def link(self, report: object) -> str:
+        """A run's report as the page refers to it. The link is relative where it can be, so that both can move."""
+        if not isinstance(report, str):
+            return ""
+        page = absolute(self._written_to or ".")
+        own, theirs = (found and found.group("scheme", "host") for found in map(URI.match, (page, report)))
+        path = unquote(report) if theirs else report
+        return quote(os.path.relpath(path, os.path.dirname(page)) if own == theirs else path, safe="/:")
 
     def _watched(self, rows: pd.DataFrame) -> pd.Series:
         """Which rows are of their job's headline, or of a metric that its latest run had a gate on."""
@@ -57,6 +79,16 @@ class HistoryView(Reportable):
 
     def _page(self) -> Page:
         from evalspark._nightly.pages.timeline import page
+
+        return page(self)
+
+
+class StatusBoard(Reportable):
+    def __init__(self, jobs: Sequence[JobStatus], as_of: dt.datetime, history: HistoryView) -> None:
+        self.jobs, self.as_of, self.history = jobs, as_of, history
+
+    def _page(self) -> Page:
+        from evalspark._nightly.pages.status import page
 
         return page(self)
 

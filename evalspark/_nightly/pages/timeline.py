@@ -35,8 +35,11 @@ def page(timeline: HistoryView) -> Page:
         heading,
         f"{heading}: {', '.join(facts)}",
         facts,
-        tiles=[_latest(name, own) for name, own in jobs],
-        chapters=[Chapter(name, _blocks(timeline, name, own), notebook=True) for name, own in jobs],
+        tiles=[
+            *(Tile(name, "No run", [f"since {last}"], "warning") for name, last in timeline.behind.items()),
+            *(_latest(name, own) for name, own in jobs),
+        ],
+        chapters=[Chapter(name, _blocks(timeline, name), notebook=True) for name, own in jobs],
     )
 
 
@@ -46,21 +49,26 @@ def _latest(name: str, runs: pd.DataFrame) -> Tile:
     return Tile(name, last["status"], [f"on {last['run_date']:%Y-%m-%d}", failures], TONES[last["status"]])
 
 
-def _blocks(timeline: HistoryView, name: str, runs: pd.DataFrame) -> list[Block]:
+def _blocks(timeline: HistoryView, name: str) -> list[Block]:
     charts = trend_charts(timeline.trend[timeline.trend["name"] == name], prefix=f"{name}: ")
     left_out = f"These are {_MOST_CHARTS} of {len(charts):,} charts. Pick others with --metric and --slice."
+    return [*charts[:_MOST_CHARTS], left_out if len(charts) > _MOST_CHARTS else None, runs_table(timeline, name)]
+
+
+def runs_table(timeline: HistoryView, name: str) -> PageTable:
+    runs = timeline.runs[timeline.runs["name"] == name]
     gates = timeline.gates[(timeline.gates["name"] == name) & timeline.gates["status"].isin([FAIL, WARN])]
     rows: list[list[str | Cell]] = []
     for run in runs[::-1][:_MOST_RUNS].itertuples():
         failed = gates[gates["run_date"] == run.run_date]
         verdict = Cell(run.status, tone=TONES[run.status])
         why = Cell("; ".join(failed["gate"]), "; ".join(failed["message"]))
-        rows.append([f"{run.run_date:%Y-%m-%d}", verdict, f"{run.evaluated_rows:,}", why])
+        date = Cell(f"{run.run_date:%Y-%m-%d}", link=timeline.link(run.report))
+        rows.append([date, verdict, f"{run.evaluated_rows:,}", why])
     header = ["Date", "Status", "Rows", "Gates that failed or warned"]
-    table = PageTable(
+    return PageTable(
         header, rows, "Runs, latest first", "", (0, 3), total=len(runs), things="runs", source="the history"
     )
-    return [*charts[:_MOST_CHARTS], left_out if len(charts) > _MOST_CHARTS else None, table]
 
 
 def trend_charts(
