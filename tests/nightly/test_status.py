@@ -52,7 +52,7 @@ def test_jobs_come_worst_first_with_since_when_a_figure_and_why(job, status, pre
         cli.run(["status", job["output"]["history"], "--as-of", "2026-03-05T09:00Z", "--skip", "strict,stopped"]) == 0
     )
     line = capsys.readouterr().out.splitlines()[-1].split()
-    assert line == ["churn", "OK", SECOND, "Accuracy", f"{latest:.4f}", f"{latest - np.median(before):+.4f}"]
+    assert line == ["churn", "OK", SECOND, "accuracy", f"{latest:.4f}", f"{latest - np.median(before):+.4f}"]
 
 
 @pytest.mark.parametrize(
