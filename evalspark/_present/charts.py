@@ -9,7 +9,7 @@ import pandas as pd
 
 from evalspark._present import drawing
 from evalspark._present.drawing import INK, plain, series
-from evalspark._present.page import Axes, Block, Chapter
+from evalspark._present.page import Axes, Block, Chapter, Notice
 from evalspark._present.wording import for_each, number, title
 from evalspark._results.evaluation import Evaluation
 
@@ -61,6 +61,10 @@ class TaskReport:
 
     def facts(self, result: Evaluation) -> list[str]:
         """What the line under the title says of the labels."""
+        return []
+
+    def first_things(self, models: Models) -> list[Notice]:
+        """What a report must say even before its leading metric."""
         return []
 
     def class_chapter(self, result: Evaluation) -> Chapter:

@@ -33,7 +33,7 @@ _TITLES = {
 def title(metric: str, *, capital: bool = False) -> str:
     """A metric's name in prose. Users' own names keep their spelling."""
     if spelt := next((each.title for each in candidates(metric)), None):
-        return spelt
+        return spelt.capitalize() if capital and spelt.islower() else spelt
     measure, _, cut = metric.partition("_at_")
     text = f"{title(measure)} at {cut}" if cut.isdigit() and candidates(metric) else _TITLES.get(metric, metric)
     return text[0].upper() + text[1:] if capital and candidates(metric) and "_" not in text else text

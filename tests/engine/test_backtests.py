@@ -128,3 +128,24 @@ def test_spark_gives_the_same_scales_and_losses(spark, tmp_path):
     for data in (tmp_path / "rows.parquet", from_pandas(test, spark)):
         values = es.evaluate(data, **options, engine="spark").metrics["value"]
         np.testing.assert_allclose(values, es.evaluate(test, **options).metrics["value"], rtol=1e-9)
+
+
+def opening(result):
+    return str(result).splitlines()[1]
+
+
+def test_the_options_choose_what_leads():
+    y = np.random.default_rng(0).normal(size=2000)
+    rows = pd.DataFrame({"y": y, "p": 0.0, "p-lo-80": -1.28, "p-hi-80": 1.28, "scale": 2.0})
+    assert opening(es.evaluate(rows, **FORECAST, scale="scale", quantiles=QUANTILES)).startswith("MASE is")
+    assert opening(es.evaluate(rows, **FORECAST, quantiles=QUANTILES)).startswith("Weighted quantile loss is")
+
+
+def test_intervals_that_miss_their_level_are_the_first_thing_said():
+    rows = pd.DataFrame({"y": np.arange(100.0), "p": 50, "p-lo-80": 40, "p-hi-80": 59, "low": 10, "high": 89})
+    said = opening(es.evaluate(rows, **FORECAST, quantiles=QUANTILES, scale="p"))
+    assert said.startswith("The 80% intervals cover 20.0% of the labels. They are too narrow")
+    models = {"old": {"quantiles": {0.1: "low", 0.5: "p", 0.9: "high"}}, "new": {"quantiles": QUANTILES}}
+    compared = es.compare(rows, task="regression", label="y", models=models)
+    assert opening(compared).startswith("The 80% intervals of new cover 20.0%")
+    assert "intervals cover" not in str(es.evaluate(rows[38:42], **FORECAST, quantiles=QUANTILES))

@@ -29,7 +29,8 @@ def page(comparison: Comparison) -> Page:
     shown, left_out = comparison.models[1:_MOST_MODELS], comparison.models[_MOST_MODELS:]
     report = found.own[champion].report
     missing = next(filter(None, (report.why_missing(comparison[name]) for name in comparison.models)), "")
-    overlaid = report.charts({name: comparison[name] for name in [champion, *shown]})
+    drawn = {name: comparison[name] for name in [champion, *shown]}
+    overlaid = report.charts(drawn)
     curves = [block for blocks in overlaid.values() for block in blocks]
     if left_out:
         curves.append(f"Curves and slices are shown for {joined(shown)}, and not for {joined(left_out)}.")
@@ -41,7 +42,7 @@ def page(comparison: Comparison) -> Page:
         f"{joined(found.challengers, 3)} against {champion}",
         f"{heading} of {counted(comparison.rows, 'row')}",
         [heading, *found.own[champion].facts(with_columns=False)],
-        [found.answer(name) for name in shown if found.headlines],
+        [*report.first_things(drawn), *(found.answer(name) for name in shown if found.headlines)],
         list(found.tiles()),
         [*found.losses(shown), *_cautions(found), *cautions.about_notes(comparison.notes)],
         [

@@ -33,7 +33,7 @@ def page(result: Evaluation) -> Page:
         heading + scope,
         f"{heading} of {counted(result.rows, 'row')}{scope}",
         own.facts(),
-        [own.answer(name) for name in own.headlines[:1]],
+        [*own.report.first_things({"": result}), *map(own.answer, own.headlines[:1])],
         [own.tile(name) for name in own.headlines],
         [*cautions.about_model(own), *cautions.about_notes(result.notes), *pointers],
         [

@@ -1,5 +1,6 @@
 """Charts of a regression's errors. The outer bins run to infinity, so captions tell what lies beyond the axes."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -9,11 +10,14 @@ import pandas as pd
 from evalspark._present import drawing
 from evalspark._present.charts import ChartGroup, Models, TaskReport, champion, draw_bins, inner_bins, lines, quoted
 from evalspark._present.drawing import RED, REFERENCE, series
-from evalspark._present.page import Axes, Chart
-from evalspark._present.wording import for_each, number, percent, title
+from evalspark._present.page import Axes, Chart, Notice
+from evalspark._present.wording import for_each, level, number, percent, title
 from evalspark._results.evaluation import Evaluation
 
 _LEAST_SHARE = 0.005
+_SIZES_FLATTER = "Where series differ in size, even a poor forecast lies near the line and has an R² near 1. "
+# So 80% intervals may cover from 75% to 84%.
+_MISSES_TOLERATED = 1.25
 
 
 def _beyond(models: Models, curve: str) -> str:
@@ -28,7 +32,8 @@ def _beyond(models: Models, curve: str) -> str:
 def density(models: Models) -> Iterator[Chart]:
     for model, result in models.items():
         alone = {"": result}
-        caption = f"{quoted(alone, 'r2')}Colour is a cell's share of the rows, on a log scale."
+        fit = _SIZES_FLATTER if "scale" in result.options else quoted(alone, "r2")
+        caption = f"{fit}Colour is a cell's share of the rows, on a log scale."
         name, heading = (f"density:{model}", f": {model}") if model else ("density", "")
         draw = partial(_draw_density, result)
         yield Chart(name, f"Predicted against actual{heading}", caption + _beyond(alone, "density"), draw)
@@ -103,7 +108,34 @@ def error_by_label(models: Models) -> Iterator[Chart]:
     yield Chart("error_by_label", "Error by size of label", caption, draw)
 
 
-REPORT = TaskReport(
+def _missed_level(model: str, result: Evaluation) -> Iterator[Notice]:
+    """Said where the share of misses is far from what the levels promise, and not just for lack of rows."""
+    levels = [float(each) for each in result.options.get("quantiles", ())]
+    if len(levels) < 2 or "coverage" not in result or "coverage" in result.options["custom"]:
+        return
+    promised, covered = max(levels) - min(levels), result["coverage"]
+    is_far = not 1 / _MISSES_TOLERATED <= (1 - covered) / (1 - promised) <= _MISSES_TOLERATED
+    if not (is_far and abs(covered - promised) > 3 * math.sqrt(promised * (1 - promised) / result.rows)):
+        return
+    lower, upper = result.interval("coverage") if result.confidence else (math.nan, math.nan)
+    fault = (
+        "too narrow or in the wrong place, so they understate the risk" if covered < promised else "wider than needed"
+    )
+    text = f"They are {fault}."
+    if lower <= promised <= upper:
+        text = f"That may be chance: the {level(result.confidence)} is {percent(lower)} to {percent(upper)}."
+    heading = f"The {100 * promised:g}% intervals{model and f' of {model}'} cover {percent(covered)} of the labels."
+    yield Notice(
+        heading, text, "error" if upper < promised or (covered < promised and math.isnan(upper)) else "warning"
+    )
+
+
+class RegressionReport(TaskReport):
+    def first_things(self, models: Models) -> list[Notice]:
+        return [notice for model, result in models.items() for notice in _missed_level(model, result)]
+
+
+REPORT = RegressionReport(
     ChartGroup("Errors", "density", density),
     ChartGroup("Errors", "residuals", residuals),
     ChartGroup("Errors", "error_by_label", error_by_label),
