@@ -14,7 +14,7 @@ from evalspark._kernels.losses import Loss
 from evalspark._kernels.needs import Request
 from evalspark._kernels.regrouping import gather, scatter
 from evalspark._kernels.spec import Spec
-from evalspark._kernels.stages import TOTALS, Batches, Mail, _chunks
+from evalspark._kernels.stages import TOTALS, Batches, Mail, scan_chunks
 
 
 def send_queries(
@@ -22,7 +22,7 @@ def send_queries(
 ) -> Mail:
     """Tables with a row for each query. `carried` has the projected name of each column that is passed on."""
     spec, reducer = request.spec, request.reducer
-    for chunk in _chunks(batches, spec.sizes.small_chunk_rows, spec):
+    for chunk in scan_chunks(batches, spec.sizes.small_chunk_rows, spec):
         table = reducer.completed(chunk, spec)
         if rows := decode(table, spec, reducer, {}, checksums=False)[1]:
             columns = {name: decoded(joined(table[alias])).take(rows.source) for name, alias in carried.items()}

@@ -63,7 +63,7 @@ def read_one_batch(batches: Batches, task: int) -> Mail:
         raise Refusal(str(error)) from None
 
 
-def _chunks(batches: Batches, rows: int, spec: Spec) -> Iterator[pa.Table]:
+def scan_chunks(batches: Batches, rows: int, spec: Spec) -> Iterator[pa.Table]:
     if spec.query:
         return (pa.Table.from_batches([whole_queries]) for whole_queries in batches)
     return chunks(with_dense_vectors(batches), min(rows, spec.chunk_rows), spec.sizes.chunk_bytes)
@@ -71,7 +71,7 @@ def _chunks(batches: Batches, rows: int, spec: Spec) -> Iterator[pa.Table]:
 
 def sample_scores(spec: Spec, keys_of: Callable[[ChunkColumns], Array], batches: Batches, task: int) -> Mail:
     """The sort keys of the few rows that it is given."""
-    for table in _chunks(batches, spec.sizes.small_chunk_rows, spec):
+    for table in scan_chunks(batches, spec.sizes.small_chunk_rows, spec):
         columns = ChunkColumns(table, spec)
         for name in table.column_names:
             columns.read_numbers(name)
@@ -83,7 +83,7 @@ def sum_rows(request: Request, batches: Batches, task: int) -> Totals:
     spec, needs = request.spec, request.needs
     totals = Totals()
     ids: dict[SliceKey, int] = {}
-    for table in _chunks(batches, spec.sizes.small_chunk_rows, spec):
+    for table in scan_chunks(batches, spec.sizes.small_chunk_rows, spec):
         part, rows = decode(table, spec, request.reducer, ids, checksums=needs.checksums)
         part.slices = list(ids)
         if rows:
@@ -116,7 +116,7 @@ def decoded_again(
 ) -> Iterator[tuple[Totals, Rows | None]]:
     """Each chunk of a later scan, with its slices numbered as the first scan's are."""
     ids = {key: number for number, key in enumerate(slices)}
-    for table in _chunks(batches, chunk_rows, request.spec):
+    for table in scan_chunks(batches, chunk_rows, request.spec):
         decoded = decode(table, request.spec, request.reducer, ids, checksums=request.needs.checksums)
         if len(ids) > len(slices):
             raise Refusal(CHANGED)
@@ -138,7 +138,7 @@ def sort_rows(plan: Plan, batches: Batches, task: int) -> Mail:
     spec = plan.spec
     totals, spans = Totals(), []
     ids = {key: number for number, key in enumerate(plan.slices)}
-    for number, table in enumerate(_chunks(batches, plan.chunk_rows, spec)):
+    for number, table in enumerate(scan_chunks(batches, plan.chunk_rows, spec)):
         part, rows = decode(table, spec, plan.reducer, ids, checksums=plan.needs.checksums and not plan.with_first_sums)
         if len(ids) > len(plan.slices):
             raise Refusal(CHANGED)
