@@ -1,5 +1,6 @@
 """`read`."""
 
+import datetime as dt
 import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -50,6 +51,10 @@ def read(
     *,
     table: str | None = None,
     sql: str | None = None,
+    job: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    start: dt.date | str | None = None,
+    end: dt.date | str | None = None,
+    last: str | None = None,
     where: Mapping[str, Any] | None = None,
     labels: Any = None,
     key: str | Sequence[str] = (),
@@ -63,6 +68,13 @@ def read(
         data: A path, or a frame of any kind that `evaluate` takes.
         table: In place of `data`, the name of a catalog table.
         sql: In place of `data`, a query.
+        job: In place of `data`, a nightly job's config. Its predictions are read and joined to its labels, except by
+            work that needs none, such as `drift`.
+        start: The first of the job's days to read. These are days of the data in the job's zone, not run dates.
+        end: The last of them, which is included. By default it is yesterday. If the job fills in missing labels, a
+            day whose labels are not due yet, by `window.delay` and `labels.settle`, is refused.
+        last: In place of `start`, the period's length, such as "28d". With no `end`, work that needs labels gets the
+            latest days whose labels are due.
         where: The rows to keep. It maps a column to a value, to a list of values, or to a range, as in
             `{"from": a, "before": b}`. None stands for a missing value. A row must match every column.
         labels: A table of labels to join to the rows: a path, a frame, or what `read` returns.
@@ -79,6 +91,17 @@ def read(
     """
     if not isinstance(where, Mapping | None) or not all(isinstance(name, str) for name in where or {}):
         raise InputError(f"where maps columns to values, as in {{'country': ['DE', 'FR']}}, and cannot be {where!r}.")
+    if job is not None:
+        from evalspark._nightly.config import NightlyConfig
+        from evalspark._nightly.periods import job_input, period_of
+
+        config = load_config(NightlyConfig, job)
+        others = {"path": data is not None or None, "table": table, "sql": sql}
+        joining = {"labels": labels, "key": key or None, "missing": missing, "latest": latest}
+        rows = job_input(config, period_of(config, start, end, last), others | joining | options)
+        return read(rows, where=where)
+    if any(each is not None for each in (start, end, last)):
+        raise InputError("start, end and last choose days of a nightly job. Name it with job, or filter with where.")
     if isinstance(data, str | os.PathLike | None):
         path = None if data is None else os.fsdecode(data)
         data = load_config(InputConfig, {"path": path, "table": table, "sql": sql, **options})
@@ -90,7 +113,9 @@ def read(
     filters = {**source._where, **(where or {})}
     matching = load_config(LabelMatching, {"key": key, "missing": missing, "latest": latest})
     if source._labels is None:
-        return Dataset(source._rows, filters, None if labels is None else Source.of(labels), matching)
+        return Dataset(
+            source._rows, filters, None if labels is None else Source.of(labels), matching, _period=source._period
+        )
     if labels is not None or matching != LabelMatching():
         raise InputError("These rows have their labels already. Give labels, key, missing and latest in one call.")
-    return Dataset(source._rows, filters, source._labels, source._matching)
+    return Dataset(source._rows, filters, source._labels, source._matching, _period=source._period)

@@ -1,4 +1,4 @@
-"""Explain a change between two inputs, or between the windows of two nightly runs, and say where to write it."""
+"""Explain a change between two inputs, or between two periods of a nightly job, and say where to write it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,11 +11,12 @@ from evalspark._config.sections import EvaluateOptions
 from evalspark._core.errors import InputError, listing
 from evalspark._core.options import Flag
 from evalspark._core.section import Section
-from evalspark._io.source import InputConfig, LabelledJob
+from evalspark._io.source import InputConfig, JobInput, JobPeriod, LabelledJob
 from evalspark._io.spark.session import spark_session
 
 if TYPE_CHECKING:
     from evalspark._explain.change.result import Change
+    from evalspark._nightly.config import NightlyConfig
     from evalspark._tasks.task import Options
 
 
@@ -44,40 +45,36 @@ def between_inputs(file: str | None, overrides: Overrides) -> tuple["Change", Re
     requests = [TableRequest(getattr(config, side), config.evaluate.uses(), side) for side in ("before", "after")]
     before, after = open_tables(requests, options.engine, has_sql=options.has_sql, session=spark_session)
     guard.protect(*before.origins, *after.origins)
-    return explain(before, after, options, config.explain.metric, []), config.output
+    spans = [rows.period.with_labels for rows in (config.before, config.after) if isinstance(rows, JobInput)]
+    overlap = bool(spans) and max(start for start, _ in spans) < min(end for _, end in spans)
+    notes = ["The two windows share rows, so the intervals may be wider than they need be."] * overlap
+    return explain(before, after, options, config.explain.metric, notes), config.output
 
 
-def between_runs(file: str, dates: Sequence[str], overrides: Overrides) -> tuple["Change", ResultOutput]:
-    """The windows are read from the job's inputs as they are now. History gives only the edges of its bins."""
-    from evalspark._explain.change.api import explain
-    from evalspark._nightly.bins import KeptEdges
-    from evalspark._nightly.config import NightlyConfig
+def of_job(job: Overrides, sides: Sequence[str], reading: Overrides, overrides: Overrides) -> Overrides:
+    """The overrides that set two periods of a nightly job side by side. With no `sides`, its flags name the later."""
+    from evalspark._cli.job_flags import JobDefaults
+
+    defaults = JobDefaults(**job)
+    before, after = [_period(defaults.config, side) for side in sides] or (defaults.preceding(), defaults.period)
+    flags, subject = overrides["evaluate"], overrides["explain"]
+    options = defaults.evaluate(flags, flags, subject["model"])
+    if sides and not flags["title"]:
+        options["title"] = f"{defaults.config.name}, {sides[0]} to {sides[1]}"
+    rows = {"before": defaults.rows(before, reading), "after": defaults.rows(after, reading)}
+    picked = {"explain": subject | {"model": None}} if defaults.config.evaluate.models else {}
+    return overrides | rows | picked | {"evaluate": options}
+
+
+def _period(config: "NightlyConfig", side: str) -> JobPeriod:
+    """`A..B` is days of the data, and a date alone is the window of that night's run."""
     from evalspark._nightly.dates import as_date
-    from evalspark._nightly.history.api import open_store
-    from evalspark._nightly.window import JobInputs
+    from evalspark._nightly.periods import between, period_of
 
-    days = [as_date(date, "Each run's date") for date in dates]
-    subject, output = Subject(**overrides["explain"]), load_config(ResultOutput, None, overrides["output"])
-    # A gate may name a slice that --by has replaced.
-    changes = {"input": overrides["input"], "evaluate": overrides["evaluate"], "gates": []}
-    config = load_config(NightlyConfig, file, changes | {"engine": overrides["evaluate"]["engine"]})
-    history = config.output.history
-    slices = KeptEdges(config, lambda: open_store(history.path, history.table, spark_session)).slices()
-    options = _options(config.evaluate.model_copy(update={"slices": slices}), subject)
-    guard = output.guard(config, file, *config.stored_paths())
-    inputs = JobInputs(config, spark_session)
-    guard.protect(*inputs.opened)
-    inputs.note_unplaced()
-
-    before, after = map(inputs.window, days)
-    notes = list(inputs.notes)
-    for day, window in zip(days, (before, after), strict=True):
-        notes += [f"On {day}: {note}" for note in inputs.notes_on(window) if note not in inputs.notes]
-    starts, ends = zip(*map(config.window.bounds, days), strict=True)
-    if max(starts) < min(ends):
-        notes.append("The two windows share rows, so the intervals may be wider than they need be.")
-    options = replace(options, title=options.title or f"{config.name}, {days[0]} to {days[1]}")
-    return explain(before.usable, after.usable, options, subject.metric, notes), output
+    start, is_range, end = side.partition("..")
+    if is_range:
+        return period_of(config, start, end or None)
+    return between(config, config.window.bounds(as_date(side, "Each run's date")))
 
 
 def _options(evaluate: EvaluateOptions, subject: Subject) -> "Options":

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -44,6 +44,8 @@ class FlagGroup:
     flags: Mapping[str, Flag]
     finish: Callable[[Overrides], Overrides] = dict
     """Settles what depends on more than one flag."""
+    block: Literal["input", "evaluate", "drift"] | None = None
+    """The block of a nightly job that `--nightly` takes their defaults from. A command with an input gets that flag."""
 
     def annotation(self, key: str) -> Any:
         """How one flag is declared to Typer."""
@@ -158,10 +160,18 @@ READING_FLAGS = {
     "list_separator": Flag("CHAR", "CSV, JSON: what separates the tags in a cell, as in red|blue."),
     "on_malformed": Flag("error|drop", "CSV, JSON: fail on malformed rows, or drop and count them."),
 }
-InputFlags = Annotated[Overrides, FlagGroup(_SOURCE_FLAGS | READING_FLAGS, replace_source)]
+InputFlags = Annotated[Overrides, FlagGroup(_SOURCE_FLAGS | READING_FLAGS, replace_source, "input")]
 # In a command that splits, --key is the splitter's.
 _LABEL_KEY = {"key": replace(READING_FLAGS["key"], name="--label-key")}
-SplitInputFlags = Annotated[Overrides, FlagGroup(_SOURCE_FLAGS | READING_FLAGS | _LABEL_KEY, replace_source)]
+SplitInputFlags = Annotated[Overrides, FlagGroup(_SOURCE_FLAGS | READING_FLAGS | _LABEL_KEY, replace_source, "input")]
+JOB_FLAGS = FlagGroup(
+    {
+        "nightly": Flag("FILE", "Read a period of this nightly job's rows, with its labels and options."),
+        "start": Flag("DATE", "With --nightly: the first day of the data.", name="--from"),
+        "end": Flag("DATE", "With --nightly: the last day, included. Default: yesterday.", name="--to"),
+        "last": Flag("LENGTH", "With --nightly: the latest days whose labels are due, as in 28d."),
+    }
+)
 
 
 def option_flags(function: str, without: Collection[str] = (), **renamed: Flag) -> FlagGroup:
@@ -170,7 +180,7 @@ def option_flags(function: str, without: Collection[str] = (), **renamed: Flag) 
     off = Flag(None, "Compute no intervals or p-values.", Spelling.SWITCH, "--no-intervals")
     flags |= {"bins": BINS_FLAG, "no_intervals": off, **renamed}
     kept = {key: each for key, each in flags.items() if key not in without}
-    return FlagGroup(kept, lambda values: _turn_intervals_off(slice_by_bins(values)))
+    return FlagGroup(kept, lambda values: _turn_intervals_off(slice_by_bins(values)), "evaluate")
 
 
 BINS_FLAG = Flag("COLUMN=EDGES", "Slice numbers by ranges: age=18,30,50, or amount=q5 for fifths.", Spelling.PAIRS)

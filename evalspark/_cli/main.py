@@ -12,11 +12,13 @@ import typer
 
 from evalspark._cli import commands
 from evalspark._cli.failures import explained
-from evalspark._cli.flags import FlagGroup
+from evalspark._cli.flags import JOB_FLAGS, FlagGroup, Overrides
+from evalspark._core.errors import InputError
 from evalspark._core.signals import interruptible
 from evalspark._io.spark.session import spark_session, under_spark_submit
 from evalspark._version import __version__
 
+_JOB = "of_job"
 _EXIT_CODES = "Exit codes: 0 done, 1 the job broke, 2 bad arguments, config or data, 3 a gate failed."
 
 
@@ -83,12 +85,19 @@ def _with_groups_expanded(command: Callable[..., None]) -> Callable[..., None]:
     """Typer cannot share flags between commands, so show it a parameter for each flag of each `FlagGroup`."""
     groups: dict[str, FlagGroup] = {}
     flat: list[inspect.Parameter] = []
+
+    def add(name: str, group: FlagGroup) -> None:
+        groups[name] = group
+        for key in group.flags:
+            kind, annotation = inspect.Parameter.KEYWORD_ONLY, group.annotation(key)
+            flat.append(inspect.Parameter(f"{name}_{key}", kind, annotation=annotation, default=None))
+
     for name, parameter in inspect.signature(command, eval_str=True).parameters.items():
         match get_args(parameter.annotation):
             case (_, FlagGroup() as group):
-                groups[name] = group
-                for key in group.flags:
-                    flat.append(parameter.replace(name=f"{name}_{key}", annotation=group.annotation(key), default=None))
+                add(name, group)
+                if group.block == "input":
+                    add(_JOB, JOB_FLAGS)
             case _:
                 flat.append(parameter)
 
@@ -98,9 +107,21 @@ def _with_groups_expanded(command: Callable[..., None]) -> Callable[..., None]:
             spark_session()
         for name, group in groups.items():
             values[name] = group.read({key: values.pop(f"{name}_{key}") for key in group.flags})
+        if any((job := values.pop(_JOB, {})).values()):
+            values |= _over_the_job(job, groups, values)
         command(**values)
 
     expanded.__doc__ = command.__doc__
     expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     expanded.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     return expanded
+
+
+def _over_the_job(job: Overrides, groups: dict[str, FlagGroup], values: dict[str, Any]) -> dict[str, Any]:
+    from evalspark._cli.job_flags import JobDefaults
+
+    if not job["nightly"]:
+        raise InputError("--from, --to and --last choose days of a nightly job. Name its config with --nightly.")
+    defaults = JobDefaults(**job)
+    blocks = {name: group for name, group in groups.items() if group.block}
+    return {name: getattr(defaults, str(group.block))(values[name], group.flags) for name, group in blocks.items()}

@@ -45,7 +45,7 @@ def load_config(
     from_file = isinstance(source, str | os.PathLike)
     values = read_yaml(os.fspath(source)) if isinstance(source, str | os.PathLike) else source or {}
     try:
-        return model.model_validate(_merged(values, overrides or {}))
+        return model.model_validate(merged(values, overrides or {}))
     except ValidationError as error:
         problems = list(dict.fromkeys(_problems(model, error, flags_only=source is None)))
         where = [f"In {source}{'' if values else ', which is empty'}:"] if from_file else []
@@ -152,21 +152,21 @@ def _content_of(path: str) -> bytes:
         raise InputError(f"Cannot read the config {path}: {error}") from None
 
 
-def _merged(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(values)
+def merged(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    both = dict(values)
     for key, value in overrides.items():
         if value is Clear:
-            merged.pop(key, None)
+            both.pop(key, None)
         elif isinstance(value, Mapping) and not isinstance(value, Replace):
-            below = {} if merged.get(key) is None else merged[key]
+            below = {} if both.get(key) is None else both[key]
             if isinstance(below, str) and "path" in value:
                 # `input: a.csv` is short for `input: {path: a.csv}`.
                 below = {"path": below}
             # A block of the wrong type stays, to be reported.
-            merged[key] = _merged(below, value) if isinstance(below, Mapping) else below
+            both[key] = merged(below, value) if isinstance(below, Mapping) else below
         elif value is not None:
-            merged[key] = value
-    return merged
+            both[key] = value
+    return both
 
 
 def _problems(model: type[Section], error: ValidationError, flags_only: bool) -> Iterator[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from evalspark._config.loading import read_yaml, sections_in
 from evalspark._core.section import Section
 from evalspark._io.overwrite_guard import CatalogTable
-from evalspark._io.source import InputConfig
+from evalspark._io.source import InputConfig, JobInput
 
 # SQL can read files directly, as in parquet.`/data/rows`.
 _PATH_IN_SQL = re.compile(r"\b(?:parquet|csv|json|orc|avro|text|delta)`?\s*\.\s*`([^`]+)`", re.IGNORECASE)
@@ -18,6 +18,7 @@ def named_paths(job: Section, file: str | None) -> list[str | CatalogTable]:
     paths = [file, *_paths_in([written, job.model_dump()], [type(job)])]
     if isinstance(labels := written.get("labels"), Mapping):
         paths += _paths_in(labels.get("input"), [InputConfig])
+    paths += [path for _, rows in job if isinstance(rows, JobInput) for path in rows.period.protected]
     return list(dict.fromkeys(filter(None, paths)))
 
 

@@ -4,18 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from evalspark._core.calendar import unreadable_times
+from evalspark._core.calendar import TICK, parse_zone, unreadable_times
 from evalspark._core.custom import columns_of_functions
 from evalspark._core.errors import InputError, counted, pyspark_required, suggestion
 from evalspark._core.ledger import Ledger
 from evalspark._core.names import name_key
 from evalspark._core.uses import Uses
-from evalspark._engine.filters import plan_filters, with_filtered_columns
+from evalspark._engine.filters import Filter, Period, find_time, plan_filters, with_filtered_columns
 from evalspark._engine.labels import LabelJoin, plan_join
 from evalspark._engine.routes import EngineChoice, Session
 from evalspark._engine.source import Source
 from evalspark._engine.table import Table
-from evalspark._io.source import InputConfig, LabelMatching
+from evalspark._io.source import InputConfig, JobPeriod, LabelMatching
 from evalspark._tasks.task import Options
 
 if TYPE_CHECKING:
@@ -120,8 +120,11 @@ def _open_named(request: TableRequest, choice: EngineChoice) -> Table:
     prefix = f"In {request.name}: " if request.name else ""
     try:
         source = Source.of(request.data)
-        uses = with_filtered_columns(request.uses, source._where)
-        table = _labelled(source, uses, choice) if source._labels else _where(choice.open(source, uses), source._where)
+        source, uses = _as_needed(source, with_filtered_columns(request.uses, source._where))
+        if source._labels:
+            table = _labelled(source, uses, choice)
+        else:
+            table = _during(_where(choice.open(source, uses), source._where), source._period)
     except InputError as error:
         if not prefix:
             raise
@@ -131,6 +134,36 @@ def _open_named(request: TableRequest, choice: EngineChoice) -> Table:
         # The ledger accounts for the predictions, so it has no place for these.
         notes.append(f"Dropped {counted(table.ledger.malformed, 'malformed row')}.")
     return table.with_notes(*(prefix + note for note in notes))
+
+
+def _as_needed(source: Source, uses: Uses) -> tuple[Source, Uses]:
+    """Work that needs no label, such as drift, sees all of a nightly job's predictions, and waits for none."""
+    if not (period := source._period):
+        return source, uses
+    uses |= Uses(times=(period.time,), only=True)
+    if not (uses.labels or any(map(uses.needs, period.label))):
+        return Source(source._rows, source._where, _period=replace(period, labels_due=None)), uses
+    labels = source._labels and source._labels.for_window(period.with_labels)
+    source = replace(source, _labels=labels, _period=replace(period, bounds=period.with_labels))
+    return source, replace(uses, labels=uses.labels or period.label)
+
+
+def _during(table: Table, period: JobPeriod | None, *, fills_labels: bool = False) -> Table:
+    if period is None:
+        return table
+    (start, end), due = period.bounds, period.labels_due
+    notes = [f"These are the job's rows of {start.date()} to {(end - TICK).date()}, in {start.tzinfo}."]
+    if due and end > due:
+        notes.append(f"Labels are still arriving for the days after {(due - TICK).date()}.")
+        if fills_labels:
+            raise InputError(
+                f"{notes[-1]} Filling in the rest would count them wrongly. End the period on that day, or use only "
+                "the labels that are there, with --missing skip (in Python, missing='skip')."
+            )
+    time = find_time(table.columns, period.time, "window.time")
+    timeless = table.unreadable_times(time.name)[0] if period.drops_unreadable else _count_timeless(table, time.name)
+    table = table.filtered(Filter(time, [Period(start, end, parse_zone(start.tzinfo))]))
+    return table.with_ledger(table.ledger + Ledger(no_time=timeless)).with_notes(*table.notes, *notes)
 
 
 def _labelled(source: Source, uses: Uses, choice: EngineChoice) -> Table:
@@ -146,8 +179,10 @@ def _labelled(source: Source, uses: Uses, choice: EngineChoice) -> Table:
     before = {name: wanted for name, wanted in source._where.items() if name_key(name) in own}
     on_keys = {name: wanted for name, wanted in before.items() if name_key(name) in keys}
     inputs = [source._rows, source._labels._rows]
-    join = join_for(predictions, labels, matching, uses, inputs=inputs, is_whole=len(on_keys) == len(before))
-    labelled = _where(predictions, before).labelled([each.name for each in join.label], join, _where(labels, on_keys))
+    is_whole = len(on_keys) == len(before) and not source._period
+    join = join_for(predictions, labels, matching, uses, inputs=inputs, is_whole=is_whole)
+    predictions = _during(_where(predictions, before), source._period, fills_labels=join.fill is not None)
+    labelled = predictions.labelled([each.name for each in join.label], join, _where(labels, on_keys))
 
     counts = labelled.count()
     table = labelled.usable.with_ledger(labelled.usable.ledger + counts.ledger(join))

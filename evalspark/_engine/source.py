@@ -1,15 +1,13 @@
 """Rows that have been named, with their filters and their labels, but not opened."""
 
+import datetime as dt
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from evalspark._core.errors import InputError
-from evalspark._io.source import InputConfig, LabelMatching
-
-if TYPE_CHECKING:
-    pass
+from evalspark._io.source import Bounds, InputConfig, JobInput, JobPeriod, LabelMatching
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,6 +21,7 @@ class Source:
     _matching: LabelMatching = field(default_factory=LabelMatching)
     _parameters: Mapping[str, Any] = field(default_factory=dict)
     """The values to bind in a query."""
+    _period: JobPeriod | None = None
 
     @classmethod
     def of(cls, data: Any) -> "Source":
@@ -31,8 +30,15 @@ class Source:
                 raise InputError("data is an empty path. Give the path of the predictions.")
             return Source(InputConfig.model_validate(path))
         if isinstance(data, InputConfig):
-            return Source(data, data.where, cls.of(data.labels) if data.labels else None, data)
+            labels, period = data.labels and cls.of(data.labels), data.period if isinstance(data, JobInput) else None
+            return Source(data, data.where, labels, data, _period=period)
         return data if isinstance(data, Source) else Source(data)
+
+    def for_window(self, bounds: Bounds) -> "Source":
+        if not (isinstance(self._rows, InputConfig) and self._rows.takes_window):
+            return self
+        start, end = (bound.astimezone(dt.timezone.utc) for bound in bounds)
+        return replace(self, _parameters={"window_start": start, "window_end": end})
 
     def __post_init__(self) -> None:
         if self._labels and not self._matching.key:

@@ -1,11 +1,17 @@
 """Where a job's rows are, and what the job does with their columns."""
 
+import datetime as dt
+import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from pydantic import Field, StrictBool, field_validator, model_validator
+from pydantic import Field, InstanceOf, StrictBool, field_validator, model_validator
 
 from evalspark._core.section import OneOrMore, Section
+
+Bounds = tuple[dt.datetime, dt.datetime]
+"""A start, which is included, and an end, which is not."""
 
 
 class Fill(Section):
@@ -65,6 +71,37 @@ class InputConfig(LabelMatching):
         if (self.format and not self.path) or (self.options and self.sql):
             raise ValueError("A format applies only to a path, and options only to a path or table. Leave them out.")
         return self
+
+    def at(self, path: str, **changes: Any) -> "InputConfig":
+        """Other rows that are read in the same way. No nightly job's period applies to them."""
+        own = {key: getattr(self, key) for key in InputConfig.model_fields}
+        return InputConfig.model_validate(own | {"path": path, "table": None, "sql": None, **changes})
+
+    @property
+    def takes_window(self) -> bool:
+        """Whether this is a nightly job's query for labels, which is run again for each window."""
+        return bool(re.search(r":window_(start|end)\b", self.sql or ""))
+
+
+@dataclass(frozen=True)
+class JobPeriod:
+    """Which of a nightly job's rows to read. Its times are in the job's zone."""
+
+    time: str
+    bounds: Bounds
+    with_labels: Bounds
+    """The bounds for work that needs labels. "The last 28 days" are then the last whose labels are due."""
+    label: tuple[str, ...]
+    labels_due: dt.datetime | None
+    """Rows from this time on may not have their labels yet."""
+    drops_unreadable: bool
+    """Whether a time that is not ISO leaves its row out, and is no error."""
+    protected: tuple[Any, ...] = ()
+    """All the files and tables that the job names, which no command may write over."""
+
+
+class JobInput(InputConfig):
+    period: InstanceOf[JobPeriod] = Field(exclude=True)
 
 
 class LabelledJob(Section):

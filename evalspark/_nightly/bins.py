@@ -19,9 +19,9 @@ TAG_PREFIX = "evalspark.bins."
 class KeptEdges:
     """The first run to find a column's edges stores them among its tags in history, and so does each run after it."""
 
-    def __init__(self, config: NightlyConfig, store: Callable[[], records.Store]) -> None:
-        """`store` is called only if the job has quantile bins."""
-        self._slicings, self._bins = parse_slices(config.evaluate.slices)
+    def __init__(self, config: NightlyConfig, store: Callable[[], records.Store], slices: Any = None) -> None:
+        """`store` is called only if there are quantile bins. `slices` take the place of the job's own."""
+        self._slicings, self._bins = parse_slices(slices or config.evaluate.slices)
         self._tags = {
             column: f"{TAG_PREFIX}{name_key(column)}.q{each.quantiles}"
             for column, each in self._bins.items()

@@ -1,7 +1,6 @@
 """The rows of one run: the window's predictions, their labels, and the counts of both."""
 
 import datetime as dt
-import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -175,12 +174,10 @@ def _requests(config: NightlyConfig) -> dict[str, TableRequest]:
 
 def _labels_request(config: NightlyConfig, start: dt.datetime, end: dt.datetime) -> TableRequest:
     assert config.labels is not None
-    bounds = {"window_start": start, "window_end": end} if _takes_window(config) else {}
-    parameters = {name: bound.astimezone(dt.timezone.utc) for name, bound in bounds.items()}
-    source = replace(Source.of(config.labels.input), _parameters=parameters)
+    source = Source.of(config.labels.input).for_window((start, end))
     return labels_request(source, config.labels, config.evaluate.uses())
 
 
 def _takes_window(config: NightlyConfig) -> bool:
     """Whether the labels are a query that is run again for each window."""
-    return config.labels is not None and bool(re.search(r":window_(start|end)\b", config.labels.input.sql or ""))
+    return config.labels is not None and config.labels.input.takes_window

@@ -56,7 +56,7 @@ def test_a_config_names_the_sides_and_flags_say_how_to_read_both(tmp_path, capsy
         (["may.parquet", "june.parquet", "--by", "site", "--output", "june.parquet"], "would change the input"),
         (["2026-03-01", "--nightly", "job.yaml"], "two run dates"),
         (["2026-03-01", "2026-03-02", "--nightly", "job.yaml", "--after-table", "t"], "no other input"),
-        (["may.parquet", "june.parquet", "--nightly", "job.yaml"], "may.parquet"),
+        (["may.parquet", "june.parquet", "--nightly", "job.yaml"], "job.yaml does not exist"),
     ],
 )
 def test_bad_arguments_are_refused_with_the_remedy(arguments, message, capsys):

@@ -3,14 +3,14 @@
 from typing import Annotated
 
 from evalspark._cli.evaluation_job import OutputFlags, remedies_as_flags
-from evalspark._cli.explain_job import Subject, between_inputs, between_runs
+from evalspark._cli.explain_job import Subject, between_inputs, of_job
 from evalspark._cli.flags import (
+    JOB_FLAGS,
     READING_FLAGS,
     ConfigFlag,
     FlagGroup,
     JsonFlag,
     Overrides,
-    flag,
     option_flags,
     replace_source,
 )
@@ -18,14 +18,13 @@ from evalspark._core.errors import InputError
 from evalspark._core.options import Flag, Spelling
 from evalspark._present import terminal
 
+_SIDE = "a path or, with --nightly, a run's date or the days FIRST..LAST."
 _BY = Flag("COLUMN", "A column whose mix may have changed. A,B crosses two. Repeat.", Spelling.SLICINGS, "--by")
 
 
 def _side_flags(side: str) -> FlagGroup:
     flags = {
-        "path": Flag(
-            side.upper(), f"The rows {side} the change: a path or, with --nightly, a date.", Spelling.POSITIONAL
-        ),
+        "path": Flag(side.upper(), f"The rows {side} the change: {_SIDE}", Spelling.POSITIONAL),
         "table": Flag("NAME", f"Read a catalog table as {side}.", name=f"--{side}-table"),
         "sql": Flag("QUERY", f"Read the rows of a query as {side}.", name=f"--{side}-sql"),
     }
@@ -37,7 +36,7 @@ def command(
     before: Annotated[Overrides, _side_flags("before")],
     after: Annotated[Overrides, _side_flags("after")],
     config: ConfigFlag = None,
-    nightly: Annotated[str | None, flag("--nightly", "FILE", "Explain two runs of this nightly job.")] = None,
+    job: Annotated[Overrides, JOB_FLAGS],
     subject: Annotated[Overrides, FlagGroup(Subject.flags())],
     options: Annotated[Overrides, option_flags("evaluate", ("metrics", "charts", "baseline"), slices=_BY)],
     output: OutputFlags,
@@ -49,19 +48,26 @@ def command(
     \b
     evalspark explain may.parquet june.parquet --task binary --label y --score p --by country --report why.html
     evalspark explain 2026-12-20 2026-12-24 --nightly conf/nightly.yaml --metric roc_auc
+    evalspark explain 2026-10-01..2026-10-31 2026-11-01..2026-11-30 --nightly conf/nightly.yaml
+    evalspark explain --nightly conf/nightly.yaml --last 28d    (against the 28 days before them)
     """
     other_inputs = config or any(side["table"] or side["sql"] for side in (before, after))
-    if nightly and (other_inputs or not (before["path"] and after["path"])):
-        raise InputError("With --nightly, give two run dates, as in 2026-12-20 2026-12-24, and no other input.")
-    if not config and not (any(before.values()) and any(after.values())):
+    dates = [side["path"] for side in (before, after) if side["path"]]
+    has_days = job["start"] or job["end"] or job["last"]
+    if any(job.values()) and (other_inputs or not job["nightly"] or len(dates) != (0 if has_days else 2)):
+        raise InputError(
+            "With --nightly, give two run dates, as in 2026-12-20 2026-12-24, or two ranges, as in "
+            "2026-10-01..2026-10-31, or else the later period with --from and --to or --last. Give no other input."
+        )
+    if not (config or job["nightly"]) and not (any(before.values()) and any(after.values())):
         raise InputError(
             "Name both sides: two paths, --before-table and --after-table, or --before-sql and --after-sql."
         )
     overrides = {"evaluate": options, "explain": subject, "output": output}
     with terminal.progress("Explaining"), remedies_as_flags():
-        if nightly:
-            change, files = between_runs(nightly, [before["path"], after["path"]], overrides | {"input": reading})
+        if job["nightly"]:
+            overrides = of_job(job, dates, reading, overrides)
         else:
-            sides = {"before": replace_source(before | reading), "after": replace_source(after | reading)}
-            change, files = between_inputs(config, overrides | sides)
+            overrides |= {"before": replace_source(before | reading), "after": replace_source(after | reading)}
+        change, files = between_inputs(config, overrides)
     files.publish(change, change.summary, change.to_dict(), as_json=as_json)

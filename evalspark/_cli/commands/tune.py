@@ -125,7 +125,7 @@ def command(
     job = load_config(TuneConfig, config, overrides)
     if holdout:
         # Unless the config says otherwise, the holdout is read as the input is.
-        unseen = (job.holdout or job.input).model_copy(update={"path": holdout, "table": None, "sql": None})
+        unseen = (job.holdout or job.input).at(holdout)
         job = job.model_copy(update={"holdout": unseen})
     if options["seed"] is not None and job.split.method in ("holdout", "kfold", "bootstrap"):
         job = job.model_copy(update={"split": job.split.model_copy(update={"seed": options["seed"]})})
