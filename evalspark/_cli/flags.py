@@ -183,7 +183,11 @@ def option_flags(function: str, without: Collection[str] = (), **renamed: Flag) 
     return FlagGroup(kept, lambda values: _turn_intervals_off(slice_by_bins(values)), "evaluate")
 
 
-BINS_FLAG = Flag("COLUMN=EDGES", "Slice numbers by ranges: age=18,30,50, or amount=q5 for fifths.", Spelling.PAIRS)
+BINS_FLAG = Flag(
+    "COLUMN=BINS",
+    "Slice by ranges: age=18,30,50, or amount=q5 for fifths, or day=1w or day=1mo,Europe/Berlin for times.",
+    Spelling.PAIRS,
+)
 
 
 def slice_by_bins(values: Overrides) -> Overrides:
@@ -201,11 +205,14 @@ def slice_by_bins(values: Overrides) -> Overrides:
 def _bins(column: str, text: str) -> Bins:
     if quantiles := re.fullmatch(r"q(\d+)", text.strip().lower()):
         return bins(column, quantiles=int(quantiles[1]))
+    if of_time := re.fullmatch(r"(\d+ *[a-z]+)(?:, *(.+))?", text.strip(), re.IGNORECASE):
+        return bins(column, every=of_time[1], timezone=of_time[2])
     try:
         edges = [int(edge) if edge.strip().lstrip("-").isdigit() else float(edge) for edge in text.split(",")]
     except ValueError:
         raise InputError(
-            f"--bins takes edges, as in {column}=18,30,50, or a number of bins, as in {column}=q5, not {text!r}."
+            f"--bins takes edges, as in {column}=18,30,50, a number of bins, as in {column}=q5, or a length of time, "
+            f"as in {column}=1w, not {text!r}."
         ) from None
     return bins(column, edges)
 

@@ -5,7 +5,8 @@ from bisect import bisect_left
 from calendar import monthrange
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, timezone
-from functools import reduce
+from functools import cache, reduce
+from itertools import pairwise
 from typing import Generic, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
@@ -27,6 +28,11 @@ _END = r" *(?![\s\S])"  # "$" would let a line break through.
 LOCAL_TEXT = rf"^ *{_DAY}(?:{_CLOCK})?{_END}"
 ZONED_TEXT = rf"^ *{_DAY}{_CLOCK}{_OFFSET}{_END}"
 ISO_TEXT = rf"^ *{_DAY}(?:{_CLOCK}(?:{_OFFSET})?)?{_END}"
+
+
+def for_arrow(pattern: str) -> str:
+    """Arrow's expressions cannot look ahead. Its "$" lets no line break through, and no window is in the year 0."""
+    return pattern.replace("(?!0000)", "").replace(r"(?![\s\S])", "$")
 
 
 @dataclass(frozen=True)
@@ -122,6 +128,23 @@ def _move(moment: datetime, step: Duration) -> datetime:
         return moment + timedelta(days=step.amount)
     year, month = divmod(moment.year * 12 + moment.month - 1 + step.amount, 12)
     return moment.replace(year, month + 1, min(moment.day, monthrange(year, month + 1)[1]), fold=0)
+
+
+@cache
+def clock_changes(zone: ZoneInfo) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """When the zone's clocks change from 1900 to 2100, and its offset before the first and after each. In seconds."""
+
+    def offset(second: int) -> timedelta:
+        return (_UTC_EPOCH + timedelta(seconds=second)).astimezone(zone).utcoffset() or timedelta()
+
+    two_days = 2 * 86_400
+    probes = range(-70 * 365 * 86_400, 131 * 365 * 86_400, two_days)
+    changes = [
+        start + bisect_left(range(start, start + two_days), True, key=lambda second: offset(second) != before)
+        for start, (before, after) in zip(probes, pairwise(map(offset, probes)), strict=False)
+        if before != after
+    ]
+    return tuple(changes), tuple(int(offset(second).total_seconds()) for second in (probes[0], *changes))
 
 
 def clock_face(moment: datetime, zone: ZoneInfo) -> datetime:

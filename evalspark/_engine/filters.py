@@ -52,7 +52,7 @@ class Filter:
 
 def find_time(columns: Sequence[DataColumn], name: str, role: str) -> DataColumn:
     time = find_column(columns, name, role)
-    if not (time.kind_of_time or _holds_text(time)):
+    if not (time.kind_of_time or time.holds_text):
         raise InputError(
             f"The {role} column {time.name!r} is {time.type_name}, not a timestamp, a date or ISO text. "
             "Convert it first, as with timestamp_seconds, timestamp_millis or to_date in input.sql."
@@ -95,7 +95,7 @@ def _range(column: DataColumn, bounds: Mapping[str, Any]) -> Condition:
         )
     if column.is_empty:
         return Among(())
-    if column.kind_of_time or (_holds_text(column) and _is_range_of_times(bounds)):
+    if column.kind_of_time or (column.holds_text and _is_range_of_times(bounds)):
         zone = calendar.parse_zone(bounds.get("timezone", "UTC"))
         start, end = (None if each is None else _moment(column, each, zone) for each in (low, high))
         return Period(start, end, zone)
@@ -120,7 +120,7 @@ def _values(column: DataColumn, wanted: Any) -> list[Condition]:
         return [*missing, *(_day_or_instant(column, each) for each in present)]
     if column.holds_bytes:
         return [*missing, Among(tuple(_uuid(column, each) for each in present))]
-    if _holds_text(column):
+    if column.holds_text:
         # Times in CSV and JSON are text, where a date must still find its whole day.
         texts = tuple(_text(column, each) for each in present)
         times = [_day_or_instant(column, each) for each in texts if _WINDOW_TIME.match(each)]
@@ -186,10 +186,6 @@ def _number(column: DataColumn, value: object) -> Decimal | float:
 
 def _unfit(column: DataColumn, value: object, remedy: str) -> InputError:
     return InputError(f"where has {listing([value])} for {column.name!r}, which has type {column.type_name}. {remedy}")
-
-
-def _holds_text(column: DataColumn) -> bool:
-    return column.type in (pa.string(), pa.large_string())
 
 
 def _is_range_of_times(wanted: object) -> bool:

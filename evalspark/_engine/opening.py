@@ -46,6 +46,7 @@ def uses_of(options: Options) -> Uses:
     scores = tuple(name for model in options.models for name in model.scores if not model.may_be_classes)
     return options.task.uses(options.labels, predictions, scores) | Uses(
         numbers=tuple(options.other_numbers()),
+        times=tuple(name for name, each in options.bins.items() if each.every),
         others=columns_of_functions(options.custom),
         groups=tuple(name for names in options.slices for name in names if name not in options.bins),
         keys=(*options.query, *options.cluster, *filter(None, [options.item])),

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 from evalspark._kernels.arrow import encode, joined, plain_values
-from evalspark._kernels.binning import bin_numbers
 from evalspark._kernels.spec import MAX_SLICES, Array, Refusal, SliceKey, Spec
 
 
@@ -86,7 +85,7 @@ def slice_rows(table: pa.Table, spec: Spec, ids: dict[SliceKey, int]) -> list[Sl
 
 def sliced_by(column: pa.Array, name: str, spec: Spec) -> pa.Array:
     """A slice column's values, or the numbers of their bins."""
-    return bin_numbers(column, spec.edges[name]) if name in spec.edges else column
+    return spec.bins[name](column) if name in spec.bins else column
 
 
 def slice_value(value: Any) -> Any:
@@ -101,5 +100,5 @@ def check_slice_count(count: int, columns: tuple[str, ...], spec: Spec) -> None:
         named = " crossed with ".join(repr(spec.names[name]) for name in columns)
         raise Refusal(
             f"Slicing by {named} takes the number of slices past the limit of {MAX_SLICES:,}. If it is an id, pass it "
-            "as cluster instead; if it is a number, cut it into bins; if it is a time, round it first."
+            "as cluster instead; if it is a number or a time, cut it into wider bins."
         )

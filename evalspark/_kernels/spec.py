@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -83,8 +84,8 @@ class Spec:
     sizes: Sizes
     query: tuple[str, ...] = ()
     """Rows that agree in these columns are brought together, and no chunk parts them."""
-    edges: dict[str, tuple[float, ...]] = field(default_factory=dict)
-    """Where to cut the columns that are sliced by bins. Such a slice's value is its bin's number, from 0."""
+    bins: dict[str, Callable[[Any], Any]] = field(default_factory=dict)
+    """For each column that is sliced by bins, what turns its values into their bins' numbers, which name the slices."""
     factors: dict[SliceKey, float] = field(default_factory=dict)
     """If there are any, each row's weight is multiplied by that of its slice in the last slicing, or else by zero."""
     labels: tuple[str, ...] = ("label",)

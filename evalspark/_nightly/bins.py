@@ -22,6 +22,9 @@ class KeptEdges:
     def __init__(self, config: NightlyConfig, store: Callable[[], records.Store], slices: Any = None) -> None:
         """`store` is called only if there are quantile bins. `slices` take the place of the job's own."""
         self._slicings, self._bins = parse_slices(slices or config.evaluate.slices)
+        for column, each in self._bins.items():
+            if each.every and not each.timezone:
+                self._bins[column] = replace(each, timezone=config.window.timezone)
         self._tags = {
             column: f"{TAG_PREFIX}{name_key(column)}.q{each.quantiles}"
             for column, each in self._bins.items()

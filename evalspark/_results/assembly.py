@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from evalspark._core.bins import bin_names
 from evalspark._core.ledger import Ledger
 from evalspark._core.names import name_key
 from evalspark._core.notes import Note, NoteKind, row_wording
@@ -62,7 +61,7 @@ class Assembly:
         self.found, self.options, self.metrics, self.classes = found, options, metrics, classes
         self.engine, self.title = engine, options.title
         self.notes, self._before_the_scans = notes, ledger
-        self._bin_names = {name_key(name): bin_names(each.edges or ()) for name, each in options.bins.items()}
+        self._bins = {name_key(name): each for name, each in options.bins.items()}
         self.kept = found.has_rows
         self.slices = [self._slice(index) for index in np.flatnonzero(self.kept).tolist()]
         self.models = [self._score(model) for model in range(len(options.models))]
@@ -123,8 +122,8 @@ class Assembly:
 
     def _slice_value(self, column: str, value: Any) -> Any:
         """The scans know a bin by its number."""
-        names = self._bin_names.get(name_key(column))
-        return value if names is None or value is None else names[value]
+        bins = self._bins.get(name_key(column))
+        return value if bins is None or value is None else bins.name_of(value)
 
     def _renumbered(self, table: Columns) -> Columns:
         """Without the slices whose rows were all dropped."""

@@ -220,7 +220,8 @@ def _scoring_columns(columns: Sequence[DataColumn], label: str, options: Options
         raise InputError("The data has no column 'horizon', and only MovingWindow adds one. Use it, or drop the slice.")
     named += [find_column(columns, name, "slice").name for name in sliced]
     for name in filter(options.bins.__contains__, sliced):
-        _number_column(columns, name, "binned")
+        if not options.bins[name].every:
+            _number_column(columns, name, "binned")
     named += [find_column(columns, name, "cluster").name for name in options.cluster]
     named += [find_column(columns, name, "custom metric's").name for name in columns_of_functions(options.custom)]
     # Any column whose name appears in a custom expression may be one that it reads.

@@ -58,6 +58,10 @@ class DataColumn:
         return "dates" if pa.types.is_date(self.type) else None
 
     @property
+    def holds_text(self) -> bool:
+        return self.type in (pa.string(), pa.large_string())
+
+    @property
     def holds_bytes(self) -> bool:
         return str(self.type) in ("binary", "large_binary") or pa.types.is_fixed_size_binary(self.type)
 

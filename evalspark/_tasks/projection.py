@@ -87,7 +87,7 @@ def plan_projection(
         names_of["cluster"] = ", ".join(column.name for column in cluster)
     if options.task.outcome_role == "lists":
         sizes = replace(sizes, chunk_bytes=sizes.chunk_bytes // _WORK_FOR_EACH_ITEM)
-    spec = Spec(models, tuple(slicings.values()), names_of, sizes, query, edges=chooser.edges, labels=labels)
+    spec = Spec(models, tuple(slicings.values()), names_of, sizes, query, bins=chooser.bins, labels=labels)
     short = {alias for alias, column in chosen.items() if column.holds_values}
     short |= {alias for model in models for alias in model.scores if options.task.score_role == "numbers"}
     projection = Projection(dict(chosen), {}, cluster, options.seed, tuple(chooser.notes), short=frozenset(short))

@@ -15,10 +15,8 @@ from evalspark._kernels.filters import parsed_times
 from evalspark._kernels.spec import Array
 from evalspark._tasks.columns import DataColumn
 
-# Arrow's regular expressions cannot look ahead. Its "$" lets no line break through, and no window is in the year 0.
-ISO_TEXT, ZONED_TEXT, LOCAL_TEXT = (
-    pattern.replace("(?!0000)", "").replace(r"(?![\s\S])", "$")
-    for pattern in (calendar.ISO_TEXT, calendar.ZONED_TEXT, calendar.LOCAL_TEXT)
+ISO_TEXT, ZONED_TEXT, LOCAL_TEXT = map(
+    calendar.for_arrow, (calendar.ISO_TEXT, calendar.ZONED_TEXT, calendar.LOCAL_TEXT)
 )
 NOWHERE = -1
 _BUCKETS = 255
