@@ -16,6 +16,7 @@ from evalspark._core.notes import NoteKind
 from evalspark._present import wording
 from evalspark._present.drawing import BLUE, GREY, RED, Forest
 from evalspark._present.page import Block, Cell, Chart, PageTable
+from evalspark._present.trends import Trend
 from evalspark._results.slices import written
 from evalspark._tasks.metric import Metric
 
@@ -89,15 +90,23 @@ class SliceOrder:
             # In a comparison a slice is worse where the champion wins it, not where the gain is smaller than overall.
             self.order["worse"] = self.order["better"] == self.champion
         self.worse = self.order[self.order["worse"]]
+        self._reference = (0.0, "no difference") if self.champion else (self.overall, "overall")
 
     def blocks(self) -> list[Block]:
-        """A chart and a table for each set of columns, the one with the worst slice first."""
+        """A chart and a table for each set of columns: trends first, and then the one with the worst slice."""
         columns = self.order["slice_values"].map(lambda text: " & ".join(json.loads(text)))
         groups = list(self.order.groupby(columns, sort=False))
         most = _MOST_ROWS // min(len(groups), _MOST_SLICINGS)
+        trends = {by: trend for by, group in groups[:_MOST_SLICINGS] if (trend := Trend.among(group))}
         of_bins = " Bins keep their own order." * any(_in_order_of_bins(group) for _, group in groups)
-        made: list[Block] = [self._order_explained() + of_bins]
-        for by, group in groups[:_MOST_SLICINGS]:
+        made: list[Block] = []
+        for by, group in sorted(groups, key=lambda each: each[0].count("&")):
+            if by in trends:
+                chart = trends[by].chart(self.name, self.subject, self.metric, *self._reference)
+                made += [chart, self._table(group, by, most, is_trend=True)]
+        if ranked := [(by, group) for by, group in groups[:_MOST_SLICINGS] if by not in trends]:
+            made.append(self._order_explained() + of_bins)
+        for by, group in ranked:
             made += [self.chart(group, by), self._table(group, by, most)]
         if rest := [by for by, _ in groups[_MOST_SLICINGS:]]:
             made.append(f"Left out: the slices by {wording.joined(rest)}. All are in the result.")
@@ -109,8 +118,7 @@ class SliceOrder:
         names = shown["slice_values"].map(json.loads).map(short_name) if by else shown["slice"]
         colours = np.where(shown["worse"], RED, np.where(shown["judged"], BLUE, GREY))
         points = list(zip(names, shown["value"], shown["lower"], shown["upper"], colours, strict=True))
-        reference = (0, "no difference") if self.champion else (self.overall, "overall")
-        forest = Forest(points, self.subject, self.metric, *reference)
+        forest = Forest(points, self.subject, self.metric, *self._reference)
         first, total = group.iloc[0], len(group)
         scope = counted(total, "slice") if total == len(shown) else f"The first {len(shown)} of {total:,} slices"
         lead = "in the order of their bins. The ranking is led by" if by and _in_order_of_bins(group) else "led by"
@@ -120,9 +128,11 @@ class SliceOrder:
         name, heading = (f"{self.name}:{by}", f"By {by}") if by else (self.name, "Slices")
         return forest.chart(name, heading, caption)
 
-    def _table(self, group: pd.DataFrame, by: str, most: int) -> PageTable:
+    def _table(self, group: pd.DataFrame, by: str, most: int, *, is_trend: bool = False) -> PageTable:
         shown, order = group.head(most), "worst first" if self.better else "largest slice first"
-        if in_order := _in_order_of_bins(group):
+        if is_trend:
+            shown, order = group.sort_index().head(most), "in order"
+        elif _in_order_of_bins(group):
             shown, order = group.sort_index(), "in the order of the bins"
         counts = ["rows", "positives"] if shown["positives"].notna().any() else ["rows"]
         rows = [
@@ -133,8 +143,8 @@ class SliceOrder:
             ["Slice", *map(str.capitalize, counts), *self.header],
             rows,
             f"By {by}: {self.metric}, {order}",
-            open_rows=len(rows) if in_order else _open_rows(len(rows)),
-            width="beside",
+            open_rows=len(rows) if _in_order_of_bins(group) else _open_rows(len(rows)),
+            width="full" if is_trend else "beside",
             total=len(group),
             things="slices",
             source=f"the result's .{'differences' if self.champion else 'metrics'}",
