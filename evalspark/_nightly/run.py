@@ -37,6 +37,7 @@ from evalspark._nightly.history import records
 from evalspark._nightly.history.api import open_store
 from evalspark._nightly.history.past import TREND_RUNS, Past, StoredRun, stored_runs
 from evalspark._nightly.history.status import store_breakage
+from evalspark._nightly.history.sums import summable_counts
 from evalspark._nightly.measuring import WindowEvaluator, checked_keywords
 from evalspark._nightly.outcome import Context, Explanation, NightlyRun
 from evalspark._nightly.outputs import ReportFolder, RerunRefused, WouldChangeInput
@@ -269,4 +270,4 @@ class NightlyJob:
             "gates": json.dumps([outcome.to_dict(_CHECKS_STORED) for outcome in run._outcomes], allow_nan=False),
         }
         tables = [metrics, as_metrics(run.drift)] if run.drift else [metrics]
-        return pa.concat_tables([records.to_rows(table, facts) for table in tables])
+        return pa.concat_tables([records.to_rows(table, facts) for table in [*tables, *summable_counts(run.result)]])

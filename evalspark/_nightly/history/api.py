@@ -15,7 +15,7 @@ from evalspark._nightly.gates.verdicts import GATE_COLUMNS
 from evalspark._nightly.history import records
 from evalspark._nightly.history.delta_store import DeltaStore
 
-View = Literal["metrics", "runs", "gates", "accepted"]
+View = Literal["metrics", "runs", "gates", "accepted", "counts"]
 
 
 def read_history(
@@ -37,6 +37,10 @@ def read_history(
 
     `view="accepted"` gives a row for each use of `accept`, with its `reason` and the time `accepted_at`.
 
+    `view="counts"` has the columns of `"metrics"`, for the counts that add up over runs whose windows do not overlap:
+    `count/positives`, `count/tp`, `count/fp` and `count/fn` for each class or tag, or in a binary task for the
+    positive class and with `count/tn`. With weights they are sums of weights.
+
     >>> pd.DataFrame({"day": "2026-12-24", "y": [1.0, 2.0], "guess": [1.5, 2.5]}).to_parquet("rows.parquet")
     >>> evaluate = {"task": "regression", "label": "y", "prediction": "guess", "metrics": "mae"}
     >>> job = {"name": "demand", "input": "rows.parquet", "window": {"time": "day"}, "evaluate": evaluate}
@@ -54,14 +58,14 @@ def read_history(
     if view == "accepted":
         found = acceptances(store, name)
         return found[found["run_date"].dt.date.between(first or dt.date.min, last or dt.date.max)]
-    rows = store.read(records.Query(name, first, last, overall_only=view != "metrics"))
+    rows = store.read(records.Query(name, first, last, overall_only=view in ("runs", "gates")))
     rows = rows[rows["slice"] != records.MEMO].reset_index(drop=True)
     if rows.empty and name is not None:
         names = sorted(set(store.read(records.Query(overall_only=True))["name"]))
         if name not in names:
             raise InputError(f"The history {store} has no job named {name!r}. {suggestion(name, names)}")
-    if view == "metrics":
-        return rows
+    if view in ("metrics", "counts"):
+        return rows[records.is_count(rows) == (view == "counts")].reset_index(drop=True)
     return runs_of(rows) if view == "runs" else gates_of(rows)
 
 

@@ -26,6 +26,8 @@ FINAL, PROVISIONAL = "final", "provisional"
 """A run's states. A provisional run is waiting for its labels, and is no reference."""
 MEMO = "memo"
 """The `slice` of a row that holds something that a job remembers apart from its runs."""
+COUNT_PREFIX = "count/"
+"""The start of the `metric` of a row that holds a count which adds up over runs, such as `count/tp`."""
 
 _TEXT, _REAL, _COUNT, _INSTANT = pa.string(), pa.float64(), pa.int64(), pa.timestamp("us", "UTC")
 KEY_COLUMNS = {"name": _TEXT, "run_date": pa.date32()}
@@ -156,6 +158,10 @@ def drift_metric(figure: str, column: str) -> str:
 def is_overall(rows: pd.DataFrame) -> pd.Series:
     """Which rows are about all the data and all the classes."""
     return (rows["slice"] == OVERALL) & rows["class"].isna()
+
+
+def is_count(rows: pd.DataFrame) -> pd.Series:
+    return rows["metric"].str.startswith(COUNT_PREFIX)
 
 
 def with_data_dates(rows: pd.DataFrame) -> pd.DataFrame:

@@ -67,6 +67,7 @@ class Classification(Task):
         # A cell adds to the labels of one class, and to the predictions of another.
         nothing = np.zeros(len(weight))
         return {
+            "slice": np.tile(cells["slice"], 2),
             "class": np.append(actual, predicted),
             "rows": np.append(cells["rows"], nothing),
             "weight": np.append(weight, nothing),
