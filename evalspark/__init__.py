@@ -24,6 +24,7 @@ if _TYPE_CHECKING:
     from evalspark._explain.drift.result import Drift
     from evalspark._explain.weak.api import find_slices
     from evalspark._explain.weak.result import WeakSlices
+    from evalspark._explain.worst.api import worst_rows
     from evalspark._nightly.batch import run_nightly
     from evalspark._nightly.history.acceptance import accept
     from evalspark._nightly.history.api import read_history
@@ -69,6 +70,7 @@ __all__ = [
     "run_nightly",
     "splits",
     "tune",
+    "worst_rows",
 ]
 
 # Loaded on first use, so that stored results and history open on a machine with no Spark.
@@ -83,6 +85,7 @@ _HOMES = {
     "Comparison": "_results.comparison",
     "find_slices": "_explain.weak.api",
     "WeakSlices": "_explain.weak.result",
+    "worst_rows": "_explain.worst.api",
     "check_split": "splits._check",
     "SplitCheck": "_results.split_check",
     "cross_validate": "_selection.api",

@@ -192,7 +192,7 @@ BINS_FLAG = Flag(
 
 def slice_by_bins(values: Overrides) -> Overrides:
     """`--bins` applies wherever `--slice` names its column, and otherwise is a slicing of its own."""
-    if given := values.pop("bins"):
+    if given := values.pop("bins", None):
         slicings = list(parse_slices(values["slices"])[0])
         sliced = {name_key(name) for names in slicings for name in names}
         slicings += [(name,) for name in given if name_key(name) not in sliced]

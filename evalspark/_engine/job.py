@@ -56,15 +56,19 @@ class Job:
             return self.table.grouped_by_query(self.projection, self.request.spec)
         return self.table
 
+    def judge(self, totals: Totals) -> dict[Any, Any]:
+        """Raise InputError if a first scan's totals show the data to be unfit. Returns what `Task.classes` does."""
+        require_valid_rows(totals, self.request.spec, self.options)
+        self.options.task.check_totals(totals, self.request, self.options)
+        return self.options.task.classes(totals, self.request, self.options)
+
     def run(self) -> tuple[Summaries, list[Any]]:
         """What the scans found, and the user's class values by their position in it."""
         assert all(each.edges is not None for each in self.options.bins.values())
         classes: dict[Any, Any] = {}
 
         def judge(totals: Totals) -> list[Any]:
-            require_valid_rows(totals, self.request.spec, self.options)
-            self.options.task.check_totals(totals, self.request, self.options)
-            classes.update(self.options.task.classes(totals, self.request, self.options))
+            classes.update(self.judge(totals))
             return list(classes)
 
         found = summarise(self.scanner, self.projection, self.request, judge, self.metrics, self.options)
