@@ -8,6 +8,7 @@ from evalspark._cli.flags import Overrides
 from evalspark._cli.outputs import ResultOutput
 from evalspark._config.loading import load_config
 from evalspark._config.sections import EvaluateOptions
+from evalspark._core.calendar import days_of
 from evalspark._core.errors import InputError, listing
 from evalspark._core.options import Flag
 from evalspark._core.section import Section
@@ -59,8 +60,8 @@ def of_job(job: Overrides, sides: Sequence[str], reading: Overrides, overrides: 
     before, after = [_period(defaults.config, side) for side in sides] or (defaults.preceding(), defaults.period)
     flags, subject = overrides["evaluate"], overrides["explain"]
     options = defaults.evaluate(flags, flags, subject["model"])
-    if sides and not flags["title"]:
-        options["title"] = f"{defaults.config.name}, {sides[0]} to {sides[1]}"
+    earlier, later = sides or (days_of(*each.with_labels).replace(" to ", "..") for each in (before, after))
+    options["title"] = flags["title"] or f"{defaults.config.name}, {earlier} to {later}"
     rows = {"before": defaults.rows(before, reading), "after": defaults.rows(after, reading)}
     picked = {"explain": subject | {"model": None}} if defaults.config.evaluate.models else {}
     return overrides | rows | picked | {"evaluate": options}

@@ -1,5 +1,6 @@
 """`--nightly`: a job's config stands in for the flags that were not given, and a period of its rows for the input."""
 
+import datetime as dt
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
@@ -7,9 +8,9 @@ from typing import Any
 from evalspark._config.loading import load_config, merged
 from evalspark._config.named_paths import named_paths
 from evalspark._config.sections import ModelSection
-from evalspark._core.calendar import parse_duration, shift
+from evalspark._core.calendar import days_of, parse_duration, shift
 from evalspark._core.errors import InputError, listing
-from evalspark._io.source import InputConfig, JobInput, JobPeriod
+from evalspark._io.source import Bounds, InputConfig, JobInput, JobPeriod
 from evalspark._io.spark.session import spark_session
 from evalspark._nightly.bins import KeptEdges
 from evalspark._nightly.config import NightlyConfig
@@ -48,7 +49,8 @@ class JobDefaults:
         elif options.models and "score" in keys:
             model = model or options.champion or next(iter(options.models))
             own |= self._columns_of(model)
-        own["title"] = self._title(model)
+        if any(self._days.values()):
+            own["title"] = self._title(self.period.with_labels, model)
         both = flags | merged({key: value for key, value in own.items() if key in keys}, flags)
         if both.get("slices"):
             history = config.output.history
@@ -62,7 +64,7 @@ class JobDefaults:
         reference = self.config.drift and self.config.drift.reference
         if not isinstance(reference, InputConfig):
             reference = self.rows(self.preceding(reference), {})
-        own |= {"engine": self.config.engine or self.config.evaluate.engine, "title": self._title(None)}
+        own |= {"engine": self.config.engine or self.config.evaluate.engine, "title": self._title(self.period.bounds)}
         return (
             flags | merged({key: value for key, value in own.items() if key in keys}, flags) | {"reference": reference}
         )
@@ -70,16 +72,14 @@ class JobDefaults:
     def preceding(self, length: str | None = None) -> JobPeriod:
         """The period that ends where this one starts, of this length or else of as many days."""
 
-        def before(start: Any, end: Any) -> Any:
+        def before(start: dt.datetime, end: dt.datetime) -> Bounds:
             return shift(start, -parse_duration(length, "length")) if length else start - (end - start), start
 
         period = self.period
         return replace(period, bounds=before(*period.bounds), with_labels=before(*period.with_labels))
 
-    def _title(self, model: str | None) -> str:
-        start, end, last = (self._days.get(key) for key in ("start", "end", "last"))
-        days = start and f"{start} to {end or 'yesterday'}"
-        return ", ".join(filter(None, [self.config.name, model, days, last and f"{last} to {end or 'date'}"]))
+    def _title(self, bounds: Bounds, model: str | None = None) -> str:
+        return ", ".join(filter(None, [self.config.name, model, days_of(*bounds)]))
 
     def _columns_of(self, model: str) -> dict[str, Any]:
         options = self.config.evaluate

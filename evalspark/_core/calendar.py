@@ -98,6 +98,11 @@ def start_of_day(day: date, zone: ZoneInfo) -> datetime:
     return datetime(day.year, day.month, day.day, tzinfo=zone)
 
 
+def days_of(start: datetime, end: datetime) -> str:
+    """The first and last day of a period that does not include its end."""
+    return f"{start.date()} to {(end - TICK).date()}"
+
+
 def epoch_micros(moment: datetime) -> int:
     """Compare moments by this: Python compares two times of one zone by their clock faces, which repeat in autumn."""
     return (moment - _UTC_EPOCH) // TICK

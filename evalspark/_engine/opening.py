@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from evalspark._core.calendar import TICK, parse_zone, unreadable_times
+from evalspark._core.calendar import TICK, days_of, parse_zone, unreadable_times
 from evalspark._core.custom import columns_of_functions
 from evalspark._core.errors import InputError, counted, pyspark_required, suggestion
 from evalspark._core.ledger import Ledger
@@ -153,7 +153,7 @@ def _during(table: Table, period: JobPeriod | None, *, fills_labels: bool = Fals
     if period is None:
         return table
     (start, end), due = period.bounds, period.labels_due
-    notes = [f"These are the job's rows of {start.date()} to {(end - TICK).date()}, in {start.tzinfo}."]
+    notes = [f"These are the job's rows of {days_of(start, end)}, in {start.tzinfo}."]
     if due and end > due:
         notes.append(f"Labels are still arriving for the days after {(due - TICK).date()}.")
         if fills_labels:
