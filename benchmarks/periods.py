@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -55,7 +56,7 @@ def weekly_slices(folder: Path, engine: str) -> None:
 
 
 def worst_rows(folder: Path, engine: str) -> None:
-    model = {"task": "regression", "label": "amount", "prediction": "estimate", "engine": engine}
+    model: dict[str, Any] = {"task": "regression", "label": "amount", "prediction": "estimate", "engine": engine}
     name = f"All regression metrics, with no charts: {ROUTES[engine]}"
     evaluation, result = timed(name, partial(es.evaluate, folder, charts=False, **model))
     search, rows = timed(f"The 20 worst rows: {ROUTES[engine]}", partial(es.worst_rows, folder, columns="id", **model))

@@ -61,7 +61,7 @@ class JobDefaults:
     def drift(self, flags: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
         """A reference that the job gives as a length ends where the period starts. By default it is as long."""
         own = self.config.drift.model_dump(exclude_unset=True) if self.config.drift else {}
-        reference = self.config.drift and self.config.drift.reference
+        reference = self.config.drift.reference if self.config.drift else None
         if not isinstance(reference, InputConfig):
             reference = self.rows(self.preceding(reference), {})
         own |= {"engine": self.config.engine or self.config.evaluate.engine, "title": self._title(self.period.bounds)}

@@ -30,8 +30,8 @@ class Source:
                 raise InputError("data is an empty path. Give the path of the predictions.")
             return Source(InputConfig.model_validate(path))
         if isinstance(data, InputConfig):
-            labels, period = data.labels and cls.of(data.labels), data.period if isinstance(data, JobInput) else None
-            return Source(data, data.where, labels, data, _period=period)
+            period = data.period if isinstance(data, JobInput) else None
+            return Source(data, data.where, cls.of(data.labels) if data.labels else None, data, _period=period)
         return data if isinstance(data, Source) else Source(data)
 
     def for_window(self, bounds: Bounds) -> "Source":

@@ -76,7 +76,7 @@ class WorstRowsPlan:
 
     def _losses(self, model: ModelRows) -> Array:
         """Minus infinity for a row that the metric leaves out."""
-        values, per = self.loss.of(model), self.loss.per and self.loss.per.of(model)
+        values, per = self.loss.of(model), self.loss.per.of(model) if self.loss.per else None
         if not np.isfinite(values).all():
             raise Refusal(
                 f"The loss is undefined, as a row has {self.loss.domain.outside}. Fix the rows, or name another metric."
