@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pandas as pd
-import polars as pl
+import pyarrow as pa
 import pytest
 
 import evalspark as es
@@ -78,7 +78,7 @@ def test_columns_come_back_as_they_were(tmp_path):
     rows = ROWS.drop(columns="shares").assign(loss=ROWS["id"].map("{:04}".format), kind=pd.Categorical(ROWS["y"]))
     rows.to_csv(tmp_path / "rows.csv", index=False)
     wanted = rows.loc[SQUARED.nlargest(5).index]
-    for data in (rows, pl.from_pandas(rows.drop(columns="kind")).with_columns(kind=rows["y"].to_numpy())):
+    for data in (rows, pa.Table.from_pandas(rows)):
         found = es.worst_rows(data, **REGRESSION, n=5, columns=["at", "tags", "kind", "loss"])
         assert found["at"].tolist() == wanted["at"].tolist()
         assert [list(tags) for tags in found["tags"]] == wanted["tags"].tolist()
