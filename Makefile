@@ -77,6 +77,7 @@ bench: $(READY) ## Time evalspark beside its peers
 	$(RUN) python -m benchmarks.ranking
 	$(RUN) python -m benchmarks.multilabel
 	$(RUN) python -m benchmarks.slices
+	$(RUN) python -m benchmarks.periods
 	$(RUN) python -m benchmarks.drift
 	$(RUN) python -m benchmarks.splits
 	$(RUN) python -m benchmarks.tuning

@@ -37,11 +37,11 @@ from evalspark._nightly.history import records
 from evalspark._nightly.history.api import open_store
 from evalspark._nightly.history.past import TREND_RUNS, Past, StoredRun, stored_runs
 from evalspark._nightly.history.status import store_breakage
-from evalspark._nightly.history.sums import summable_counts
 from evalspark._nightly.measuring import WindowEvaluator, checked_keywords
 from evalspark._nightly.outcome import Context, Explanation, NightlyRun
 from evalspark._nightly.outputs import ReportFolder, RerunRefused, WouldChangeInput
 from evalspark._nightly.reruns import check_rerun
+from evalspark._nightly.summable_counts import summable_counts
 from evalspark._nightly.window import JobInputs
 from evalspark._present.tracking import require_mlflow
 from evalspark._results.comparison import Comparison

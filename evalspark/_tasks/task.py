@@ -285,6 +285,11 @@ class Options:
         return self.metrics or tuple(dict.fromkeys(self.priorities + self.task.headlines))
 
     @property
+    def times(self) -> tuple[str, ...]:
+        """The columns that are cut into bins of time."""
+        return tuple(name for name, each in self.bins.items() if each.every)
+
+    @property
     def has_sql(self) -> bool:
         """Whether a custom metric is SQL, which only Spark runs, and which may read any column."""
         return bool(all_sql(self.custom))

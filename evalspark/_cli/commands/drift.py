@@ -9,7 +9,7 @@ from evalspark._config.loading import load_config
 from evalspark._config.sections import DriftColumns
 from evalspark._core.errors import InputError
 from evalspark._core.options import Flag
-from evalspark._io.source import InputConfig, InputJob
+from evalspark._io.source import InputConfig, InputJob, JobInput
 from evalspark._io.spark.session import spark_session
 from evalspark._present import terminal
 
@@ -68,10 +68,9 @@ def _reference(job: DriftJobConfig, path: str | None, table: str | None) -> Inpu
         return InputConfig.model_validate({"table": table})
     if path:
         # Unless the config says otherwise, the reference is read as the input is, though not filtered or joined.
-        settings = job.drift.reference or job.input.model_copy(
-            update={"where": {}, "labels": None, "key": [], "missing": None, "latest": None}
-        )
-        return settings.model_copy(update={"path": path, "table": None, "sql": None})
+        if job.drift.reference and not isinstance(job.drift.reference, JobInput):
+            return job.drift.reference.at(path)
+        return job.input.at(path, where={}, labels=None, key=[], missing=None, latest=None)
     if not job.drift.reference:
         raise InputError("Name the rows to compare with: --reference or --reference-table (in a config, reference:).")
     return job.drift.reference
