@@ -127,6 +127,7 @@ JOBS = {
     "slices": [("flag --columns=g --config", ONE_INPUT, "flag rows sql")],
     "split": [("flag --config", SPLIT | {"output": {"path": "folds"}}, "flag rows")],
     "tune": [("flag --holdout=flag2 --config", TUNE, "flag flag2 rows holdout sql")],
+    "worst": [("flag --config", ONE_INPUT, "flag rows sql")],
 }
 COMMANDS = typer.main.get_command(_application([])).commands
 ONLY_READ = ("--config", "--nightly", "--reference", "--holdout", "--labels", "--estimator")

@@ -97,6 +97,16 @@ def test_what_cannot_be_cut_by_time_is_refused(at, options, message):
         es.evaluate({"at": at, "y": [0, 1], "p": [0.1, 0.8]}, **BINARY, slices=[es.bins("at", **options)])
 
 
+def test_drift_and_a_search_name_the_same_slices():
+    rows, monthly = scored(days=60), es.bins("at", every="1mo", timezone=BERLIN)
+    months = starts(rows, "M", BERLIN)
+    shifted = rows.assign(p=rows["p"].mask(months == "2026-04-01", 1 - rows["y"] * 0.9 - 0.05))
+    drifted = es.drift(shifted, reference=rows, columns=["p"], slices=[monthly]).table.query("shifted")
+    assert set(drifted["slice"]) - {"overall"} == {"at=2026-04-01"}
+    weak = es.find_slices(shifted, task="binary", label="y", score="p", columns=[monthly])
+    assert weak.table["slice"].tolist() == ["at=2026-04-01"]
+
+
 def test_sparks_own_zone_moves_no_row(spark, tmp_path):
     rows, daily = scored("2026-10-23", days=4, rows=800), [es.bins("at", every="1d", timezone=BERLIN)]
     rows.to_parquet(path := str(tmp_path / "rows.parquet"), coerce_timestamps="us")

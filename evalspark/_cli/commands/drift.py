@@ -35,7 +35,7 @@ def command(
         str | None, flag("--reference", "PATH", "The rows to compare with. --where is not for them.")
     ] = None,
     table: Annotated[str | None, flag("--reference-table", "NAME", "Compare with a catalog table.")] = None,
-    options: Annotated[Overrides, FlagGroup(DriftOptions.flags())],
+    options: Annotated[Overrides, FlagGroup(DriftOptions.flags(), block="drift")],
     output: OutputFlags,
     as_json: JsonFlag = False,
     source: InputFlags,

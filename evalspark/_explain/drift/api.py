@@ -87,7 +87,8 @@ class Watchlist:
         # Slicing by a watched column, as a nightly job's evaluation may too, would alone leave its numbers as text.
         measured = tuple(name for name in self.columns if name not in self.categories)
         watched = Uses(others=self.columns, categories=self.categories, only=True, binnable=measured, compares=True)
-        return watched | Uses(numbers=tuple(bins), groups=groups, only=True)
+        times = tuple(name for name, each in bins.items() if each.every)
+        return watched | Uses(numbers=tuple(bins.keys() - times), times=times, groups=groups, only=True)
 
     def requests(self, current: object, reference: object) -> list[TableRequest]:
         sides = {"the current data": current, "the reference data": reference}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from evalspark._core.bins import Bins, Slicings, bin_names
+from evalspark._core.bins import Bins, Slicings
 from evalspark._core.errors import InputError
 from evalspark._engine import job
 from evalspark._engine.table import Table
@@ -26,7 +26,7 @@ class SliceColumns:
 
     columns: dict[str, DataColumn]
     spec: Spec
-    bin_names: dict[str, list[str]]
+    bins: dict[str, Bins]
 
     @classmethod
     def of(cls, table: Table, side: int, slicings: Slicings, bins: Mapping[str, Bins]) -> "SliceColumns":
@@ -39,8 +39,8 @@ class SliceColumns:
         except InputError as error:
             raise InputError(f"In the {SIDES[side]} data: {error}") from None
         names_of = {alias: column.name for alias, column in chooser.chosen.items()}
-        spec = Spec((), tuple(ways.values()), names_of, job.SIZES, edges=chooser.edges)
-        binned = {chooser.add_slice(name, each): bin_names(each.edges or ()) for name, each in bins.items()}
+        spec = Spec((), tuple(ways.values()), names_of, job.SIZES, bins=chooser.bins)
+        binned = {chooser.add_slice(name, each): each for name, each in bins.items()}
         return cls(chooser.chosen, spec, binned)
 
     def values(self, key: SliceKey) -> dict[str, Any]:
@@ -49,8 +49,8 @@ class SliceColumns:
         for alias, value in values.items():
             if value == "NaN" and self.columns[alias].holds_numbers:
                 values[alias] = None
-            elif value is not None and alias in self.bin_names:
-                values[alias] = self.bin_names[alias][value]
+            elif value is not None and alias in self.bins:
+                values[alias] = self.bins[alias].name_of(value)
         return values
 
     def meaning(self, key: SliceKey, other: "SliceColumns") -> tuple[Any, ...]:
