@@ -45,7 +45,7 @@ def uses_of(options: Options) -> Uses:
     predictions += tuple(model.scores[0] for model in options.models if model.may_be_classes)
     scores = tuple(name for model in options.models for name in model.scores if not model.may_be_classes)
     return options.task.uses(options.labels, predictions, scores) | Uses(
-        numbers=tuple(name for name in options.other_numbers() if name not in options.times),
+        numbers=tuple(options.other_numbers()),
         times=options.times,
         others=columns_of_functions(options.custom),
         groups=tuple(name for names in options.slices for name in names if name not in options.bins),

@@ -268,10 +268,8 @@ class Options:
     def other_numbers(self) -> list[str]:
         """The columns of numbers that are no label, score or prediction."""
         quantiles = [name for model in self.models for name in model.quantiles.values()]
-        costs = cost_columns(self.costs).values()
-        return [
-            name for name in (self.weight, self.count, self.scale, *costs, *quantiles, *self.bins) if name is not None
-        ]
+        costs, binned = cost_columns(self.costs).values(), [name for name in self.bins if name not in self.times]
+        return [name for name in (self.weight, self.count, self.scale, *costs, *quantiles, *binned) if name is not None]
 
     @property
     def priorities(self) -> tuple[str, ...]:

@@ -48,6 +48,9 @@ def assert_worst(found, losses, n):
         (BINARY, -np.log(np.where(ROWS["y"], ROWS["p"], 1 - ROWS["p"]))),
         (BINARY | {"metric": "accuracy"}, WRONG),
         (BINARY | {"costs": {"fp": 1, "fn": 5}, "threshold": 0.5}, WRONG * (1 + 4 * ROWS["y"])),
+        (BINARY | {"costs": {"fp": 1, "fn": "id"}, "threshold": 0.5}, WRONG * np.where(ROWS["y"], ROWS["id"], 1)),
+        # Misses cost so much that at the best threshold there is none.
+        (BINARY | {"costs": {"fp": 1, "fn": 1000}}, (ROWS["p"] >= ROWS["p"][ROWS["y"] == 1].min()) > ROWS["y"]),
         ({"task": "multiclass", "label": "class", "score": "shares"}, -np.log(SHARES[range(SIZE), ROWS["class"]])),
         ({"task": "multiclass", "label": "class", "prediction": "y"}, ROWS["class"] != ROWS["y"]),
         ({"task": "multilabel", **LISTS, "metric": "recall_samples"}, [len({*a} - {*b}) / 2 for a, b in PAIRS]),

@@ -13,12 +13,10 @@ from evalspark._core.errors import InputError
 from evalspark._core.notes import Note, NoteKind
 from evalspark._engine.job import Job
 from evalspark._engine.opening import open_table, uses_of
-from evalspark._engine.table import Table
 from evalspark._explain.weak.candidates import require_few_crossings, with_bins
-from evalspark._explain.weak.losses import choose_metric
+from evalspark._explain.weak.losses import for_one_loss
 from evalspark._explain.weak.result import WeakSlices
 from evalspark._explain.weak.search import SearchLimits, SliceSearch
-from evalspark._results.assembly import Assembly
 from evalspark._tasks.options import parse_options
 from evalspark._tasks.task import Options
 
@@ -104,26 +102,11 @@ def find_slices(
             # This first evaluation shows whether the scores are probabilities.
             options = replace(options, metrics=("brier",))
         else:
-            if options.priorities[:1] == ("min_cost",) and (metric or not options.custom):
-                options, metric = _at_best_threshold(table, options), "cost"
-                notes.append(
-                    Note(NoteKind.REMARK, f"The cost is at the best threshold, {options.models[0].threshold}.")
-                )
-            chosen = choose_metric(Job.plan(table, options).metrics, metric, options)
-            options = replace(options, metrics=(chosen.name,))
+            options, chosen, remarks = for_one_loss(table, options, metric)
+            notes += remarks
         Job.plan(table, options)  # Raises before any scan.
         job = Job.plan(table, with_bins(table, options, unbinned))
         return SliceSearch(job, chosen, limits, [*notes, *job.projection.notes]).run()
-
-
-def _at_best_threshold(table: Table, options: Options) -> Options:
-    """Slices are judged at the one threshold that would be used for them all."""
-    job = Job.plan(table, replace(options, metrics=("min_cost",), slices=(), bins={}, confidence=None))
-    found, classes = job.run()
-    result = Assembly(found, job.options, job.metrics, classes, engine="", notes=(), ledger=table.ledger).evaluation(0)
-    threshold = result.best_threshold().threshold
-    model = replace(options.models[0], predictions=(), threshold=threshold, uses_default_threshold=False)
-    return replace(options, models=(model,), metrics=("cost",))
 
 
 def _first_evaluation(columns: Any, metric: str | None, **shared: Any) -> Options:

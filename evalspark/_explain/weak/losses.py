@@ -1,15 +1,41 @@
 """Choose the metric to search by, and the loss of each row that it is the mean of."""
 
+from dataclasses import replace
+
 from evalspark._core.errors import InputError, listing
+from evalspark._core.notes import Note, NoteKind
+from evalspark._engine.job import Job
+from evalspark._engine.table import Table
 from evalspark._kernels.losses import Loss
 from evalspark._kernels.spec import Array
+from evalspark._results.assembly import Assembly
 from evalspark._tasks.metric import Metric
 from evalspark._tasks.task import Options
 
 _USUAL = ("log_loss", "error_rate", "mse")
 
 
-def choose_metric(available: list[Metric], wanted: str | None, options: Options) -> Metric:
+def for_one_loss(table: Table, options: Options, wanted: str | None) -> tuple[Options, Metric, list[Note]]:
+    """The options that compute only the metric to search by, that metric, and what to say of it."""
+    notes = []
+    if options.priorities[:1] == ("min_cost",) and (wanted or not options.custom):
+        options, wanted = _at_best_threshold(table, options), "cost"
+        notes.append(Note(NoteKind.REMARK, f"The cost is at the best threshold, {options.models[0].threshold}."))
+    chosen = _choose_metric(Job.plan(table, options).metrics, wanted, options)
+    return replace(options, metrics=(chosen.name,)), chosen, notes
+
+
+def _at_best_threshold(table: Table, options: Options) -> Options:
+    """Rows are judged at the one threshold that would be used for them all."""
+    job = Job.plan(table, replace(options, metrics=("min_cost",), slices=(), bins={}, confidence=None))
+    found, classes = job.run()
+    result = Assembly(found, job.options, job.metrics, classes, engine="", notes=(), ledger=table.ledger).evaluation(0)
+    threshold = result.best_threshold().threshold
+    model = replace(options.models[0], predictions=(), threshold=threshold, uses_default_threshold=False)
+    return replace(options, models=(model,), metrics=("cost",))
+
+
+def _choose_metric(available: list[Metric], wanted: str | None, options: Options) -> Metric:
     """`available` has the wanted metric, or if there is none the task's defaults, and then any custom ones."""
     if wanted is None and len(options.custom) > 1:
         raise InputError(f"custom has {listing(options.custom)}. Name the one to search by as metric.")
@@ -33,13 +59,13 @@ def _checked(metric: Metric, options: Options) -> Metric:
         return metric
     if metric.name in options.custom:
         raise InputError(
-            f"To find weak slices by the custom metric {metric.name!r}, say which way is good, as in "
+            f"To search by the custom metric {metric.name!r}, say which way is good, as in "
             "{'mean': SQL, 'better': 'lower'}, with 'lower' or 'higher'."
         )
     problem = "is not better higher or lower" if _has_loss(metric) else "is not computed as a mean over rows"
     others = [each.name for each in options.task.metrics + options.task.on_request if _can_be_searched(each)]
     raise InputError(
-        f"Slices cannot be searched by {metric.name!r}, which {problem}. Choose from {listing(others, 30)}."
+        f"Rows and slices cannot be searched by {metric.name!r}, which {problem}. Choose from {listing(others, 30)}."
     )
 
 

@@ -156,7 +156,7 @@ class SliceSearch:
             if against_scores
             else self._evaluation[self._metric.name]
         )
-        edges = {name_key(name): list(each.edges or ()) for name, each in options.bins.items()}
+        edges = {name_key(name): list(each.edges or ()) for name, each in options.bins.items() if not each.every}
         return SearchScope(
             metric=self._metric.name,
             better=str(self._metric.better),

@@ -15,7 +15,8 @@ from evalspark._core.frames import as_pandas
 from evalspark._core.uses import Uses
 from evalspark._engine.job import Job
 from evalspark._engine.opening import open_table, uses_of
-from evalspark._explain.weak.losses import choose_metric, loss_of
+from evalspark._engine.table import Table
+from evalspark._explain.weak.losses import for_one_loss, loss_of
 from evalspark._explain.worst.kernel import TopRows, WorstRowsPlan
 from evalspark._explain.worst.page import WorstRows
 from evalspark._tasks.columns import DataColumn, find_column
@@ -81,17 +82,17 @@ def find_worst(data: Any, options: Options, n: int, columns: str | Sequence[str]
     if not all(isinstance(name, str) for name in names):
         raise InputError(f"columns must be a list of column names, not {columns!r}.")
     table = open_table(data, uses_for(options, names), options.engine, has_sql=options.has_sql)
-    metric = choose_metric(Job.plan(table, options).metrics, options.metrics and options.metrics[0], options)
-    job = Job.plan(table, replace(options, metrics=(metric.name,)))
-    shown = _shown(job, names)
-    plan = _plan(job, metric, shown, int(n))
+    shown = _shown(table, options, names)
     with np.errstate(all="ignore"):
+        options, metric, remarks = for_one_loss(table, options, options.metrics[0] if options.metrics else None)
+        job = Job.plan(table, options)
+        plan = _plan(job, metric, shown, int(n))
         projection = replace(job.projection, columns=job.projection.columns | shown)
         top = table.reduce(projection, plan.top, TopRows(), plan.merged)
     job.judge(top.totals)
     frame, ledger = _as_frame(top.rows, shown), table.ledger + ledger_of(top.totals, job.request.spec)
     frame.attrs.update(metric=metric.name, ledger=ledger.steps())
-    return WorstRows(frame, metric, ledger, table.notes, options.title)
+    return WorstRows(frame, metric, ledger, [*table.notes, *(each.wording for each in remarks)], options.title)
 
 
 def _plan(job: Job, metric: Metric, shown: dict[str, DataColumn], n: int) -> WorstRowsPlan:
@@ -106,11 +107,11 @@ def _plan(job: Job, metric: Metric, shown: dict[str, DataColumn], n: int) -> Wor
     return WorstRowsPlan(request, loss_of(metric, costs), best, list(shown), sortable, n)
 
 
-def _shown(job: Job, names: Sequence[str]) -> dict[str, DataColumn]:
+def _shown(table: Table, options: Options, names: Sequence[str]) -> dict[str, DataColumn]:
     """By their projected names: the columns that were asked for, and then those that the model is judged on."""
-    options, [model] = job.options, job.options.models
+    [model] = options.models
     wanted = [*names, *options.labels, *model.scores, *model.predictions, *options.other_numbers()]
-    columns = {column.name: column for column in (find_column(job.table.columns, name, "shown") for name in wanted)}
+    columns = {column.name: column for column in (find_column(table.columns, name, "shown") for name in wanted)}
     return {f"shown{position}": column for position, column in enumerate(columns.values())}
 
 
