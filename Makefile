@@ -72,6 +72,7 @@ dist: $(READY) ## Build the wheel, and the zip for spark-submit --py-files, in d
 	cp dist/evalspark-*.whl dist/evalspark.zip
 
 bench: $(READY) ## Time evalspark beside its peers
+	$(RUN) python -m benchmarks.everyday
 	$(RUN) python -m benchmarks.metrics
 	$(RUN) python -m benchmarks.intervals
 	$(RUN) python -m benchmarks.ranking

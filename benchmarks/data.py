@@ -3,9 +3,11 @@
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from benchmarks.harness import ROWS, stored
+from benchmarks.harness import DATA, ROWS, stored
 
 ROWS_PER_FILE = 2_500_000
+FOLDER = DATA / f"predictions-{ROWS}"
+BINARY = {"task": "binary", "label": "y", "score": "score"}
 
 
 def probability(logit: Column) -> Column:

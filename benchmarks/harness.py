@@ -17,14 +17,8 @@ ROWS = int(os.environ.get("BENCH_ROWS", 20_000_000))
 T = TypeVar("T")
 
 
-def tuned_settings() -> dict[str, str]:
-    """The properties in conf/spark.conf."""
-    lines = (ROOT / "conf" / "spark.conf").read_text().splitlines()
-    return dict(line.split(maxsplit=1) for line in lines if line.strip() and not line.startswith("#"))
-
-
 def start_spark(heap: str = "8g", *, unix_sockets: bool = False) -> SparkSession:
-    """Local Spark on two cores with the settings in conf/, for evalspark and its peers alike."""
+    """Local Spark on two cores with no tuning, as in a notebook, for evalspark and its peers alike."""
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
     options = {
         "spark.driver.bindAddress": "127.0.0.1",
@@ -36,7 +30,7 @@ def start_spark(heap: str = "8g", *, unix_sockets: bool = False) -> SparkSession
         "spark.log.level": "ERROR",
         "spark.sql.execution.arrow.pyspark.enabled": "true",
     }
-    return SparkSession.builder.master("local[2]").config(map={**options, **tuned_settings()}).getOrCreate()
+    return SparkSession.builder.master("local[2]").config(map=options).getOrCreate()
 
 
 def stored(spark: SparkSession, name: str, build: Callable[[], DataFrame]) -> DataFrame:

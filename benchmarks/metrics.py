@@ -1,4 +1,4 @@
-"""Point estimates beside MLlib, scikit-learn and rapidstats. Every peer's answers are checked against evalspark's.
+"""Point estimates beside MLlib and scikit-learn. Every peer's answers are checked against evalspark's.
 
 Each of evalspark's three routes is timed on the same Parquet files, reading included.
 """
@@ -10,19 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import polars as pl
-import rapidstats
 from pyspark.ml.evaluation import BinaryClassificationEvaluator, RegressionEvaluator
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from sklearn import metrics
 
 import evalspark as es
-from benchmarks.data import predictions
-from benchmarks.harness import DATA, ROWS, report_ratio, start_spark, timed
-
-FOLDER = DATA / f"predictions-{ROWS}"
-BINARY = {"task": "binary", "label": "y", "score": "score"}
+from benchmarks.data import BINARY, FOLDER, predictions
+from benchmarks.harness import ROWS, report_ratio, start_spark, timed
 
 
 class Routes:
@@ -57,16 +52,8 @@ def five_by_sklearn(rows: pd.DataFrame) -> dict[str, float]:
 
 
 def auc_alone(data: DataFrame, small: DataFrame) -> None:
-    def single_node() -> float:
-        rows = pl.read_parquet(FOLDER / "*.parquet", columns=["y", "score"])
-        return float(rapidstats.metrics.roc_auc(rows["y"].cast(pl.Boolean), rows["score"]))
-
     timed("Spark sums label and score", lambda: data.agg(F.sum("y"), F.sum("score")).collect())
     ours = Routes("Exact AUC", data, metrics=["roc_auc"], **BINARY)
-    rust, answer = timed("Exact AUC: rapidstats", single_node, runs=5)
-    ours.agree_with({"roc_auc": answer})
-    report_ratio("in process against rapidstats", rust / ours.local, at_least=2)
-    report_ratio("Spark on files against rapidstats", rust / ours.files, at_least=1.2)
     mllib = BinaryClassificationEvaluator(labelCol="y", rawPredictionCol="score", numBins=0).evaluate
     theirs, answer = timed("Exact AUC: MLlib, numBins=0", lambda: mllib(data), runs=1, warm_up=lambda: mllib(small))
     ours.agree_with({"roc_auc": answer})

@@ -97,7 +97,7 @@ def sorted_runs(
 
     `traced` keeps the way back from entries to rows.
     """
-    key, rows = side.keys[side.picked], side.picked
+    key, rows = side.keys.take(side.picked, mode="clip"), side.picked
     if side.weight is None and group is None and not traced and all(each.codes is None for each in slicings):
         sort_keys(key)
     else:
@@ -162,10 +162,15 @@ def parcels(runs: list[Run], track: Track, chunk: ChunkId | None, *, to_all: boo
             chunk=chunk,
             first_slice=first,
             entries=[_without_unit_weights(run.entries[start:end]) for run, start, end in spans],
-            counts=[np.diff(np.clip(run.starts[first : last + 1], start, end)) for run, start, end in spans],
+            counts=[_counts(run.starts[first : last + 1], start, end) for run, start, end in spans],
             before=before[index].tolist(),
             after=after[index].tolist(),
         )
+
+
+def _counts(starts: Array, start: int, end: int) -> Array:
+    """How many of the entries from `start` to `end` are in each of these slices."""
+    return np.array([end - start]) if len(starts) == 2 else np.diff(np.clip(starts, start, end))
 
 
 def _without_unit_weights(entries: Entries) -> Entries:
