@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import pickle
 import sys
 import zipimport
 from collections.abc import Callable, Iterable, Iterator
@@ -21,6 +22,14 @@ def once_per_worker(work: Callable[[], T]) -> T:
     if work.__name__ not in answers:
         answers[work.__name__] = work()
     return answers[work.__name__]
+
+
+def unpickled(stage: bytes) -> ArrowFunction:
+    """A worker runs many tasks of one stage, and loading its code takes as long as a small task, so it keeps one."""
+    last: tuple[bytes, ArrowFunction] | None = vars(sys).get("_evalspark_stage")
+    if last is None or last[0] != stage:
+        last = vars(sys)["_evalspark_stage"] = stage, pickle.loads(stage)
+    return last[1]
 
 
 def keep_freed_memory() -> None:

@@ -1,7 +1,6 @@
 """Send kernels to executors by value: the package `_kernels`, and every module called `kernel` or `*_kernel`."""
 
 import io
-import pickle
 import re
 import sys
 from collections import ChainMap
@@ -11,7 +10,7 @@ from pyspark import cloudpickle
 
 from evalspark._kernels.losses import Domain, Loss
 from evalspark._kernels.wire import numpy_reducers
-from evalspark._kernels.worker import ArrowFunction
+from evalspark._kernels.worker import ArrowFunction, unpickled
 
 
 class _Pickler(cloudpickle.CloudPickler):
@@ -45,4 +44,4 @@ def shipped(function: ArrowFunction) -> ArrowFunction:
     file = io.BytesIO()
     _Pickler(file, protocol=5).dump(function)  # type: ignore[no-untyped-call]
     pickled = file.getvalue()
-    return lambda batches: pickle.loads(pickled)(batches)
+    return lambda batches: unpickled(pickled)(batches)
