@@ -119,7 +119,8 @@ def comparable(values: pa.ChunkedArray, key: KeyPair) -> pa.ChunkedArray:
         return values.cast(pa.int64()) if are_integers else values.cast(pa.decimal256(76, 38)).cast(pa.large_string())
     text = values.cast(pa.large_string())
     if key.compared_as != "float":
-        text = pc.if_else(pc.is_in(pc.utf8_trim(text, " "), pa.array(key.missing_texts, text.type)), None, text)
+        is_missing = pc.is_in(pc.ascii_trim(text, " "), pa.array(key.missing_texts, text.type))
+        text = pc.if_else(is_missing, None, text) if pc.any(is_missing).as_py() else text
         return _uuids_as_bytes(text) if key.compared_as == "bytes" else text
     number = pc.if_else(pc.match_substring_regex(text, NUMBER_TEXT), text, None).cast(pa.float64())
     return pc.if_else(pc.less(pc.abs(number), key.float_limit), pc.add(number, 0.0), None)  # minus zero is zero
