@@ -25,6 +25,7 @@ from evalspark._results.metric_tables import MetricTables
 Random = np.random.Generator
 Errors = Callable[[Random, int], np.ndarray]
 """Draws so many errors."""
+LOGNORMAL_VARIANCE = np.exp(0.5) * (np.e - 1)
 REGRESSION: dict[str, Any] = {"task": "regression", "label": "y", "confidence": 0.95, "charts": False}
 
 
@@ -104,7 +105,7 @@ def loss_intervals(errors: np.ndarray, signal: np.ndarray, size: int) -> pd.Data
 
 def report_losses(random: Random, flights: dict[str, np.ndarray]) -> None:
     worlds = {name: (drawn_from(each), np.mean(each**2), each.var()) for name, each in flights.items()}
-    worlds |= {"lognormal": (lognormal, *[np.exp(0.5) * (np.e - 1)] * 2), "normal": (normal, 1.0, 1.0)}
+    worlds |= {"lognormal": (lognormal, LOGNORMAL_VARIANCE, LOGNORMAL_VARIANCE), "normal": (normal, 1.0, 1.0)}
     found, widths = [], []
     for name, (draw, mse, variance) in worlds.items():
         for size, sets in ((100, 10_000), (300, 4000), (1000, 2000)):
@@ -152,7 +153,7 @@ def has_worse_slice(result: es.Evaluation) -> bool:
 
 
 def report_false_gaps(random: Random, flights: dict[str, np.ndarray], sets: int = 400) -> None:
-    worlds = {"Student's t(3)": student, "lognormal": lognormal, "blow-ups": blow_ups}
+    worlds: dict[str, Errors] = {"Student's t(3)": student, "lognormal": lognormal, "blow-ups": blow_ups}
     worlds["flights, timetable only"] = drawn_from(flights["flights, timetable only"])
     found, sizes = [], [20_000] + [150] * 10
     for name, draw in worlds.items():
@@ -201,7 +202,7 @@ def report_comparisons(random: Random, sets: int = 4000) -> None:
     """The champion's errors are standard normal. Each challenger's are scaled to the stated RMSE."""
     challengers = [
         ("worse: Student's t(3)", student, 1.05 / 3**0.5),
-        ("worse: lognormal", lognormal, 1.05 / (np.exp(0.5) * (np.e - 1)) ** 0.5),
+        ("worse: lognormal", lognormal, 1.05 / LOGNORMAL_VARIANCE**0.5),
         ("worse: blow-ups", blow_ups, 1.1 / 1.99**0.5),
         ("better: normal", normal, 0.8),
     ]

@@ -58,7 +58,7 @@ class Spread:
         if isinstance(influence, Quantity):
             support = estimate.support or ((influence.counts.total,) if is_proportion else ())
             seen = _variance_of_cells(influence, self._cell_squares)
-            return np.fmax(self._even_variance(influence, support) - seen, 0)
+            return np.asarray(np.fmax(self._even_variance(influence, support) - seen, 0))
         summed, weights = self._totals.influences.get(influence.name), self.found.second.unit_weights
         if not (summed and weights and summed.squares_per_weight is not None):
             return 0.0
