@@ -22,6 +22,8 @@ if _TYPE_CHECKING:
     from evalspark._explain.change.result import Change
     from evalspark._explain.drift.api import drift
     from evalspark._explain.drift.result import Drift
+    from evalspark._explain.estimate.api import estimate
+    from evalspark._explain.estimate.result import Estimation
     from evalspark._explain.weak.api import find_slices
     from evalspark._explain.weak.result import WeakSlices
     from evalspark._explain.worst.api import worst_rows
@@ -43,6 +45,7 @@ __all__ = [
     "CrossValidation",
     "Dataset",
     "Drift",
+    "Estimation",
     "Evaluation",
     "InputError",
     "LearningCurve",
@@ -57,6 +60,7 @@ __all__ = [
     "compare",
     "cross_validate",
     "drift",
+    "estimate",
     "evaluate",
     "explain_change",
     "find_slices",
@@ -98,6 +102,8 @@ _HOMES = {
     "Change": "_explain.change.result",
     "drift": "_explain.drift.api",
     "Drift": "_explain.drift.result",
+    "estimate": "_explain.estimate.api",
+    "Estimation": "_explain.estimate.result",
     "run_nightly": "_nightly.batch",
     "NightlyRun": "_nightly.outcome",
     "accept": "_nightly.history.acceptance",

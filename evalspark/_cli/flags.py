@@ -196,13 +196,13 @@ def slice_by_bins(values: Overrides) -> Overrides:
         slicings = list(parse_slices(values["slices"])[0])
         sliced = {name_key(name) for names in slicings for name in names}
         slicings += [(name,) for name in given if name_key(name) not in sliced]
-        by_key = {name_key(name): _bins(name, text) for name, text in given.items()}
+        by_key = {name_key(name): parse_bins(name, text) for name, text in given.items()}
         binned = {name: by_key[name_key(name)] for names in slicings for name in names if name_key(name) in by_key}
         values["slices"] = spelt_slices(slicings, binned)
     return values
 
 
-def _bins(column: str, text: str) -> Bins:
+def parse_bins(column: str, text: str) -> Bins:
     if quantiles := re.fullmatch(r"q(\d+)", text.strip().lower()):
         return bins(column, quantiles=int(quantiles[1]))
     if of_time := re.fullmatch(r"(\d+ *[a-z]+)(?:, *(.+))?", text.strip(), re.IGNORECASE):

@@ -234,6 +234,12 @@ OPTIONS = (
 
 DEFAULTS = {option.name: option.default for option in OPTIONS if option.default is not Unset.REQUIRED}
 
+ESTIMATE_OPTIONS = (
+    *("task", "label", "score", "prediction", "threshold", "positive", "classes", "weight", "count"),
+    *("metrics", "slices", "on_invalid", "confidence", "engine", "title"),
+)
+"""Those that `estimate` takes too."""
+
 TASK_OPTIONS = (
     "label",
     "positive",

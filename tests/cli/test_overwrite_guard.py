@@ -116,6 +116,9 @@ JOBS = {
     "compare": [("flag --model=p --model=q --config", {"input": "rows", "evaluate": TUNE["evaluate"]}, "flag rows")],
     "disparity": [("flag --slice=g --config", ONE_INPUT, "flag rows sql")],
     "drift": [("--reference=flag --config", {"input": "rows", "drift": NIGHTLY["drift"]}, "flag rows reference")],
+    "estimate": [
+        ("--reference=flag --config", ONE_INPUT | {"estimate": {"reference": "reference"}}, "flag rows reference")
+    ],
     "evaluate": [("flag --custom=m=p --config", ONE_INPUT, "flag rows sql")],
     "explain": [
         ("flag flag2 --by=g --config", JOB | {"before": "rows", "after": "later"}, "flag flag2 rows later sql"),

@@ -7,6 +7,7 @@ import sys
 import pytest
 from pyspark import cloudpickle
 
+import evalspark as es
 from evalspark._engine.arrow.table import ArrowTable
 from evalspark._io.spark.shipping import shipped
 from evalspark._kernels import spark_tasks, wire
@@ -49,6 +50,7 @@ def test_stages_load_where_evalspark_is_not_installed(monkeypatch):
     monkeypatch.setattr(ArrowTable, "scan", recording)
     for options in CALLS:
         run(options)
+    es.estimate(table(0), reference=table(0), task="binary", label="y", score="s", slices=["g"])
     pickled = cloudpickle.dumps([shipped(function) for function in functions])
     done = subprocess.run([sys.executable, "-c", WITHOUT_EVALSPARK], input=pickled, capture_output=True)
     assert (done.stderr, int(done.stdout)) == (b"", len(functions))

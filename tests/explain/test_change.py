@@ -196,10 +196,8 @@ def test_intervals_are_as_wide_as_a_bootstrap_s(metric, cluster):
     change = es.explain_change(before, after, by="site", metric=metric, weight="w", cluster=cluster, **BINARY)
 
     row = change.summary.iloc[0]
-    # A rate's interval also allows for heavy rows that are not among the mistakes, which a bootstrap cannot draw.
-    slack = 0.15 if metric == "f1" else 0.12
     for name, error in pd.DataFrame(draws).std().items():
-        assert row[f"{name}_upper"] - row[f"{name}_lower"] == pytest.approx(2 * 1.96 * error, rel=slack), name
+        assert row[f"{name}_upper"] - row[f"{name}_lower"] == pytest.approx(2 * 1.96 * error, rel=0.12), name
 
 
 @pytest.mark.parametrize(("metric", "cluster"), [("roc_auc", None), ("roc_auc_macro", "user"), ("r2", None)])

@@ -92,6 +92,7 @@ def one_of_each_kind(groups=("north", "south", "west")):
         binary(rows, slices=["g"]),
         es.find_slices(rows, columns=["g"], **model),
         es.drift(later, reference=rows, columns=["p", "g"]),
+        es.estimate(later, reference=rows, slices=["g"], **model),
         es.explain_change(rows, later, by=["g"], metric="log_loss", **model),
         *(unpickled(name)[0] for name in ("comparison", "cross_validation", "search", "learning_curve", "nightly_run")),
         split_check(),

@@ -1,0 +1,1 @@
+"""What a binary model's metrics probably are, before the labels come."""

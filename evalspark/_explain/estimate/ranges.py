@@ -1,0 +1,115 @@
+"""How far the truth may lie from an estimate. The rows are binned by score, so none of this reads one again."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from evalspark._api import evaluate
+from evalspark._explain.estimate.histograms import DRAWS, Histogram, Histograms, SliceValues
+from evalspark._inference.quantiles import normal_quantile, student_quantile
+from evalspark._kernels.ranks.curves import upper_hull
+from evalspark._kernels.spec import Array
+from evalspark._results.curves import Calibrator
+
+# Added to each class of a cell, so that a score which the reference hardly has is uncertain.
+_PRIOR_ROWS = 0.25
+_OVERALL: SliceValues = frozenset()
+
+
+class ErrorModel:
+    """A range is made of the errors on held-out parts of the reference, and of what chance does to the current rows."""
+
+    def __init__(self, reference: Histograms, current: Histograms, metrics: Sequence[str], confidence: float) -> None:
+        self._reference, self._current, self._metrics, self._confidence = reference, current, metrics, confidence
+        both = [(each.sums.cell, each.sums.weighted_score, each.sums.weight) for each in (reference, current)]
+        cell, score, weight = map(np.concatenate, zip(*both, strict=True))
+        self._scores = np.bincount(cell, score) / np.bincount(cell, weight)
+
+        self._whole = reference[_OVERALL].total()
+        self._probability, self._without_part = isotonic(self._whole.weight), self._without(reference[_OVERALL].weight)
+        shapes = self._whole.rows * np.array([self._probability, 1 - self._probability]) + _PRIOR_ROWS
+        self._plausible = np.random.default_rng(0).beta(*shapes, (DRAWS, reference.cells))
+
+    def margins(self) -> Array:
+        """By slice and metric, how far the range's two ends are from the estimate."""
+        return np.array([self._margins(values) for values in self._current.slices])
+
+    def _margins(self, values: SliceValues) -> Array:
+        random, by_part = np.random.default_rng(1), self._reference[values]
+        current, reference = self._current[values].total(), by_part.total()
+        if not (current.weight.any() and reference.weight.any()):
+            return np.full((len(self._metrics), 2), np.nan)
+        parts = by_part.weight if self._reference.parts > 1 else reference.dealt(random)
+        maps = self._without_part if self._reference.parts > 1 else self._without(parts)
+        actual, estimated, chance_before, chance_now, mixes = self._figures(
+            parts,
+            Histogram(parts, parts).expected(maps),
+            reference.drawn(self._probability, random),
+            current.drawn(self._plausible, random),
+            self._mixes(values),
+        )
+        noise = _variance(chance_before)
+        bias, spread, count = _pooled(actual - estimated, parts.sum(axis=(1, 2)), noise)
+        # The bias is noisy too. As much of that noise as the slice shares with the map is in `chance_now` already.
+        sampling = _variance(chance_now) + noise * max(1 - reference.weight.sum() / self._whole.weight.sum(), 0)
+        z, t = normal_quantile(self._confidence), student_quantile(self._confidence, count)
+        reach = np.sqrt(z**2 * sampling + t**2 * spread)
+        shifts = [bias, *np.nan_to_num(mixes - mixes[0])]
+        return np.column_stack([np.min(shifts, axis=0) - reach, np.max(shifts, axis=0) + reach])
+
+    def _without(self, parts: Array) -> Array:
+        """For each part, the map that the rest of the reference gives."""
+        return np.array([isotonic(self._whole.weight - part) for part in parts])
+
+    def _mixes(self, values: SliceValues) -> Array:
+        """The slice's weights with its own rates in the reference, and then with those of each finer slicing's slices.
+
+        They differ if a score means more in some slices than in others, and those have grown or shrunk.
+        """
+        usual = np.where(np.isnan(self._whole.rate), self._probability, self._whole.rate)
+        by_slicing: dict[frozenset[str], Array] = {}
+        for finer in self._current.slices if values == _OVERALL else [values]:
+            rate, columns = self._reference[finer].total().rate, frozenset(name for name, _ in finer)
+            weight = self._current[finer].total().expected(np.where(np.isnan(rate), usual, rate))
+            by_slicing[columns] = by_slicing.get(columns, 0) + weight
+        return np.array(list(by_slicing.values()))
+
+    def _figures(self, *stacks: Array) -> list[Array]:
+        """For each stack of weights, a row of the metrics for each entry. One evaluation does for all."""
+        weight = np.concatenate(stacks)
+        entry, label, cell = np.nonzero(weight > 0)
+        rows = {"entry": entry, "y": label, "p": self._scores[cell], "call": cell % 2, "w": weight[entry, label, cell]}
+        columns = {"label": "y", "score": "p", "prediction": "call", "weight": "w", "slices": ["entry"]}
+        found = evaluate(rows, task="binary", metrics=self._metrics, engine="local", **columns)
+        figures = np.full((len(weight), len(self._metrics)), np.nan)
+        figures[np.unique(entry)] = found.metrics["value"].to_numpy().reshape(-1, len(self._metrics))[1:]
+        return np.split(figures, np.cumsum([len(stack) for stack in stacks])[:-1])
+
+
+def isotonic(weight: Array) -> Array:
+    """Each cell's probability, from the weights by label and cell. The two cells of a bin count as one score."""
+    negatives, positives = np.maximum(weight, 0).reshape(2, -1, 2).sum(axis=2)[:, ::-1].cumsum(axis=1)
+    if not negatives[-1] + positives[-1]:
+        return np.full(weight.shape[1], np.nan)
+    points = np.column_stack([np.arange(len(positives))[::-1], positives, negatives])
+    hull = upper_hull(np.vstack([[np.inf, 0, 0], points]))
+    return Calibrator.of_hull(dict(zip(("threshold", "tp", "fp"), hull.T, strict=True)))(
+        np.arange(weight.shape[1]) // 2
+    )
+
+
+def _variance(draws: Array) -> Array:
+    """Of each column's defined values."""
+    return np.asarray(np.ma.masked_invalid(draws).var(axis=0, ddof=1).filled(np.nan))
+
+
+def _pooled(errors: Array, sizes: Array, noise: Array) -> tuple[Array, Array, Array]:
+    """The parts' mean error, a new part's variance about it beyond what chance gives, and how many parts had an error.
+
+    `noise` is the variance that chance gives all the parts together. This is DerSimonian and Laird's estimate.
+    """
+    sizes = sizes[:, None] * np.isfinite(errors)
+    share, count, errors = sizes / sizes.sum(axis=0), np.count_nonzero(sizes, axis=0), np.nan_to_num(errors)
+    mean, overlap = (share * errors).sum(axis=0), (share**2).sum(axis=0)
+    excess = np.maximum((share * (errors - mean) ** 2).sum(axis=0) - (count - 1) * noise, 0) / (1 - overlap)
+    return mean, np.where(count > 1, excess * (1 + overlap), np.nan), count
