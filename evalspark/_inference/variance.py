@@ -4,7 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
+from evalspark._inference.quantiles import normal_quantile
 from evalspark._inference.unseen import with_unseen_rows
+from evalspark._inference.wilson import wilson
 from evalspark._kernels.losses import Loss
 from evalspark._kernels.spec import Array
 from evalspark._kernels.state.cells import UnitCells, tally
@@ -57,8 +59,9 @@ class Spread:
         assert influence is not None
         if isinstance(influence, Quantity):
             support = estimate.support or ((influence.counts.total,) if is_proportion else ())
-            seen = _variance_of_cells(influence, self._cell_squares)
-            return np.asarray(np.fmax(self._even_variance(influence, support) - seen, 0))
+            return np.fmax(
+                self._even_variance(influence, support) - _variance_of_cells(influence, self._cell_squares), 0
+            )
         summed, weights = self._totals.influences.get(influence.name), self.found.second.unit_weights
         if not (summed and weights and summed.squares_per_weight is not None):
             return 0.0
@@ -77,10 +80,6 @@ class Spread:
             cubes = summed.cubed_differences if champion else summed.cubes
         variance = self.paired_variance(plain, champion, plain) if champion else self.variance(plain)
         return np.asarray(np.nan_to_num(np.sign(influence.scale) * cubes / variance**1.5, posinf=0, neginf=0))
-
-    def error_and_skewness(self, mean: Estimate) -> tuple[Array, Array]:
-        assert mean.influence is not None
-        return np.sqrt(self.variance(mean.influence)), self.skewness(mean.influence)
 
     def paired_variance(self, influence: Influence, champion: "Spread", theirs: Influence) -> Array:
         """The variance of this model's value minus the champion's."""
@@ -136,6 +135,10 @@ class Spread:
             least[slicing_of == slicing] = (members @ members.T).min(axis=1, initial=1)
         return least
 
+    def share_interval(self, observed: Array, share_of_weight: Array) -> tuple[Array, Array]:
+        """Wilson's interval for a share in each slice's bins. A bin is taken to have its share of the slice's units."""
+        return wilson(observed, share_of_weight * self.all_units[:, None], normal_quantile(self.confidence))
+
     @cached_property
     def all_units(self) -> Array:
         """Each slice's effective number of units (Kish): their count, when they weigh the same."""
@@ -173,8 +176,9 @@ class Spread:
         """That of independent rows whose weights have nothing to do with their outcomes."""
         counts, squares = quantity.counts, self._cell_squares
         if len(support) == 1 and isinstance(rows := support[0], Quantity):
-            typical_weight = _variance_of_cells(rows, squares) / rows.value
-            return np.asarray(_variance_of_cells(quantity, counts.weight) * typical_weight)
+            return np.asarray(
+                _variance_of_cells(quantity, counts.weight) * _variance_of_cells(rows, squares) / rows.value
+            )
         # Weights that were set by the label, or by the prediction, differ by design and not by luck.
         by_class = (np.bincount(by, squares)[by] / np.bincount(by, counts.weight)[by] for by in counts.class_cells)
         return _variance_of_cells(quantity, counts.weight * np.minimum(*by_class))

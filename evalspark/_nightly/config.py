@@ -17,6 +17,7 @@ from evalspark._core.section import OneOrMore, Section
 from evalspark._io.source import Fill, InputConfig, LabelMatching
 from evalspark._nightly.alerts import Notify
 from evalspark._nightly.drift_config import NightlyDrift, check_drift_gate, check_not_about_drift
+from evalspark._nightly.estimate_config import NightlyEstimate
 from evalspark._nightly.gates.config import COUNT_METRICS, Gate
 from evalspark._nightly.gates.scope import GateScope
 from evalspark._nightly.history.records import checked_name
@@ -112,6 +113,7 @@ class NightlyConfig(Section):
     window: WindowConfig
     evaluate: EvaluateOptions
     drift: NightlyDrift | None = None
+    estimate: NightlyEstimate = NightlyEstimate()
     expect: Expect = Expect()
     gates: list[Gate] = Field(default_factory=list)
     output: NightlyOutput
@@ -135,6 +137,8 @@ class NightlyConfig(Section):
                 if gate.metric not in (self.evaluate.custom or {}):
                     check_not_about_drift(gate, self.drift)
                 GateScope.of(self.evaluate).check(gate)
+                if gate.estimate:
+                    self.estimate.check(gate, self.evaluate)
             except InputError as error:
                 raise ValueError(f"gates[{index}]: {error}") from None
         return self

@@ -57,7 +57,8 @@ def with_advice(
     }
     outcomes = []
     for outcome in run._outcomes:
-        caveat = _changed_settings(outcome, past, config) if outcome.count(FAIL) else ""
+        changed = _changed_settings(outcome, past, config) if outcome.count(FAIL) else ""
+        caveat = "; ".join(filter(None, [outcome.caveat, changed]))
         advice = ""
         if _can_be_accepted(outcome, config):
             decision = {"--date": str(past.failing_since(outcome.gate)), "--reason": "TEXT"}

@@ -13,6 +13,7 @@ from evalspark._core.errors import InputError, counted
 from evalspark._core.ledger import Ledger
 from evalspark._explain.change.result import Change
 from evalspark._explain.drift.result import Drift
+from evalspark._explain.estimate.result import Estimation
 from evalspark._io.paths import absolute
 from evalspark._nightly import statuses
 from evalspark._nightly.alert_text import Alert
@@ -109,6 +110,10 @@ class NightlyRun(GatedResult, kind="nightly run"):
     """A warning, if this or a stored run has waited 30 days for its labels. The verdict is then at best `warn`."""
     caught_up: Mapping[str, str] = field(default_factory=dict)
     """The verdict of each stored date that was judged along with this one, because its labels had settled."""
+    estimate: Estimation | None = None
+    """In a provisional run of a binary task, the metrics as estimated from the latest final runs."""
+    estimate_and_truth: pd.DataFrame | None = None
+    """Once such a run is final: a row for each estimate that it had, with `value`, `lower`, `upper` and `truth`."""
 
     @property
     def ledger(self) -> pd.DataFrame:
@@ -176,6 +181,8 @@ class NightlyRun(GatedResult, kind="nightly run"):
             "notes": [*filter(None, [self.replaced, self.overdue]), *self.notes],
             "gates": self._outcomes,
             **({"drift": self.drift} if self.drift else {}),
+            **({"estimate": self.estimate} if self.estimate else {}),
+            **({} if self.estimate_and_truth is None else {"estimate_and_truth": self.estimate_and_truth}),
             "timezone": getattr(self.window[0].tzinfo, "key", None),
             "result": self.result,
             "details": {name.lstrip("_"): getattr(self, name) for name in details},

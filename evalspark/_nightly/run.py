@@ -28,6 +28,7 @@ from evalspark._nightly.bins import TAG_PREFIX, KeptEdges
 from evalspark._nightly.config import Audience, NightlyConfig, ReportPlace
 from evalspark._nightly.context import context_of, headline
 from evalspark._nightly.drift import DriftWatch, as_metrics, with_drift_trend
+from evalspark._nightly.estimate import NightlyEstimator
 from evalspark._nightly.expectations import InputChecks
 from evalspark._nightly.explanations import explanations, with_advice
 from evalspark._nightly.gates.config import Gate
@@ -186,6 +187,11 @@ class NightlyJob:
         return DriftWatch(self.config.drift, self.config.gates, self._inputs) if self.config.drift else None
 
     @cached_property
+    def _estimator(self) -> NightlyEstimator | None:
+        applies = self.config.estimate.applies_to(self.config.evaluate)
+        return NightlyEstimator(self.config, self._inputs, self.store, self._edges) if applies else None
+
+    @cached_property
     def _keywords(self) -> dict[str, Any]:
         charts = bool(self.config.output.reports)
         return checked_keywords(self.config.evaluate, self._gates, self._inputs.columns_alone(), charts=charts)
@@ -245,6 +251,10 @@ class NightlyJob:
             state=records.FINAL if is_final else records.PROVISIONAL,
             overdue=provisional.overdue(waiting, as_of) if config.waits_without_settle else None,
         )
+        if self._estimator and not is_final:
+            run = self._estimator.added_to(run, window, earlier, past)
+        elif self._estimator and stored and (stored.start, stored.end) == bounds:
+            run = self._estimator.beside_truth(run, metrics)
         return run, metrics, past
 
     def _judge(
@@ -270,4 +280,5 @@ class NightlyJob:
             "gates": json.dumps([outcome.to_dict(_CHECKS_STORED) for outcome in run._outcomes], allow_nan=False),
         }
         tables = [metrics, as_metrics(run.drift)] if run.drift else [metrics]
+        tables += self._estimator.stored_rows(run) if self._estimator else []
         return pa.concat_tables([records.to_rows(table, facts) for table in [*tables, *summable_counts(run.result)]])

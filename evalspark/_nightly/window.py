@@ -97,6 +97,12 @@ class JobInputs:
             rows = held if all(first <= start and end <= last for start, end in periods) else rows
         return rows.filtered(Filter(self._time, [Period(start, end, zone) for start, end in periods]))
 
+    def labelled_during(self, *periods: tuple[dt.datetime, dt.datetime]) -> Table:
+        """The rows that runs of those periods would evaluate. Counting them for the ledger takes a scan."""
+        labels = self._labels_for(min(start for start, _ in periods), max(end for _, end in periods))
+        rows = self.during(*periods).labelled(self._label, self._join, labels)
+        return rows.usable.with_ledger(rows.count().ledger(self._join) if self._join else Ledger())
+
     def note_unplaced(self) -> None:
         """Rows with no readable time or key are in no run, so they would otherwise go unseen."""
         time = self._time.name

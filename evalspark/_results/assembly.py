@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from evalspark._core.names import name_key
 from evalspark._core.notes import Note, NoteKind, row_wording
 from evalspark._inference.bounds import Bounds
 from evalspark._inference.constant import against_constant
-from evalspark._inference.deciles import decile_interval
 from evalspark._inference.intervals import interval
 from evalspark._inference.paired import paired
 from evalspark._inference.skew import has_tail, noting_few_rows
@@ -146,9 +144,8 @@ class Assembly:
             interval(metric, estimate, spread, options.auc_interval) if spread else None
             for metric, estimate in zip(self.metrics, estimates, strict=True)
         ]
-        if spread:
-            for metric, estimate in zip(self.metrics, estimates, strict=True):
-                noting_few_rows(metric, estimate, spread)
+        for metric, estimate in zip(self.metrics, estimates, strict=True) if spread else ():
+            noting_few_rows(metric, estimate, spread)
         return _Scored(evidence, spread, estimates, intervals)
 
     def _estimate(self, metric: Metric, evidence: Evidence) -> Estimate:
@@ -214,12 +211,16 @@ class Assembly:
         for metric, estimate in zip(self.metrics, scored.estimates, strict=True):
             if scored.spread and has_tail(metric, estimate):
                 mean = metric.root_of.formula(scored.evidence) if metric.root_of else estimate
-                error, skewness = scored.spread.error_and_skewness(mean)
+                assert mean.influence is not None
+                error, skewness = (
+                    np.sqrt(scored.spread.variance(mean.influence)),
+                    scored.spread.skewness(mean.influence),
+                )
                 yield flattened(self.kept, metric=metric.name, mean=mean.value, error=error, skewness=skewness)
 
     def _for_charts(self, e: Evidence, spread: Spread | None) -> dict[str, Columns]:
         task = self.options.task
-        tables = task.chart_tables(e, partial(decile_interval, spread) if spread else None)
+        tables = task.chart_tables(e, spread.share_interval if spread else None)
         if spread:
             for metric in task.chart_metrics:
                 bounds = interval(metric, metric.formula(e), spread)

@@ -63,6 +63,8 @@ class Gate(Section):
     confidence: float = Field(default=0.99, ge=0.5, lt=1)
     inconclusive: Literal["pass", "fail"] = "pass"
     severity: Literal["fail", "warn"] = "fail"
+    estimate: bool = False
+    """While a run waits for its labels, judge the metric's estimate."""
 
     @model_validator(mode="before")
     @classmethod

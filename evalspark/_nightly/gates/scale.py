@@ -32,7 +32,7 @@ class Scale:
     origin: float | None = None
     """For a metric that varies in proportion to its distance from some value, that value: 0 for mse, 1 for r2."""
     skewed: bool = False
-    """Whether an interval may be stretched towards a tail, so that its shorter side shows the standard error."""
+    """Whether an interval reaches further on the side of the loss's tail than its standard error alone would."""
 
     @classmethod
     def of(
@@ -47,7 +47,7 @@ class Scale:
         if metric in COUNT_METRICS:
             return cls(COUNT_METRICS[metric], 0, 1)
         known = lookup(metric, task, custom)
-        skewed = known.allows_for_skew and known.interval != "score"
+        skewed = known.origin is not None and known.allows_for_skew
         return cls(known.better or better, known.low, known.high, known.origin, skewed)
 
     @property

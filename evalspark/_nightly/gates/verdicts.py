@@ -98,7 +98,7 @@ class GateOutcome:
     reference_dates: Sequence[dt.date]
     """The runs whose median is the worst check's reference."""
     caveat: str = ""
-    """The start of the message, which names the settings that changed since the reference, if any did."""
+    """The start of the message, which says that the figure is an estimate, or names settings that have changed."""
     advice: str = ""
     """The end of the message, which says how to accept the new level, if that would help."""
 

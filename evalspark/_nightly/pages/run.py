@@ -10,6 +10,7 @@ from evalspark._nightly.history.records import OVERALL, PROVISIONAL, drift_metri
 from evalspark._nightly.outcome import NightlyRun
 from evalspark._nightly.pages import explanations
 from evalspark._nightly.pages.drift import drift_part
+from evalspark._nightly.pages.estimate import estimate_part
 from evalspark._nightly.pages.gates import alarm_chapters, all_gates, figures_table, gate_answer
 from evalspark._nightly.pages.timeline import TONES, trend_charts
 from evalspark._present import drawing, wording
@@ -20,7 +21,7 @@ _MOST_MOVERS = 10
 
 def page(run: NightlyRun) -> Page:
     night, drift = Page("", "") if run.result is None else run.result._page(), drift_part(run)
-    outcomes = run._worst_first
+    estimate, outcomes = estimate_part(run), run._worst_first
     failed = [outcome for outcome in outcomes if outcome.status == FAIL]
     start, end = run.window
     facts = [f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M} {end.tzinfo}"]
@@ -41,17 +42,18 @@ def page(run: NightlyRun) -> Page:
         line=f"{run.name} {run.date}: {run.status} ({run._summary()}; {run._size()})",
         facts=[*facts, f"config {run.config_hash}"],
         left_out=run._left_out(),
-        answers=[*(gate_answer(run, outcome) for outcome in leading), *_about_waiting(run)],
+        answers=[*(gate_answer(run, outcome) for outcome in leading), *_about_waiting(run), *estimate.answers],
         tiles=[
             Tile("Status", run.status, [run._summary()], TONES[run.status]),
             _rows(run),
-            *(night.tiles or drift.tiles)[:2],
+            *(night.tiles or estimate.tiles or drift.tiles)[:2],
         ],
         notices=[*warnings, *(Notice("Note:", note, "info") for note in run.notes)],
         chapters=[
             *alarm_chapters(run),
             *explanations.chapters(run._explanations),
             Chapter("All gates", all_gates(run), notebook=True),
+            *estimate.chapters,
             Chapter("Trend", [None if run.result is None else bars, *trends]),
             Chapter("Slices that moved most", _movers(run._context.movement)),
             *drift.chapters,
@@ -61,11 +63,12 @@ def page(run: NightlyRun) -> Page:
         printed=[
             *others,
             *explanations.printed(run._explanations),
+            *estimate.printed,
             *drift.printed,
             run.report_path and f"  Report: {run.report_path}",
         ],
-        metrics={**night.metrics, **drift.metrics, "failed_gates": len(failed)},
-        frames={**night.frames, **drift.frames, "gates": run.gates, "checks": run.checks},
+        metrics={**night.metrics, **drift.metrics, **estimate.metrics, "failed_gates": len(failed)},
+        frames={**night.frames, **drift.frames, **estimate.frames, "gates": run.gates, "checks": run.checks},
     ).titled(None if run.result is None else run.result.title)
 
 
