@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
@@ -32,16 +31,12 @@ def test_a_list_of_models_may_hold_hard_classes_or_scores(suffix, tmp_path):
     assert [found[name]["accuracy"] for name in models] == pytest.approx(expected[: len(models)])
 
 
-@pytest.mark.parametrize(
-    "data",
-    [
-        ORDERED,
-        es.read(ORDERED, where={"b": "mid"}),
-        pl.DataFrame({"y": pl.Series(list(ROWS["y"]), dtype=pl.Enum(GRADES)), "a": list(ROWS["a"])}),
-    ],
-    ids=["pandas", "filtered", "polars"],
-)
-def test_an_ordered_categorical_gives_the_order(data):
+@pytest.mark.parametrize("kind", ["pandas", "filtered", "polars"])
+def test_an_ordered_categorical_gives_the_order(kind):
+    data = es.read(ORDERED, where={"b": "mid"}) if kind == "filtered" else ORDERED
+    if kind == "polars":
+        pl = pytest.importorskip("polars")
+        data = pl.DataFrame({"y": pl.Series(list(ROWS["y"]), dtype=pl.Enum(GRADES)), "a": list(ROWS["a"])})
     result = es.evaluate(data, **MULTICLASS, prediction="a")
     assert result.classes == GRADES
     kappa = metrics.cohen_kappa_score(ROWS["y"], ROWS["a"], labels=GRADES, weights="quadratic")
