@@ -59,7 +59,7 @@ def evaluate(
     engine: str = "auto",
     title: str | None = None,
 ) -> Evaluation:
-    """Compute one model's metrics exactly, overall and for each slice, in at most two scans of the data.
+    """Compute one model's metrics exactly, overall and for each slice, in two scans at most (`min_cost`: three).
 
     Args:
         data: A row for each prediction: a Spark DataFrame, a pandas or Polars frame, an Arrow table, a dict of arrays,
