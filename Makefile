@@ -96,6 +96,8 @@ bench-coverage: $(READY) ## Simulate how often intervals cover the truth and gat
 	$(RUN) python -m benchmarks.change_coverage
 	$(RUN) python -m benchmarks.disparity_coverage
 	$(RUN) python -m benchmarks.slices_coverage
+	$(RUN) python -m benchmarks.calibration_search
+	$(RUN) python -m benchmarks.least_cost
 	$(RUN) python -m benchmarks.estimate_coverage
 	$(RUN) python -m benchmarks.gates
 	$(RUN) python -m benchmarks.nights
