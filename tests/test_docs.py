@@ -1,21 +1,34 @@
-"""The examples in the README, docs/ and the docstrings run, links lead somewhere, and the API reference is current."""
+"""The examples in the README, docs/ and the docstrings run, links lead somewhere, and generated pages are current.
+
+A page's blocks run in order, in one empty folder:
+
+- `python` blocks share a namespace.
+- In `sh` blocks, each line that starts with `evalspark` runs. It must exit with 0, or as its comment says: `# exits 3`.
+- A `yaml` block whose first line is a comment such as `# job.yaml` is saved under that name, before anything runs.
+"""
 
 import ast
 import doctest
 import re
+import shlex
+import textwrap
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 import evalspark as es
-from evalspark._tasks import TASK_NAMES, task_named
+from evalspark._cli.main import run
 from scripts import api_reference
 
 ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
-PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
+DOCS = ROOT / "docs"
+MANUAL = [DOCS / "index.md", *sorted(DOCS.glob("*/*.md"))]
+PAGES = [README, *MANUAL]
+MAX_WORDS_IN_A_GUIDE = 900
 USES_SPARK = re.compile(r"\bspark\b|SparkSession|to_spark")
 
 
@@ -23,8 +36,26 @@ def name_of(page):
     return page.relative_to(ROOT).as_posix()
 
 
+def blocks(page):
+    """The language and the text of each fenced block, which may be indented in a list."""
+    found = re.findall(r"^ *```(\w*)\n(.*?)^ *```", page.read_text(encoding="utf-8"), flags=re.DOTALL | re.MULTILINE)
+    return [(language, textwrap.dedent(text)) for language, text in found]
+
+
 def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+    """Each Python block and each `evalspark` command, in order, with its language."""
+    for language, text in blocks(page):
+        if language == "python":
+            yield language, text
+        elif language == "sh":
+            lines = text.replace("\\\n", " ").splitlines()
+            yield from ((language, line) for line in lines if line.startswith("evalspark "))
+
+
+def pages_with_examples():
+    for page in PAGES:
+        if code := "\n".join(text for _, text in examples(page)):
+            yield case(page, code, name_of(page))
 
 
 def docstrings_with_examples():
@@ -48,15 +79,38 @@ def session(request, tmp_path, monkeypatch):
     return names
 
 
-@pytest.mark.parametrize(
-    "page", [case(page, "".join(examples(page)), name_of(page)) for page in PAGES if examples(page)]
-)
+def save_configs(page):
+    for language, text in blocks(page):
+        if language == "yaml" and (named := re.match(r"# (\S+\.ya?ml)\n", text)):
+            Path(named[1]).parent.mkdir(parents=True, exist_ok=True)
+            Path(named[1]).write_text(text, encoding="utf-8")
+
+
+def check_command(line):
+    stated = re.search(r"# exits (\d+)", line)
+    assert run(shlex.split(line, comments=True)[1:]) == (int(stated[1]) if stated else 0), line
+
+
+def run_examples(page, namespace):
+    save_configs(page)
+    for language, text in examples(page):
+        if language == "sh":
+            check_command(text)
+        else:
+            exec(compile(text, page.name, "exec"), namespace)
+
+
+@pytest.mark.parametrize("page", list(pages_with_examples()))
 def test_a_page_s_examples_run(page, session):
     # The README's must run as pasted into a new interpreter.
-    namespace = {} if page == README else session
-    for example in examples(page):
-        exec(compile(example, page.name, "exec"), namespace)
-    assert len(namespace) > 2
+    run_examples(page, {} if page == README else session)
+
+
+def test_a_command_that_exits_otherwise_than_its_page_says_is_caught(session):
+    page = Path("page.md")
+    page.write_text("```sh\nevalspark evaluate \\\n  --no-such-flag  # exits 2\nevalspark --version  # exits 3\n```\n")
+    with pytest.raises(AssertionError, match="evalspark --version"):
+        run_examples(page, session)
 
 
 @pytest.mark.parametrize("docstring", list(docstrings_with_examples()))
@@ -75,13 +129,21 @@ def test_the_api_reference_is_up_to_date():
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_every_metric_and_page_is_listed():
-    reference, readme = (ROOT / "docs" / "metrics.md").read_text(), README.read_text()
-    assert [
-        metric.name for task in TASK_NAMES for metric in task_named(task).metrics if f"`{metric.name}`" not in reference
-    ] == []
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+def pages_in(nav):
+    if isinstance(nav, str):
+        return [nav]
+    return [page for entry in (nav.values() if isinstance(nav, dict) else nav) for page in pages_in(entry)]
+
+
+def test_every_page_is_in_the_navigation():
+    listed = {DOCS / page for page in pages_in(yaml.safe_load((ROOT / "mkdocs.yml").read_text())["nav"])}
+    assert [name_of(page) for page in MANUAL if page not in listed] == []
+
+
+@pytest.mark.parametrize("guide", sorted(DOCS.glob("guides/*.md")), ids=name_of)
+def test_a_guide_is_short(guide):
+    assert len(guide.read_text(encoding="utf-8").split()) <= MAX_WORDS_IN_A_GUIDE
