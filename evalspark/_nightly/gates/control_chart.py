@@ -71,10 +71,10 @@ class ControlChart:
         self._values = np.where(adjustment == 0, values, self._scale.restored(self._stabilised))
         if effects.any():
             spread = noise.between_nights(self._stabilised, sampling, usual, is_slice, guess)
-        self._variances = np.where(known, sampling + _UNSEEN_SPREAD * spread.variance[:, None] + doubt, np.nan)
+        self._variances = np.where(known, sampling + _UNSEEN_SPREAD * spread.variance[:, None], np.nan)
         # With no interval tonight, there are too few rows to judge.
         self._variances[np.isnan(series.errors[:, -1]), -1] = np.nan
-        self._degrees = spread.degrees
+        self._degrees, self._doubt = spread.degrees, doubt
         self._in_reference: dict[int, Flags] = {}
 
     def regression(self, tail: float) -> Figure:
@@ -111,8 +111,10 @@ class ControlChart:
         )
 
     def _level(self, nights: Flags, span: int) -> _Level:
-        of_median = noise.variance_of_median(np.where(nights, self._variances, np.nan))
-        error = np.sqrt(self._variances[:, -span:].mean(axis=1) / span + of_median)
+        # Over a whole week, any error in the weekly pattern cancels.
+        variances = self._variances + (self._doubt if span < noise.WEEK else 0)
+        of_median = noise.variance_of_median(np.where(nights, variances, np.nan))
+        error = np.sqrt(variances[:, -span:].mean(axis=1) / span + of_median)
         return _Level(nights, noise.medians(np.where(nights, self._values, np.nan)), error)
 
     def _over(self, span: int, tail: float) -> Figure:
@@ -126,7 +128,8 @@ class ControlChart:
             best, worst = scale.best_and_worst(*(scale.restored(mean + side * reach * error) for side in (-1, 1)))
             return best - scale.badness(reference), worst - scale.badness(reference)
 
-        reach = -special.stdtrit(self._degrees, tail)
+        # A week has a reference only if it passed the far stricter test for a slide, so it shares its chance with none.
+        reach = -special.stdtrit(self._degrees, tail * _INDEPENDENT_TESTS if span == LEVEL_RUNS else tail)
         value = self._values[:, -1] if span == 1 else scale.restored(mean)
         return Figure(
             scale.badness(value) - scale.badness(reference),
@@ -139,7 +142,7 @@ class ControlChart:
 
     def _show_one_fall(self, span: int, reference: Floats) -> Flags:
         """Whether the last nights may be added up. One bad night must not fail the healthy nights after it."""
-        scale, variances = self._scale, self._variances[:, -span:]
+        scale, variances = self._scale, (self._variances + self._doubt)[:, -span:]
         falls = scale.badness(self._stabilised[:, -span:]) - scale.badness(scale.stabilised(reference))[:, None]
         each_fell = falls.min(axis=1) >= _LEAST_SHARE * falls.mean(axis=1)
         recovered = falls - falls[:, -1:] > _RECOVERED * np.sqrt(variances + variances[:, -1:])

@@ -13,8 +13,10 @@ from evalspark._nightly.gates.scale import Floats
 
 _HALF_WEEK = WEEK // 2
 _FEWEST_NEIGHBOURS = 5
-_SIGNIFICANT = 1.25
-"""An effect counts if it is this many standard errors from zero. A true dip that is left out fails week after week."""
+_SIGNIFICANT = 2.0
+"""An effect counts if it is this many standard errors from zero."""
+_POSSIBLE = 1.0
+"""One of this many is in doubt: it moves no level, and makes that day's figure less certain by its size."""
 _VARIANCE_OF_EFFECT = 1.5
 """That of an effect which was seen once, as a multiple of a night's own. The week's median is uncertain too."""
 
@@ -57,8 +59,9 @@ def _fit(values: Floats, days: Days, deviation: Floats) -> tuple[Floats, Floats]
         ordered = np.sort(departures * way[..., None], axis=2)
         least = np.take_along_axis(ordered, (np.maximum(seen - 1, 0) // 2)[..., None], axis=2)[..., 0]
         size, variances = np.minimum(np.abs(middle), least + noise), _VARIANCE_OF_EFFECT * noise**2 / seen
-        shows = (seen > 1) & (size > _SIGNIFICANT * np.sqrt(variances))
-        effects, variances = np.where(shows, way * size, 0), np.where(shows, variances, 0)
+        strength = np.where(seen > 1, size / np.sqrt(variances), 0)
+        effects = np.where(strength > _SIGNIFICANT, way * size, 0)
+        variances = np.select([strength > _SIGNIFICANT, strength > _POSSIBLE], [variances, size**2])
     return np.roll(effects, days[0] % WEEK, axis=1), np.roll(variances, days[0] % WEEK, axis=1)
 
 
