@@ -28,6 +28,7 @@ if _TYPE_CHECKING:
     from evalspark._explain.weak.result import WeakSlices
     from evalspark._explain.worst.api import worst_rows
     from evalspark._nightly.batch import run_nightly
+    from evalspark._nightly.check import GateReport
     from evalspark._nightly.history.acceptance import accept
     from evalspark._nightly.history.api import read_history
     from evalspark._nightly.outcome import NightlyRun
@@ -47,6 +48,7 @@ __all__ = [
     "Drift",
     "Estimation",
     "Evaluation",
+    "GateReport",
     "InputError",
     "LearningCurve",
     "NightlyRun",
@@ -106,6 +108,7 @@ _HOMES = {
     "Estimation": "_explain.estimate.result",
     "run_nightly": "_nightly.batch",
     "NightlyRun": "_nightly.outcome",
+    "GateReport": "_nightly.check",
     "accept": "_nightly.history.acceptance",
     "read_history": "_nightly.history.api",
     "report": "_present.report",

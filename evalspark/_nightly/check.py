@@ -68,7 +68,7 @@ def fitting_gates(written: object, scope: GateScope) -> list[Gate]:
         try:
             if gate.needs_a_job:
                 raise InputError(
-                    "only a nightly job has earlier runs, drift and estimates. Give min or max, or "
+                    "only a nightly job has earlier runs and drift. Give min or max, or "
                     "max_regression with `against: champion` or `against: baseline`."
                 )
             if gate.slices and gate.metric in COUNT_METRICS.keys() - {"rows"}:

@@ -129,6 +129,7 @@ JOBS = {
     "report": [("flag", {}, "flag")],
     "slices": [("flag --columns=g --config", ONE_INPUT, "flag rows sql")],
     "split": [("flag --config", SPLIT | {"output": {"path": "folds"}}, "flag rows")],
+    "status": [("flag --config", NIGHTLY, "flag rows labels reference sql stored")],
     "tune": [("flag --holdout=flag2 --config", TUNE, "flag flag2 rows holdout sql")],
     "worst": [("flag --config", ONE_INPUT, "flag rows sql")],
 }

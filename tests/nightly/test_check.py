@@ -1,0 +1,129 @@
+"""Gates on one result, with no date or history: `result.check`, `--gate` and the summary for a pull request."""
+
+import json
+import pickle
+
+import pytest
+from markdown_it import MarkdownIt
+from sklearn.metrics import roc_auc_score
+
+import evalspark as es
+from evalspark._cli import main as cli
+from evalspark._nightly.gates.config import Gate
+
+BINARY = {"task": "binary", "label": "y", "slices": ["country"]}
+
+
+@pytest.fixture(scope="module")
+def result(predictions):
+    return es.evaluate(predictions, score="p", confidence=0.95, baseline=True, **BINARY)
+
+
+@pytest.fixture
+def compare(job):
+    flags = ["--task", "binary", "--label", "y", "--model", "old=p", "--model", "new=noise", "--slice", "country"]
+    return lambda *more: cli.run(["compare", job["input"]["path"], *flags, *more])
+
+
+def test_a_result_gets_the_checks_that_a_nightly_run_of_its_rows_gets(job, predictions):
+    gates = [
+        {"metric": "roc_auc", "min": 0.8, "slices": "all", "model": "p"},
+        {"metric": "log_loss", "against": "champion"},
+        {"metric": "log_loss", "against": "baseline"},
+        {"metric": "recall", "ratio_to": "largest", "min": 0.8},
+        {"metric": "rows", "min": 300, "slices": "country"},
+        {"metric": "dropped_fraction", "max": 0.1},
+    ]
+    options = BINARY | {"models": ["p", "noise"], "metrics": ["roc_auc", "log_loss", "recall"]}
+    run = es.run_nightly(job | {"evaluate": options, "gates": gates}, "2026-03-04")
+    report = es.compare(predictions.tail(400), confidence=0.95, baseline=True, **options).check(gates)
+    assert report.checks.equals(run.checks)
+    assert (report.verdict, bool(report)) == ("fail", False)
+    assert repr(pickle.loads(pickle.dumps(report))) == repr(report)
+    with pytest.raises(RuntimeError, match="country=DE"):
+        report.raise_if_failed()
+
+
+def test_an_interval_decides_where_there_is_one_and_otherwise_the_value(result, predictions):
+    gate = {"metric": "roc_auc", "min": roc_auc_score(predictions["y"], predictions["p"]) + 0.001}
+    assert (result.check([gate]).verdict, result.check([gate | {"inconclusive": "fail"}]).verdict) == (
+        "inconclusive",
+        "fail",
+    )
+    assert es.evaluate(predictions, score="p", **BINARY).check([gate]).verdict == "fail"
+
+
+def test_a_slice_s_own_result_is_judged_on_that_slice(result, predictions):
+    rows = predictions.query("country == 'DE'")
+    checks = result.slice(country="DE").check(["roc_auc>=0.5", "rows>=1"]).checks
+    assert checks["value"].tolist() == pytest.approx([roc_auc_score(rows["y"], rows["p"]), len(rows)])
+
+
+def test_the_ledger_gives_the_shares_of_labelled_and_dropped_rows(predictions):
+    scores = predictions.drop(columns="y").assign(p=predictions["p"].mask(predictions["id"] < 40))
+    rows = es.read(scores, labels=predictions.head(400)[["id", "y"]], key="id")
+    found = es.evaluate(rows, score="p", on_invalid="drop", **BINARY)
+    assert found.check(["label_coverage>=0.9", "dropped_fraction<=0.2"]).checks["value"].tolist() == [0.25, 0.1]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("roc_auc >= .8", "roc_auc at least 0.8"),
+        ("bias<=-1e-3", "bias at most -0.001"),
+        ("roc_auc>=champion", "roc_auc no worse than the champion"),
+        ("roc_auc>=champion-0.01", "roc_auc at most 0.01 worse than the champion"),
+        ("roc_auc>=champion+0.01", "roc_auc at least 0.01 better than the champion"),
+        ("mae<=champion + 2%", "mae at most 2% worse than the champion"),
+        ("mae<=baseline-10%", "mae at least 10% better than the best constant"),
+        ("{metric: f1, min: 0.6, slices: country}", "f1 at least 0.6, for country"),
+    ],
+)
+def test_a_gate_in_one_line(line, words):
+    assert str(Gate.model_validate(line)) == words
+
+
+@pytest.mark.parametrize(
+    ("gates", "message"),
+    [
+        ([], "at least 1"),
+        (["roc_auc"], "Write a gate as"),
+        (["roc_auc>=80"], "between 0 and 1"),
+        (["log_loss>=baseline"], "lower is better"),
+        (["roc_auc>=champion"], "needs evaluate.models"),
+        (["precision_at_top_0.01>=0.5"], "was not computed"),
+        ([{"metric": "roc_auc", "max_regression": 0.01}], "only a nightly job"),
+        ([{"metric": "roc_auc", "min": 0.5, "slices": "country=XX"}], "has no rows"),
+        ([{"metric": "roc_auc", "min": 0.5, "slices": "country", "min_rows": 10_000}], "checked nothing"),
+    ],
+)
+def test_a_gate_that_cannot_be_judged_is_refused(result, gates, message):
+    with pytest.raises(es.InputError, match=message):
+        result.check(gates)
+
+
+def test_a_worse_model_exits_3_once_its_files_are_written(compare, tmp_path, capsys):
+    assert compare("--gate", "roc_auc>=champion-0.01", "--output", str(tmp_path / "out.json")) == 3
+    printed, text = capsys.readouterr(), (tmp_path / "out.json").read_text()
+    assert printed.out.startswith("Failed: 1 of 1 gate failed")
+    assert "roc_auc at most 0.01 worse than the champion: new, overall" in printed.err
+    assert (json.loads(text)["verdict"], es.Comparison.from_json(text).champion) == ("fail", "old")
+    assert compare("--gate", "roc_auc>=champion", "--champion", "new") == 0
+
+
+def test_a_flag_adds_to_the_config_s_gates_and_their_metrics_are_computed(job, tmp_path, capsys):
+    config = {"input": job["input"], "evaluate": job["evaluate"], "gates": [{"metric": "f2", "min": 0.99}]}
+    (tmp_path / "job.yaml").write_text(json.dumps(config))
+    assert cli.run(["evaluate", "--config", str(tmp_path / "job.yaml"), "--gate", "roc_auc>=0.6", "--json"]) == 3
+    assert [gate["status"] for gate in json.loads(capsys.readouterr().out)["gates"]] == ["fail", "pass"]
+
+
+def test_the_summary_keeps_users_text_as_text(compare, predictions, save, tmp_path):
+    odd = "<b>a|b</b> *c* [d](e) @team|x #12"
+    save(predictions.assign(country=predictions["country"].replace("DE", odd)), "predictions")
+    gate = "{metric: roc_auc, min: 0.9, slices: country}"
+    assert compare("--gate", gate, "--output", str(tmp_path / "out.md")) == 3
+    html = MarkdownIt().enable("table").render((tmp_path / "out.md").read_text())
+    assert html.startswith("<h3>Failed: 1 of 1 gate failed</h3>")
+    assert "&lt;b&gt;a|b&lt;/b&gt; *c* [d](e) <code>@team|x</code> <code>#12</code>" in html.split("<table>", 1)[1]
+    assert not any(tag in html for tag in ("<b>", "<em>", "<a "))
