@@ -99,6 +99,7 @@ bench-coverage: $(READY) ## Simulate how often intervals cover the truth and gat
 	$(RUN) python -m benchmarks.calibration_search
 	$(RUN) python -m benchmarks.least_cost
 	$(RUN) python -m benchmarks.estimate_coverage
+	$(RUN) python -m benchmarks.noise_coverage
 	$(RUN) python -m benchmarks.gates
 	$(RUN) python -m benchmarks.nights
 

@@ -72,6 +72,7 @@ def _named_after_columns(value: object) -> object:
 # A config that is a mapping in Python may hold functions.
 _Formula = str | Annotated[Callable[..., Any], PlainSerializer(as_text, when_used="json")]
 _SliceColumn = str | dict[str, Any]
+_Slices = Annotated[OneOrMore[_SliceColumn | list[_SliceColumn]] | None, BeforeValidator(_bins_checked)]
 
 # Where reading an option from YAML takes more than its declared type.
 _TYPES_IN_YAML = {
@@ -83,7 +84,7 @@ _TYPES_IN_YAML = {
     # A flag gives "5" as text, which is a number before it is a column's name.
     "costs": dict[str, Annotated[float | str, Field(union_mode="left_to_right")]] | list[list[float]] | None,
     "metrics": OneOrMore[str] | None,
-    "slices": Annotated[OneOrMore[_SliceColumn | list[_SliceColumn]] | None, BeforeValidator(_bins_checked)],
+    "slices": _Slices,
     "models": Annotated[dict[str, str | list[str] | ModelSection] | None, BeforeValidator(_named_after_columns)],
     "confidence": Annotated[Annotated[float, Field(gt=0, lt=1)] | None, BeforeValidator(_off_is_none)],
 }
@@ -165,8 +166,10 @@ class EvaluateOptions(_AllOptions):
 
 _COMPARED = Flag("A,B", "The scores and features to compare.", Spelling.NAMES)
 _AS_CATEGORIES = Flag("A,B", "Columns to compare as categories whatever their type.", Spelling.NAMES)
+_SLICED = Flag("COLUMN", "Also compare within each value of a column. A,B crosses two.", Spelling.SLICINGS, "--slice")
 
 
 class DriftColumns(Section):
     columns: Annotated[OneOrMore[str], _COMPARED] = Field(default_factory=list)
     categories: Annotated[OneOrMore[str], _AS_CATEGORIES] = Field(default_factory=list)
+    slices: Annotated[_Slices, _SLICED] = None

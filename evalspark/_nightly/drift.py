@@ -6,20 +6,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
+from scipy.special import bdtrc
 
 from evalspark._core.calendar import parse_duration, shift
 from evalspark._core.errors import InputError, counted
 from evalspark._core.names import name_key
+from evalspark._core.numbers import number
+from evalspark._explain.drift.noise import ks_noise
 from evalspark._explain.drift.result import CATEGORY, ColumnDrift, Drift
 from evalspark._explain.drift.scans import DriftJob
 from evalspark._nightly.drift_config import OF_CATEGORIES, OF_NUMBERS, NightlyDrift
 from evalspark._nightly.gates.config import Gate
+from evalspark._nightly.gates.evidence import in_slices
 from evalspark._nightly.gates.judging import outcome_on_values
 from evalspark._nightly.gates.verdicts import FAIL, INCONCLUSIVE, Check, GateOutcome
 from evalspark._nightly.history import records
 from evalspark._nightly.history.past import Past
 from evalspark._nightly.outcome import NightlyRun
 from evalspark._nightly.window import JobInputs
+from evalspark._results.slice_lookup import SliceNames
 
 _COLUMNS_TRACED = 3
 Window = tuple[dt.datetime, dt.datetime]
@@ -98,13 +103,15 @@ def _trailing_periods(usual: Window, shifted: Sequence[Window], accepted: dt.dat
 
 
 def as_metrics(found: Drift) -> pd.DataFrame:
-    """A row of history for each figure of each column."""
+    """A row of history for each figure of each column in each slice."""
     rows = [
-        {"metric": records.drift_metric(figure, each.column), "value": getattr(each, figure), "note": each.note}
+        {"metric": records.drift_metric(figure, each.column), "value": getattr(each, figure)}
+        | {"slice": each.slice, "slice_values": each.slice_values, "rows": each.rows, "note": each.note}
         for each in found._shifts
         for figure in _figures_of(each.kind)
+        if each.rows or each.slice == records.OVERALL
     ]
-    table = pd.DataFrame(rows).assign(slice=records.OVERALL, slice_values="{}", rows=found.rows)
+    table = pd.DataFrame(rows)
     return table.assign(**dict.fromkeys(["model", "class", "method"])).reindex(columns=list(records.METRIC_COLUMNS))
 
 
@@ -112,14 +119,20 @@ def with_drift_trend(run: NightlyRun, store: records.Store, earlier_dates: Seque
     """The run with a trend for the worst columns of each gate on drift, or else for the column that shifted most."""
     assert run.drift is not None
     traced = [
-        records.drift_metric(outcome.gate.metric, check.slice)
+        (records.drift_metric(outcome.gate.metric, check.slice), check.within)
         for outcome in run._outcomes
         if outcome.gate.column
         for check in outcome.checks[: min(max(outcome.count(FAIL), 1), _COLUMNS_TRACED)]
-    ] or [records.drift_metric("psi", run.drift._shifts[0].column)]
-    earlier = store.read(records.Query(run.name, dates=earlier_dates, metrics=traced))
+    ] or [(records.drift_metric("psi", run.drift._shifts[0].column), records.OVERALL)]
+    metrics, slices = zip(*traced, strict=True)
+    earlier = store.read(records.Query(run.name, dates=earlier_dates, metrics=metrics, slices=slices))
     tonight = as_metrics(run.drift).assign(run_date=pd.Timestamp(run.date), window_end=pd.Timestamp(run.window[1]))
-    rows = [*earlier.to_dict("records"), *tonight[tonight["metric"].isin(traced)].to_dict("records")]
+    rows = [
+        row
+        for table in (earlier, tonight)
+        for row in table.to_dict("records")
+        if (row["metric"], row["slice"]) in traced
+    ]
     own = records.with_data_dates(pd.DataFrame(rows)).to_dict("records")
     trend = pd.DataFrame([*run._context.trend.to_dict("records"), *own])
     # The trends mark failed runs, and the gates on drift have a say in tonight's verdict.
@@ -139,21 +152,51 @@ def _judged(gate: Gate, found: Drift, skipped: int) -> GateOutcome:
     named = [each for each in found._shifts if _is_named(each.column, gate)]
     if gate.column == ["all"]:
         named = [each for each in named if gate.metric in _figures_of(each.kind)] or named
-    return outcome_on_values(gate, [_check(gate, each, found, skipped) for each in named])
+    compared = [each for each in named if each.rows or each.slice == records.OVERALL]
+    places = pd.DataFrame({"slice": each.slice, "slice_values": each.slice_values} for each in compared)
+    covered = [compared[at] for at in in_slices(places, gate).index]
+    judged = [each for each in covered if each.slice == records.OVERALL or _fewest_rows(gate, each) >= gate.min_rows]
+    checks = [_check(gate, each, found, skipped) for each in judged]
+    for name, values in gate.named_slices.items():
+        if not SliceNames(places).find(values):
+            absent = Check.of_value(named[0].column, 0, math.nan)
+            checks.append(replace(absent, within=name, status=FAIL, reason="no rows are in this slice"))
+    return outcome_on_values(gate, checks, len(covered) - len(judged))
+
+
+def _fewest_rows(gate: Gate, column: ColumnDrift) -> int:
+    return column.rows if gate.metric == "null_rate" else min(column.rows, column.reference_rows)
 
 
 def _check(gate: Gate, column: ColumnDrift, found: Drift, skipped: int) -> Check:
-    check = Check.of_value(column.column, found.rows, float(getattr(column, gate.metric)))
-    fewest = found.rows if gate.metric == "null_rate" else min(found.rows, found.reference_rows)
-    if not fewest and skipped:
+    value, fewest = float(getattr(column, gate.metric)), _fewest_rows(gate, column)
+    check = replace(Check.of_value(column.column, column.rows, value), within=column.slice)
+    where = "the window" if fewest == column.rows else "the reference"
+    if not fewest and skipped and not found.reference_rows:
         return replace(check, status=FAIL, reason="the input no longer has any rows from before the shift")
     if not fewest:
-        return replace(check, status=INCONCLUSIVE, reason="the reference has no rows")
+        return replace(check, reason=f"{where} has no rows")
     if fewest < gate.min_rows:
-        where = "the window" if fewest == found.rows else "the reference"
-        reason = f"{where} has {counted(fewest, 'row')}, and min_rows is {gate.min_rows:,}"
-        return replace(check, status=INCONCLUSIVE, reason=reason)
-    if math.isnan(check.value):
+        return replace(check, reason=f"{where} has {counted(fewest, 'row')}, and min_rows is {gate.min_rows:,}")
+    if math.isnan(value):
+        # In a slice of a few rows, chance can leave a figure undefined.
+        status = FAIL if column.slice == records.OVERALL or column.shifted else INCONCLUSIVE
         why = f" ({column.note.rstrip('.')})" if column.note else ""
-        return replace(check, status=FAIL, reason=f"{gate.metric} is undefined{why}")
+        return replace(check, status=status, reason=f"{gate.metric} is undefined{why}")
+    if gate.max is not None and value > gate.max and gate.judge != "point" and _is_noise(gate, column, found._chance):
+        return replace(check, reason=f"{number(value)} is over the limit, but chance could give that with so few rows")
     return check
+
+
+def _is_noise(gate: Gate, column: ColumnDrift, chance: float) -> bool:
+    """Whether chance could explain a figure that is over the gate's `max`."""
+    value = float(getattr(column, gate.metric))
+    if gate.metric == "psi":
+        return value <= column.noise
+    if gate.metric == "ks":
+        values = column.reference_rows * (1 - column.reference_null_rate), column.rows * (1 - column.null_rate)
+        return value <= ks_noise(values, chance)
+    # A limit on a share of the whole window, or on a count, is about these very rows, as one on label_coverage is.
+    if column.slice == records.OVERALL or gate.metric == "new_values":
+        return False
+    return bool(bdtrc(round(value * column.rows) - 1, column.rows, gate.max) > chance)

@@ -7,17 +7,20 @@ from typing import Any
 from pydantic import field_validator, model_validator
 
 from evalspark._config.sections import DriftColumns
+from evalspark._core.bins import parse_slices
 from evalspark._core.calendar import parse_duration
 from evalspark._core.errors import InputError, suggestion
 from evalspark._core.names import name_key
 from evalspark._explain.drift.api import Watchlist
 from evalspark._io.source import InputConfig
 from evalspark._nightly.gates.config import Gate
+from evalspark._results.slice_lookup import columns_of, parse_slice
+from evalspark._results.slices import OVERALL
 
 OF_NUMBERS, OF_CATEGORIES = ("psi", "ks", "null_rate"), ("psi", "null_rate", "new_values", "new_value_rate")
 FIGURES = tuple(dict.fromkeys(OF_NUMBERS + OF_CATEGORIES))
 _UNBOUNDED = ("psi", "new_values")
-_GATE_KEYS = ("metric", "column", "min", "max", "min_rows", "inconclusive", "severity")
+_GATE_KEYS = ("metric", "column", "min", "max", "slices", "min_rows", "judge", "inconclusive", "severity")
 
 
 class NightlyDrift(DriftColumns):
@@ -34,10 +37,12 @@ class NightlyDrift(DriftColumns):
     @model_validator(mode="after")
     def _has_columns(self) -> "NightlyDrift":
         self.watchlist()
+        if any(each.quantiles for each in parse_slices(self.slices)[1].values()):
+            raise InputError("Quantile bins would move with the reference, and so have no history. Give their edges.")
         return self
 
     def watchlist(self) -> Watchlist:
-        return Watchlist.of(self.columns, self.categories)
+        return Watchlist.of(self.columns, self.categories, self.slices)
 
 
 def check_drift_gate(gate: Gate, drift: NightlyDrift | None) -> None:
@@ -54,6 +59,12 @@ def check_drift_gate(gate: Gate, drift: NightlyDrift | None) -> None:
     for name in [] if gate.column == ["all"] else gate.column:
         if name_key(name) not in map(name_key, watched):
             raise InputError(f"{name!r} is not one of drift.columns. {suggestion(name, watched)}")
+    slicings = [columns_of(names) for names in parse_slices(drift.slices)[0]]
+    for entry in [] if gate.slices == ["all"] else gate.slices or []:
+        if entry != OVERALL and columns_of(list(parse_slice(entry)) or entry) not in slicings:
+            raise InputError(
+                f"{entry!r} is not one of drift.slices ({drift.slices or 'there are none'}). Add it there."
+            )
     for limit in (gate.min, gate.max):
         if limit is not None and (limit < 0 or (limit > 1 and gate.metric not in _UNBOUNDED)):
             span = "is 0 or more" if gate.metric in _UNBOUNDED else "lies between 0 and 1"

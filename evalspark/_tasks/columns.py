@@ -28,13 +28,16 @@ class DataColumn:
     """MLlib's ML attribute metadata."""
     order: tuple[Any, ...] = ()
     """The categories of an ordered Categorical."""
+    is_categorical: bool = False
+    """Whether the user's library marks it as categories, as a pandas category or an Arrow dictionary is."""
 
     @classmethod
     def of(cls, column: pa.Field) -> "DataColumn":
-        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+        is_categorical = pa.types.is_dictionary(column.type)
+        kind = column.type.value_type if is_categorical else column.type
         metadata = json.loads((column.metadata or {}).get(_SPARK_METADATA, "{}"))
         order = tuple(json.loads((column.metadata or {}).get(ORDER, "[]")))
-        return cls(column.name, kind, str(kind), metadata.get("ml_attr", {}), order)
+        return cls(column.name, kind, str(kind), metadata.get("ml_attr", {}), order, is_categorical)
 
     @property
     def is_empty(self) -> bool:

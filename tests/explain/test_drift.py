@@ -215,6 +215,12 @@ def test_last_digits_move_no_row(kind):
     assert figures(1e15 + np.arange(50, 150), 1e15 + np.arange(100))["ks"] == pytest.approx(0.5)
 
 
+def test_a_pandas_category_of_numbers_is_a_category():
+    today = pd.DataFrame({"x": pd.Categorical([1, 3] * 20)})
+    got = es.drift(today, reference={"x": [2, 3] * 20}, columns="x").table.iloc[0]
+    assert got[["kind", "new_value_rate"]].tolist() == ["category", 0.5]
+
+
 @pytest.mark.parametrize(("rows", "reference_rows"), [(60, 3000), (1500, 1500)])
 def test_noise_is_a_little_over_what_shuffling_the_rows_gives(rows, reference_rows):
     random = np.random.default_rng(0)
@@ -258,6 +264,34 @@ def test_each_slice_has_the_figures_of_its_own_rows():
     pd.testing.assert_frame_equal(es.Drift.from_json(found.to_json()).table, found.table)
     with pytest.raises(es.InputError, match="no slice 'tier=9'"):
         found.distribution("gaps", "tier=9")
+
+
+def test_a_feature_that_broke_in_one_country_stands_out(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    random = np.random.default_rng(0)
+    for name in ("before", "after"):
+        rows = pd.DataFrame(
+            {"country": np.repeat(["DE", "FR", "LU", "MT"], [5000, 900, 90, 4]), "x": random.normal(size=5994)}
+        )
+        rows.assign(x=rows["x"].mask((rows["country"] == "LU") & (name == "after"), 0)).to_csv(
+            f"{name}.csv", index=False
+        )
+    flags = [
+        "--reference",
+        "before.csv",
+        "--columns",
+        "x",
+        "--slice",
+        "country",
+        "--bins",
+        "x=q2",
+        "--output",
+        "out.csv",
+    ]
+    assert run(["drift", "after.csv", *flags, "--report", "out.html"]) == 0
+    assert pd.read_csv("out.csv").query("shifted")["slice"].tolist() == ["country=LU"]
+    for text in (capsys.readouterr().out, (tmp_path / "out.html").read_text()):
+        assert "x in country=LU shifted a lot" in text
 
 
 def test_the_result_is_stored_and_opened(found):

@@ -145,6 +145,36 @@ def test_numbers_in_a_csv_file_drift_as_numbers_though_they_are_a_slice_too(job,
     assert run.result.slice("rate=0.25").rows == (rows["rate"][1200:] == 0.25).sum()
 
 
+def test_a_figure_that_chance_could_give_fails_no_gate(job, label, scores, save):
+    job["input"] = save(scores[(scores["id"] < 800) | (scores["id"] % 20 == 0)], "scores")
+    gates = [PSI | {"max": 0.05}, {"metric": "ks", "column": "p", "max": 0.05}]
+    run = es.run_nightly(job | {"gates": [*gates, *(gate | {"judge": "point"} for gate in gates)]}, "2026-03-03")
+    assert run.gates["status"].tolist() == ["inconclusive", "inconclusive", "fail", "fail"]
+    assert "chance could give that" in run.gates["message"][0]
+
+
+def test_a_gate_on_slices_finds_a_feature_that_broke_in_one(job, label, scores, save, tmp_path):
+    rows = scores.assign(shop=np.select([scores["id"] % 100 == 0, scores["id"] % 10 == 0], ["tiny", "small"], "large"))
+    broken = (rows["shop"] == "small") & (rows["id"] // 400 == 2)
+    job["input"] = save(rows.assign(noise=rows["noise"].mask(broken | (rows["id"] == 800))), "scores")
+    job["drift"] = {"columns": "noise", "slices": "shop", "reference": "2d"}
+    job["output"]["reports"] = str(tmp_path / "reports")
+    gates = [PSI | {"column": "noise"}, {"metric": "null_rate", "column": "all", "max": 0.1}]
+    job["gates"] = [gates[1], *(gate | {"slices": "all"} for gate in gates), gates[0] | {"slices": "shop=gone"}]
+    run = es.run_nightly(job, "2026-03-03")
+    assert run.gates["status"].tolist() == ["pass", "fail", "fail", "fail"]
+    failed = run.checks.query("status == 'fail'")
+    assert failed["within"].tolist() == ["shop=small", "overall", "shop=small", "shop=gone"]
+    assert "null_rate/noise, shop=small" in Path(run.report_path).read_text()
+    history = es.read_history(job["output"]["history"]).query("metric == 'null_rate/noise'")
+    assert history.set_index("slice")["value"].to_dict() == {
+        "overall": 37 / 400,
+        "shop=large": 0,
+        "shop=small": 1,
+        "shop=tiny": 0.25,
+    }
+
+
 def test_an_undefined_shift_never_passes(job, label, scores, save):
     job["input"] = save(scores.assign(p=scores["p"].mask(scores["id"] >= 1200)), "scores")
     job["gates"] = [{"metric": "ks", "column": "p", "max": 0.2}]
@@ -171,6 +201,8 @@ def test_the_commands_carry_on_the_first_release_s_history(job, label, tmp_path,
         ({"drift": {"columns": "p", "reference": "7 days"}}, "such as '12h'"),
         ({"drift": {"columns": "p", "reference": {"pth": "train"}}}, "drift.reference.*pth"),
         ({"drift": {"columns": "age", "reference": "7d"}}, "'age'"),
+        ({"drift": {"columns": "p", "reference": "7d", "slices": {"bins": "p", "quantiles": 2}}}, "Give their edges"),
+        ({"gates": [PSI | {"slices": "country"}]}, "not one of drift.slices"),
         ({"gates": [PSI | {"column": "noise"}]}, "not one of drift.columns"),
         ({"gates": [PSI | {"metric": "accuracy"}]}, "has no 'accuracy'"),
         ({"gates": [PSI | {"against": "history"}]}, "Leave against out"),

@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 from evalspark._cli.evaluation_job import OutputFlags, remedies_as_flags
-from evalspark._cli.flags import ConfigFlag, FlagGroup, InputFlags, JsonFlag, Overrides, flag
+from evalspark._cli.flags import BINS_FLAG, ConfigFlag, FlagGroup, InputFlags, JsonFlag, Overrides, flag, slice_by_bins
 from evalspark._cli.outputs import ResultOutput
 from evalspark._config.loading import load_config
 from evalspark._config.sections import DriftColumns
@@ -35,7 +35,7 @@ def command(
         str | None, flag("--reference", "PATH", "The rows to compare with. --where is not for them.")
     ] = None,
     table: Annotated[str | None, flag("--reference-table", "NAME", "Compare with a catalog table.")] = None,
-    options: Annotated[Overrides, FlagGroup(DriftOptions.flags(), block="drift")],
+    options: Annotated[Overrides, FlagGroup(DriftOptions.flags() | {"bins": BINS_FLAG}, slice_by_bins, block="drift")],
     output: OutputFlags,
     as_json: JsonFlag = False,
     source: InputFlags,
@@ -43,7 +43,7 @@ def command(
     """Measure how far scores and features have shifted from a reference. No labels are needed.
 
     \b
-    evalspark drift today.parquet --reference train.parquet --columns p,age,country --report drift.html
+    evalspark drift today.parquet --reference train.parquet --columns p,age --slice country --report drift.html
     evalspark drift --table ml.scores --reference-table ml.train --columns p --categories store_id --json
     """
     job = load_config(DriftJobConfig, config, {"input": source, "drift": options, "output": output})
@@ -53,8 +53,8 @@ def command(
         from evalspark._engine.opening import open_tables
         from evalspark._explain.drift.api import Watchlist, drift
 
-        requests = Watchlist.of(job.drift.columns, job.drift.categories).requests(job.input, reference)
-        ours, theirs = open_tables(requests, job.drift.engine, session=spark_session)
+        watched = Watchlist.of(job.drift.columns, job.drift.categories, job.drift.slices)
+        ours, theirs = open_tables(watched.requests(job.input, reference), job.drift.engine, session=spark_session)
         guard.protect(*ours.origins, *theirs.origins)
         now("Comparing")
         found = drift(ours, reference=theirs, **job.drift.model_dump(exclude={"reference"}))

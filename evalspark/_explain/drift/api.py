@@ -70,7 +70,7 @@ class Watchlist:
     slices: list[Any]
 
     @classmethod
-    def of(cls, columns: object, categories: object, slices: object = None) -> "Watchlist":
+    def of(cls, columns: object, categories: object, slices: object) -> "Watchlist":
         forced = _names("categories", categories)
         once: dict[str, str] = {}
         for name in (*_names("columns", columns), *forced):

@@ -118,7 +118,7 @@ class DriftJob:
         self.pairs = []
         for position, name in enumerate(columns):
             found = [_found(table, name, SIDES[side]) for side, table in enumerate(self._tables)]
-            is_category = name in categories
+            is_category = name in categories or any(each.is_categorical and each.holds_numbers for each in found)
             kinds = [CATEGORY, CATEGORY] if is_category else [_kind(*found), _kind(*found[::-1])]
             self.pairs.append(ColumnPair(f"watched{position}", name, found, kinds))
             self.pairs[-1].require_one_spelling()

@@ -89,7 +89,7 @@ def watched_rows(gate: Gate, evidence: GateEvidence) -> tuple[pd.DataFrame, int]
     rows = of_metric(evidence.tonight, gate)
     if gate.model or gate.against == "champion":
         rows = rows[rows["model"].isin(models)]
-    rows = _in_slices(rows, gate)
+    rows = in_slices(rows, gate)
     absent, unknown = _absent(gate, evidence, set(rows["slice"]))
     # A limit on rows from below fails for a slice that has none, which says the same more plainly.
     if unknown and rows.empty and not absent and not (gate.metric == "rows" and gate.min):
@@ -122,7 +122,7 @@ def _models(gate: Gate, evidence: GateEvidence) -> list[str | None]:
     return [model for model in models if gate.against != "champion" or model != evidence.champion]
 
 
-def _in_slices(rows: pd.DataFrame, gate: Gate) -> pd.DataFrame:
+def in_slices(rows: pd.DataFrame, gate: Gate) -> pd.DataFrame:
     entries = gate.slices or [OVERALL]
     if entries == ["all"] or rows.empty:
         return rows
@@ -142,7 +142,7 @@ def _absent(gate: Gate, evidence: GateEvidence, present: set[str]) -> tuple[list
         latest = latest[-(gate.runs if gate.metric == "rows" and gate.relative else 1) :]
         failing = [each.slice for each in evidence.suspects_of(gate) if each.date in latest[-1:]]
         missed = gone[gone["run_date"].isin(pd.DatetimeIndex(latest)) | gone["slice"].isin(failing)]
-        watched = _in_slices(of_metric(missed, gate), gate)
+        watched = in_slices(of_metric(missed, gate), gate)
         # A slicing that was taken out of the config is not missed.
         expected.update(SliceNames(watched).of_slicings(SliceNames(evidence.tonight).slicings))
     unknown = []

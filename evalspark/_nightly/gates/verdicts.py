@@ -48,6 +48,8 @@ class Check:
     ratio: float = math.nan
     ratio_to: str | None = None
     """For a gate on a ratio, the slice whose value is `reference`. The interval is then that of the ratio."""
+    within: str = OVERALL
+    """For a gate on drift, the slice in which the column was compared."""
 
     @classmethod
     def of_value(cls, place: str, rows: int, value: float) -> "Check":
@@ -62,6 +64,8 @@ class Check:
 
     @property
     def place(self) -> str:
+        if self.within != OVERALL:
+            return f"{self.slice} in {self.within}"
         return self.slice if self.model is None else f"{self.model}, {self.slice}"
 
     def describe(self, gate: Gate) -> str:

@@ -105,7 +105,7 @@ def _limits(run: NightlyRun, metric: str, of_class: str | None, place: str) -> l
 def _series(gate: Gate, check: Check) -> tuple[str, str | None, str]:
     """The metric, class and slice under which history has the check's value."""
     if gate.column:
-        return drift_metric(gate.metric, check.slice), None, OVERALL
+        return drift_metric(gate.metric, check.slice), None, check.within
     return gate.metric, gate.class_, check.slice
 
 
