@@ -1,6 +1,7 @@
 """The worst rows, against sorting each row's loss in pandas."""
 
 import json
+import uuid
 
 import numpy as np
 import pandas as pd
@@ -88,6 +89,8 @@ def test_columns_come_back_as_they_were(tmp_path):
         assert found["loss_"].tolist() == pytest.approx(SQUARED.nlargest(5).tolist())
     found = es.worst_rows(tmp_path / "rows.csv", **REGRESSION, n=5, columns="loss")
     assert found["loss"].tolist() == wanted["loss"].tolist()
+    keyed = {"key": [uuid.UUID(int=7)], "amount": [1.0], "p": [2.0]}
+    assert es.worst_rows(keyed, **REGRESSION, columns="key")["key"].tolist() == [str(uuid.UUID(int=7))]
 
 
 def test_a_task_holds_n_rows_however_many_are_tied(monkeypatch):

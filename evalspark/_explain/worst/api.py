@@ -19,6 +19,7 @@ from evalspark._engine.table import Table
 from evalspark._explain.weak.losses import for_one_loss, loss_of
 from evalspark._explain.worst.kernel import TopRows, WorstRowsPlan
 from evalspark._explain.worst.page import WorstRows
+from evalspark._kernels.arrow import UUID, plain_values
 from evalspark._tasks.columns import DataColumn, find_column
 from evalspark._tasks.metric import Metric
 from evalspark._tasks.options import parse_options
@@ -116,9 +117,15 @@ def _shown(table: Table, options: Options, names: Sequence[str]) -> dict[str, Da
 
 
 def _as_frame(rows: pa.Table, shown: dict[str, DataColumn]) -> pd.DataFrame:
-    """Spark gives times in its session's zone, so they get their own back."""
-    columns = {each.name: rows[at].cast(each.type) if each.kind_of_time else rows[at] for at, each in shown.items()}
+    columns = {column.name: _as_given(rows[name], column) for name, column in shown.items()}
     loss = "loss"
     while loss in columns:
         loss += "_"
     return as_pandas(pa.table({**columns, loss: rows["loss"]}))
+
+
+def _as_given(values: pa.ChunkedArray, column: DataColumn) -> pa.ChunkedArray | list[Any]:
+    """Spark gives times in its session's zone, and the scans know a UUID by its bytes."""
+    if column.type == UUID:
+        return plain_values(values, column.name)
+    return values.cast(column.type) if column.kind_of_time else values
