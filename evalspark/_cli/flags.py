@@ -44,7 +44,7 @@ class FlagGroup:
     flags: Mapping[str, Flag]
     finish: Callable[[Overrides], Overrides] = dict
     """Settles what depends on more than one flag."""
-    block: Literal["input", "evaluate", "drift"] | None = None
+    block: Literal["input", "evaluate", "estimate", "drift"] | None = None
     """The block of a nightly job that `--nightly` takes their defaults from. A command with an input gets that flag."""
 
     def annotation(self, key: str) -> Any:

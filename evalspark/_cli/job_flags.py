@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from evalspark._config.loading import load_config, merged
@@ -21,7 +22,7 @@ _OF_ONE_MODEL = ("score", "prediction", "quantiles")
 
 
 class JobDefaults:
-    """Each of `input`, `evaluate` and `drift` lays the flags that were given over that block of the job."""
+    """Each method that a `FlagGroup` names as its `block` lays the flags that were given over the job's own values."""
 
     def __init__(self, nightly: str, **days: str | None) -> None:
         self.config, self._file, self._days = load_config(NightlyConfig, nightly), nightly, days
@@ -51,12 +52,11 @@ class JobDefaults:
             own |= self._columns_of(model)
         if any(self._days.values()):
             own["title"] = self._title(self.period.with_labels, model)
-        both = flags | merged({key: value for key, value in own.items() if key in keys}, flags)
-        if both.get("slices"):
-            history = config.output.history
-            edges = KeptEdges(config, lambda: open_store(history.path, history.table, spark_session), both["slices"])
-            both["slices"] = edges.slices()
-        return both
+        return self._beneath(own, flags, keys)
+
+    def estimate(self, flags: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
+        """The options of `evaluate`, for days that need not have their labels."""
+        return self.evaluate(flags | {"title": flags["title"] or self._title(self.period.bounds)}, keys)
 
     def drift(self, flags: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
         """A reference that the job gives as a length ends where the period starts. By default it is as long."""
@@ -65,9 +65,7 @@ class JobDefaults:
         if not isinstance(reference, InputConfig):
             reference = self.rows(self.preceding(reference), {})
         own |= {"engine": self.config.engine or self.config.evaluate.engine, "title": self._title(self.period.bounds)}
-        return (
-            flags | merged({key: value for key, value in own.items() if key in keys}, flags) | {"reference": reference}
-        )
+        return self._beneath(own, flags, keys) | {"reference": reference}
 
     def preceding(self, length: str | None = None) -> JobPeriod:
         """The period that ends where this one starts, of this length or else of as many days."""
@@ -77,6 +75,15 @@ class JobDefaults:
 
         period = self.period
         return replace(period, bounds=before(*period.bounds), with_labels=before(*period.with_labels))
+
+    def _beneath(self, own: dict[str, Any], flags: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
+        """Bins get the job's time zone, and the edges that it has stored."""
+        both = flags | merged({key: value for key, value in own.items() if key in keys}, flags)
+        if both.get("slices"):
+            history = self.config.output.history
+            store = partial(open_store, history.path, history.table, spark_session)
+            both["slices"] = KeptEdges(self.config, store, both["slices"]).slices()
+        return both
 
     def _title(self, bounds: Bounds, model: str | None = None) -> str:
         return ", ".join(filter(None, [self.config.name, model, days_of(*bounds)]))
