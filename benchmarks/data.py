@@ -1,5 +1,7 @@
 """The generated predictions that the metric benchmarks read."""
 
+from typing import Any
+
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -7,7 +9,7 @@ from benchmarks.harness import DATA, ROWS, stored
 
 ROWS_PER_FILE = 2_500_000
 FOLDER = DATA / f"predictions-{ROWS}"
-BINARY = {"task": "binary", "label": "y", "score": "score"}
+BINARY: dict[str, Any] = {"task": "binary", "label": "y", "score": "score"}
 
 
 def probability(logit: Column) -> Column:

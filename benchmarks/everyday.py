@@ -32,8 +32,8 @@ def auc(data: Any, engine: str = "local") -> float:
     return es.evaluate(data, metrics=["roc_auc"], engine=engine, **BINARY)["roc_auc"]
 
 
-def seconds(work: str, ways: dict[str, Callable[[], float]]) -> list[float]:
-    """Time each way to one answer."""
+def seconds(work: str, ways: dict[str, Any]) -> list[float]:
+    """Time each function that gives the one answer."""
     found = [timed(f"{work}: {name}", way, RUNS) for name, way in ways.items()]
     answers = {name: answer for name, (_, answer) in zip(ways, found, strict=True)}
     if not math.isclose(min(answers.values()), max(answers.values()), rel_tol=1e-9):
@@ -71,11 +71,12 @@ def written(name: str, write: Callable[[Path], object]) -> Path:
 
 
 def exact_auc() -> None:
+    spark()
     local, on_files, numpy, rust, *_ = seconds(
         "Exact AUC",
         {
             "in process": partial(auc, FOLDER),
-            "Spark on files": lambda: spark() and auc(FOLDER, "spark"),
+            "Spark on files": partial(auc, FOLDER, "spark"),
             "NumPy": by_numpy,
             "Polars + rapidstats": lambda: by_rapidstats(columns()),
             "scors": lambda: scors.roc_auc(*arrays()),

@@ -30,7 +30,7 @@ def start_spark(heap: str = "8g", *, unix_sockets: bool = False) -> SparkSession
         "spark.log.level": "ERROR",
         "spark.sql.execution.arrow.pyspark.enabled": "true",
     }
-    return SparkSession.builder.master("local[2]").config(map=options).getOrCreate()
+    return SparkSession.builder.master("local[2]").config(map={**options}).getOrCreate()
 
 
 def stored(spark: SparkSession, name: str, build: Callable[[], DataFrame]) -> DataFrame:

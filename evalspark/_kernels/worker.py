@@ -6,6 +6,7 @@ import gc
 import pickle
 import sys
 import zipimport
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
@@ -28,7 +29,7 @@ def unpickled(stage: bytes) -> ArrowFunction:
     """A worker runs many tasks of one stage, and loading its code takes as long as a small task, so it keeps one."""
     last: tuple[bytes, ArrowFunction] | None = vars(sys).get("_evalspark_stage")
     if last is None or last[0] != stage:
-        last = vars(sys)["_evalspark_stage"] = stage, pickle.loads(stage)
+        last = vars(sys)["_evalspark_stage"] = stage, pickle.loads(zlib.decompress(stage))
     return last[1]
 
 

@@ -1,7 +1,6 @@
 """Match the keys of two tables in this process."""
 
 from collections.abc import Sequence
-from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -60,7 +59,9 @@ class Keys:
     def _dealt_from(self, start: int) -> tuple[Array, Array]:
         """Some rows in order of bucket, and where each bucket starts. Keys with a null come after the last bucket."""
         columns = [column.slice(start, _ROWS_AT_ONCE) for column in self.columns]
-        mixed = reduce(lambda total, column: (total + _rough_hash(column)) * _MIXER, columns, np.uint64(0))
+        mixed: Array = np.zeros(len(columns[0]), np.uint64)
+        for column in columns:
+            mixed = (mixed + _rough_hash(column)) * _MIXER
         buckets = ((mixed >> np.uint64(32)) * np.uint64(_BUCKETS) >> np.uint64(32)).astype(np.uint8)
         buckets[np.logical_or.reduce([null_mask(column) for column in columns])] = _BUCKETS
         order = buckets.argsort(kind="stable")

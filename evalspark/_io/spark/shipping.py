@@ -3,6 +3,7 @@
 import io
 import re
 import sys
+import zlib
 from collections import ChainMap
 from typing import Any
 
@@ -43,5 +44,5 @@ def shipped(function: ArrowFunction) -> ArrowFunction:
     ship_kernels()
     file = io.BytesIO()
     _Pickler(file, protocol=5).dump(function)  # type: ignore[no-untyped-call]
-    pickled = file.getvalue()
+    pickled = zlib.compress(file.getvalue(), 1)
     return lambda batches: unpickled(pickled)(batches)

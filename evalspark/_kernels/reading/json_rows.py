@@ -204,7 +204,7 @@ def _refuse_whole_table(only_object: str, file: str) -> None:
     """These are the layouts that pandas' `to_json` writes unless it is asked for records."""
     with suppress(ValueError):
         record = json.loads(only_object)
-        first = next(iter(record.values()), None)
+        first: Any = next(iter(record.values()), None)
         are_alike = all(isinstance(part, dict) and part.keys() == first.keys() for part in record.values())
         is_split = record.keys() - {"index"} in ({"columns", "data"}, {"schema", "data"})
         if isinstance(record["data"], list) if is_split else len(record) > 1 and are_alike:
