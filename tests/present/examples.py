@@ -89,7 +89,8 @@ def one_of_each_kind(groups=("north", "south", "west")):
     rows, model = binary_rows(groups=groups), {"task": "binary", "label": "y", "score": "p"}
     later = rows.assign(p=rows["weak"])
     return [
-        binary(rows, slices=["g"]),
+        (evaluation := binary(rows, slices=["g"])),
+        evaluation.check([{"metric": "roc_auc", "min": 0.78, "slices": "all"}]),
         es.find_slices(rows, columns=["g"], **model),
         es.drift(later, reference=rows, columns=["p", "g"]),
         es.estimate(later, reference=rows, slices=["g"], **model),

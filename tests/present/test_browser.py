@@ -1,6 +1,7 @@
 import pytest
 
 import evalspark as es
+from evalspark._cli.main import run
 from tests.present import examples
 from tests.present.browsing import browser_tab, check_page
 from tests.present.examples import AWKWARD
@@ -44,6 +45,14 @@ def test_one_report_of_every_kind_of_result_opens_cleanly_and_its_contents_lead_
         tab.goto((tmp_path / "report.html").as_uri())
         tab.locator(".es-parts a").last.click()
         assert tab.locator(":target h2").inner_text() == results[-1]._report().title
+
+
+@pytest.mark.parametrize("command", ["disparity --slice=g", "worst --columns=g"])
+def test_a_page_that_only_a_command_makes_opens_cleanly(command, tmp_path):
+    examples.binary_rows(groups=LONG_NAMES).to_parquet(tmp_path / "rows.parquet")
+    model = ["--task=binary", "--label=y", "--score=p"]
+    assert run([*command.split(), str(tmp_path / "rows.parquet"), *model, "--report", str(tmp_path / "page.html")]) == 0
+    check_page(tmp_path / "page.html")
 
 
 def test_the_notebook_view_leaves_the_page_around_it_alone():
