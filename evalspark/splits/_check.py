@@ -80,7 +80,7 @@ def check_split(
     categories = {name: each.categories for name, each in compared.items() if each.drift.kind == CATEGORY}
     # Drift does not list the values of a column that has very many, but the scan for leaks can count the unseen ones.
     unlisted = [name for name, listed in categories.items() if not listed]
-    units = names.units(unlisted)
+    units = names.units([*unlisted, *names.times])
     shared = dict(zip(units, trained.overlaps(tested, list(units.values())), strict=True))
     sizes = shared["row"].train_rows, shared["row"].test_rows
     findings = [*_findings.one_sided(names.one_sided), *_findings.sizes(*sizes)]
@@ -97,7 +97,7 @@ def check_split(
         findings += _findings.order_within_keys(names.time, later, sizes[0])
     elif names.time:
         findings += _time_order(trained, tested, names.time, zone)
-    values = [_variety(compared.get(name), shared["row"].train_units) for name in names.content]
+    values = [_variety(name, compared, shared) for name in names.content]
     findings += _findings.duplicates(shared["row"], shared.get("content"), values)
     findings += _findings.not_compared([name for name in names.compared if name not in compared], _NESTED)
     findings += _findings.not_compared(unlisted, _TOO_MANY)
@@ -178,14 +178,19 @@ class _Names:
     def compared(self) -> list[str]:
         return [self.label, *self.features] if self.label else self.features
 
-    def units(self, unlisted: Sequence[str]) -> dict[str, Unit]:
-        """What to look for on both sides."""
+    @property
+    def times(self) -> list[str]:
+        """The columns of the content that are not compared, as a split by time is meant to shift them."""
+        return [name for name in self.content if name not in (*self.key, *self.compared)]
+
+    def units(self, uncounted: Sequence[str]) -> dict[str, Unit]:
+        """What to look for on both sides, with the values of each `uncounted` column."""
 
         def unit(names: Sequence[str], skips_missing: bool) -> Unit:
             return Unit({name: self.in_test[name] for name in names}, skips_missing)
 
         units = {"row": unit(list(self.in_test), skips_missing=False)}
-        units |= {f"values of {name}": unit([name], skips_missing=True) for name in unlisted}
+        units |= {f"values of {name}": unit([name], skips_missing=True) for name in uncounted}
         if self.key:
             units["key"] = unit(self.key, skips_missing=True)
         if 0 < len(self.content) < len(self.in_test):
@@ -244,11 +249,13 @@ def _time_order(train: KeyedRows, test: KeyedRows, time: str, zone: ZoneInfo) ->
     return _findings.time_order(time, later, earlier + later, first)
 
 
-def _variety(column: ColumnComparison | None, distinct_rows: int) -> float:
+def _variety(name: str, compared: dict[str, ColumnComparison], shared: dict[str, Overlap]) -> float:
     """How many values a column has, or infinity if they seldom repeat or were not counted."""
-    if column and column.drift.kind != CATEGORY:
-        return column.distinct if column.distinct <= min(distinct_rows / 2, _MANY_NUMBERS) else math.inf
-    return len(set().union(*column.categories)) if column and column.categories else math.inf
+    column, values = compared.get(name), shared.get(f"values of {name}")
+    if column and column.drift.kind == CATEGORY:
+        return len(set().union(*column.categories)) if column.categories else math.inf
+    distinct = values.train_units if values else column.distinct if column else math.inf
+    return distinct if distinct <= min(shared["row"].train_units / 2, _MANY_NUMBERS) else math.inf
 
 
 def _overlap_of(trained: Counter[str], tested: Counter[str]) -> Overlap:

@@ -141,6 +141,18 @@ def test_coarse_features_that_go_together_match_by_chance():
     assert check.ok
 
 
+def test_rows_that_share_a_day_match_by_chance_and_those_that_share_an_instant_do_not():
+    days = pd.date_range("2026-01-01", periods=100).repeat(30)
+    log = pd.DataFrame({"id": range(3_000), "at": days, "y": np.random.default_rng(0).random(3_000) < 0.2})
+    is_test = log["id"] % 3 == 0
+    assert es.check_split(log[~is_test], log[is_test], key="id", label="y").ok
+
+    log = log.assign(at=days + pd.to_timedelta(range(3_000), unit="s"), shop=log["id"] % 20)
+    copies = pd.concat([log, log.assign(id=log["id"] + 3_000)]).sample(frac=1, random_state=0)
+    check = es.check_split(copies[:4_000], copies[4_000:], key="id", label="y")
+    assert ("duplicate_rows", None, "warning") in found(check)
+
+
 def shift_of(train, test):
     bins = [Bin(str(at), *rows) for at, rows in enumerate(zip(train, test, strict=True))]
     return _shift("shop", "feature", bins, false_alarms=0.001, are_classes=False)
