@@ -263,7 +263,8 @@ class Evaluation(MetricTables, kind="evaluation"):
     ) -> OperatingPoint:
         """The best of all thresholds by `"cost"`, `"youden"`, an F-beta such as `"f2"`, or a metric at a limit.
 
-        The default is cost where there are costs, and otherwise F1. Of equally good thresholds, the highest wins.
+        The default is cost where there are costs, and otherwise F1. Of equally good thresholds, the highest wins,
+        and infinity means that predicting nothing positive is best.
         A metric at a limit must have been named in `metrics`. `"precision_at_top_0.01"` gives the lowest threshold
         that passes at most 1% of the rows, for a team that can review so many. Rows that tie pass together.
         """

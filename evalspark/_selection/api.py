@@ -50,6 +50,13 @@ def cross_validate(
     `options` are those of `evaluate`. With `MovingWindow`, `slices` may name "horizon". With a split by time, the
     default `cluster` is twelve blocks of time, as errors that are near in time are seldom independent.
 
+    `slices`, `confidence`, `cluster` and `charts` apply to the pooled predictions and any holdout, and the other
+    options to every fold. A model's score is its probability, or else its margin. Its classes are its own, unless
+    `threshold` cuts the score. Invalid rows are refused, or dropped, before the split.
+
+    A scikit-learn estimator gets `features` as a pandas frame, with nulls and categories kept, and with an array `v` as
+    `v_0`, `v_1` and so on. For MLlib they are assembled, unless the data or the Pipeline already has the vector.
+
     >>> from sklearn.linear_model import Ridge
     >>> data = pd.DataFrame({"id": range(20), "y": range(0, 40, 2)})
     >>> setup = dict(task="regression", label="y", features="id", splitter=es.splits.KFold(2), metric="rmse")
@@ -96,6 +103,11 @@ def tune(
     `estimator` may instead map names to pairs of estimator and grid. `trials` draws that many settings from each grid
     at random, by `seed`. `holdout` is scored once, by the refitted model. `better` ("higher", "lower" or "zero") gives
     a custom metric its direction. The other arguments are those of `cross_validate`.
+
+    A grid maps each parameter to a list, to `{"start", "stop", "step"}` with `stop` included, or for `trials` to
+    `{"low", "high", "log"}` or a SciPy distribution. Whole bounds give whole numbers. A list of grids tries each.
+    If the splitter has a validation part, candidates are scored on that. Without repeats, the best is then refitted
+    on train and validation, and the test part is the default holdout.
 
     The best of many scores is partly luck. The result's `expected_score` takes that out, with no further fit.
 

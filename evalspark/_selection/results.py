@@ -119,7 +119,12 @@ class CrossValidation(_SelectionResult, kind="cross-validation"):
 
     @property
     def predictions(self) -> Any:
-        """The data's test rows, in its kind of frame, with `fold`, any `horizon`, `prediction` and any `score`."""
+        """The data's test rows, in its kind of frame, with `fold`, any `horizon`, `prediction` and any `score`.
+
+        `horizon` counts from 1 in the unit of `MovingWindow`'s `test`, and includes any gap. With `threshold` there is
+        no `prediction`. If the data has a column of one of these names, the added one gains an underscore. A stored or
+        copied result leaves these rows out.
+        """
         if self._out_of_fold is None:
             raise InputError(
                 "This result holds no predictions: they include the data's rows, so a pickle or a copy leaves them "

@@ -85,6 +85,9 @@ class MovingWindow(_Timed):
     take in the data's first and last day, or hour where `train` or `test` is in hours. A window with an empty side is
     skipped with a warning. `key` and `timezone` are as in `TimeHoldout`.
 
+    A window includes its start and excludes its end. Lengths are whole numbers of `h`, `d`, `w` or `mo`. Days and
+    months follow the calendar in `timezone`, so a day has 23 or 25 hours when the clocks change.
+
     >>> days = pd.DataFrame({"day": pd.date_range("2026-01-01", periods=20)})
     >>> es.splits.MovingWindow("day", train="10d", test="5d").split(days)
     <2 folds: window_0, window_1>

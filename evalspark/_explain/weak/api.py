@@ -59,7 +59,7 @@ def find_slices(
     engine: str = "auto",
     title: str | None = None,
 ) -> WeakSlices:
-    """Search columns and their crossings for the slices where a model does worst, in at most four scans of the data.
+    """Search columns and their crossings for the slices where a model does worst, in a few scans of the data.
 
     A slice is listed only if it is worse than the other rows by more than chance gives among so many candidates. The
     one that explains most of the excess loss with the fewest rows leads. One that a listed slice explains is dropped.
