@@ -1,5 +1,5 @@
 # evalspark slices --config conf/slices.yaml
-# Where the classifier is weak, on the predictions that `make demo` writes. docs/weak-slices.md lists every key.
+# Where the classifier is weak, on the predictions that `make demo` writes. docs/reference/config.md lists every key.
 input:
   path: out/flights/predictions
 evaluate:

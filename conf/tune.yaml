@@ -1,5 +1,5 @@
 # evalspark tune --config conf/tune.yaml
-# Four families on the digits that `make demo-tune` writes. docs/selection.md lists every key.
+# Four families on the digits that `make demo-tune` writes. docs/reference/config.md lists every key.
 input:
   path: out/digits/train.parquet
 holdout:
