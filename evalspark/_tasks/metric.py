@@ -40,6 +40,8 @@ class Metric:
     explanation: str
     formula: Callable[[Evidence], Estimate]
     _: KW_ONLY
+    latex: str = ""
+    """Its formula, in the notation of docs/reference/metrics.md, which shows it. Every built-in metric has one."""
     better: str | None = "higher"
     """One of `DIRECTIONS`, or None where only the user can say."""
     interval: Interval | None = "score"

@@ -128,6 +128,7 @@ COST_BY_ROW = replace(
 MIN_COST = replace(
     COST_BY_ROW,
     name="min_cost",
+    latex=r"\min_t E[c(y, \hat y_t)]",
     explanation="Mean cost of a row at the threshold that makes it least.",
     formula=min_cost,
     requires="scores",

@@ -124,31 +124,33 @@ def always_negative(e: Evidence) -> Best:
 
 
 _CALLED_POSITIVE = Loss("called positive", lambda rows: rows.prediction == 1)
+_CALLED_NEGATIVE = Loss("called negative", lambda rows: rows.prediction == 0)
 _POSITIVE = Loss("positive", lambda rows: rows.label == 1)
 
 SHARE_POSITIVE = share_of_rows("calibration", "Share of rows that are positive.", _POSITIVE)
 
-# The rows that a rate can be a share of, and what to say where there are none.
+# The rows that a rate can be a share of, what to say where there are none, and their right and wrong outcomes.
 _ROWS_THAT_ARE = {
-    "predicted positive": (_CALLED_POSITIVE, "nothing is predicted positive"),
-    "predicted negative": (Loss("called negative", lambda rows: rows.prediction == 0), "nothing is predicted negative"),
-    "positive": (_POSITIVE, "no label is positive"),
-    "negative": (Loss("negative", lambda rows: rows.label == 0), "no label is negative"),
+    "predicted positive": (_CALLED_POSITIVE, "nothing is predicted positive", "TP", "FP"),
+    "predicted negative": (_CALLED_NEGATIVE, "nothing is predicted negative", "TN", "FN"),
+    "positive": (_POSITIVE, "no label is positive", "TP", "FN"),
+    "negative": (Loss("negative", lambda rows: rows.label == 0), "no label is negative", "TN", "FP"),
 }
 
 
 def _rate(name: str, explanation: str, outcome: Loss, among: str, **traits: Any) -> Metric:
-    some, if_no_rows = _ROWS_THAT_ARE[among]
+    some, if_no_rows, right, wrong = _ROWS_THAT_ARE[among]
     loss = Loss(f"{outcome.name} among {some.name}", lambda rows: outcome.of(rows) * some.of(rows), per=some)
-    return share_of_rows(name, explanation, loss, if_no_rows, **traits)
+    latex = f"{right if outcome is RIGHT else wrong} / ({right} + {wrong})"
+    return share_of_rows(name, explanation, loss, if_no_rows, latex=latex, **traits)
 
 
 def _f_beta(name: str, beta: float) -> Metric:
     balance = "equally" if beta == 1 else f"with recall counting {beta:g} times as much"
     baseline = always_positive(lambda p: (1 + beta**2) * p / (beta**2 * p + 1))
-    return Metric(
-        name, f"Precision and recall combined, {balance}.", partial(f_beta, beta), baseline=baseline, decided_by="hits"
-    )
+    explanation = f"Precision and recall combined, {balance}."
+    latex = r"(1+\beta^2) TP / ((1+\beta^2) TP + \beta^2 FN + FP)"
+    return Metric(name, explanation, partial(f_beta, beta), latex=latex, baseline=baseline, decided_by="hits")
 
 
 _OF_POSITIVE_CLASS = (
@@ -177,6 +179,7 @@ CALIBRATION_RATIO = _ratio(
     "The positives that the scores predict, for each one observed.",
     calibration_ratio,
     better="one",
+    latex="E[p] / E[y]",
     needs=Needs(aggregators=(CALIBRATION_SUMS,)),
     influences=_influence_on_calibration,
 )
@@ -207,7 +210,7 @@ _SHARE_OF_POSITIVES = frequencies(lambda shares: np.where(shares[:, 1] > 0, shar
 
 
 def _at_limit(
-    statistic: BestAtLimit, aim: str, measure: Callable[[RankStatistic, Evidence], Estimate], baseline: BestConstant
+    statistic: BestAtLimit, aim: str, measure: Callable[[RankStatistic, Evidence], Estimate], **traits: Any
 ) -> Metric:
     def formula(e: Evidence) -> Estimate:
         estimate = measure(statistic, e)
@@ -222,25 +225,27 @@ def _at_limit(
         return estimate.without_interval(extreme, "the limit is an extreme", NoteKind.NO_METHOD)
 
     explanation = f"The highest {aim} {statistic.limit:g}."
-    return rank_metric(statistic.name, explanation, formula, statistic, baseline=baseline, at_threshold=True)
+    return rank_metric(statistic.name, explanation, formula, statistic, at_threshold=True, **traits)
 
 
 def _recall_at_fpr(name: str, limit: float) -> Metric:
     aim = "recall of any threshold with a false positive rate of at most"
-    return _at_limit(RecallAtFpr(name, _fraction(name, limit)), aim, of_both_classes, chance_level(float(limit == 1)))
+    latex, baseline = r"\max\{TPR_t : FPR_t \le x\}", chance_level(float(limit == 1))
+    return _at_limit(RecallAtFpr(name, _fraction(name, limit)), aim, of_both_classes, latex=latex, baseline=baseline)
 
 
 def _recall_at_precision(name: str, limit: float) -> Metric:
     aim = "recall of any threshold with a precision of at least"
     # A constant predicts every row positive or none.
     baseline = frequencies(lambda shares: np.where(shares[:, 1] > 0, shares[:, 1] >= limit - 1e-12, np.nan))
-    return _at_limit(RecallAtPrecision(name, _fraction(name, limit)), aim, of_positives, baseline)
+    latex = r"\max\{TPR_t : PPV_t \ge x\}"
+    return _at_limit(RecallAtPrecision(name, _fraction(name, limit)), aim, of_positives, latex=latex, baseline=baseline)
 
 
 def _precision_at_recall(name: str, limit: float) -> Metric:
     statistic = PrecisionAtRecall(name, _fraction(name, limit, may_be_zero=False))
     aim = "precision of any threshold with a recall of at least"
-    return _at_limit(statistic, aim, of_positives, _SHARE_OF_POSITIVES)
+    return _at_limit(statistic, aim, of_positives, latex=r"\max\{PPV_t : TPR_t \ge x\}", baseline=_SHARE_OF_POSITIVES)
 
 
 def _precision_at_top(name: str, share: float) -> Metric:
@@ -253,8 +258,8 @@ def _precision_at_top(name: str, share: float) -> Metric:
         return estimate.without_interval(few, f"under {2 * FEW_ROWS} rows are in the top share")
 
     explanation = f"Of the {100 * share:g}% of rows that score highest, the share that are positive."
-    baseline = frequencies(lambda shares: shares[:, 1])
-    return rank_metric(name, explanation, formula, statistic, baseline=baseline, at_threshold=True)
+    latex, baseline = r"E[y \mid p \text{ in the top } x]", frequencies(lambda shares: shares[:, 1])
+    return rank_metric(name, explanation, formula, statistic, latex=latex, baseline=baseline, at_threshold=True)
 
 
 def _fraction(name: str, limit: float, *, may_be_zero: bool = True) -> float:
@@ -271,12 +276,14 @@ _OF_SCORES = (
         "The chance that a positive row scores above a negative one; 0.5 is guessing.",
         roc_auc,
         baseline=chance_level(0.5),
+        latex="P(p^+ > p^-) + P(p^+ = p^-)/2",
     ),
     rank_metric(
         "average_precision",
         "Precision averaged over every level of recall; guessing gets the share of positives.",
         partial(of_positives, AVERAGE_PRECISION),
         AVERAGE_PRECISION,
+        latex=r"\sum_t PPV_t \Delta TPR_t",
         baseline=_SHARE_OF_POSITIVES,
         decided_by="top ranks",
     ),
@@ -285,6 +292,7 @@ _OF_SCORES = (
         "Twice the AUC minus one: 0 is guessing and 1 is a perfect ranking.",
         gini,
         low=-1.0,
+        latex="2 AUC - 1",
         baseline=chance_level(0),
     ),
     rank_metric(
@@ -293,6 +301,7 @@ _OF_SCORES = (
         partial(of_both_classes, KS),
         KS,
         interval="widest gap",
+        latex=r"\max_t \lvert TPR_t - FPR_t\rvert",
         baseline=chance_level(0),
     ),
 )
@@ -324,7 +333,9 @@ ON_REQUEST = (
         baseline=always_negative,
         title="NPV",
     ),
-    share_of_rows("selection_rate", "Share of rows predicted positive.", _CALLED_POSITIVE, better=None),
+    share_of_rows(
+        "selection_rate", "Share of rows predicted positive.", _CALLED_POSITIVE, better=None, latex=r"P(\hat y = 1)"
+    ),
     _ratio(
         "normalized_entropy",
         "Log loss over that of always giving the share of positives: under 1, the model adds something.",
@@ -333,12 +344,14 @@ ON_REQUEST = (
         needs=Needs(losses=(LOG_LOSS,)),
         influences=_influence_on_entropy,
         baseline=chance_level(1),
+        latex=r"E[\ln p_y] / E[\ln P(y)]",
     ),
     CALIBRATION_RATIO,
     Metric(
         "brier_miscalibration",
         "How much of the Brier score an isotonic map of the scores would take away.",
         brier_miscalibration,
+        latex=r"E[(p - y)^2] - E[(\mathrm{iso}(p) - y)^2]",
         better="lower",
         interval=None,
         requires="probabilities",

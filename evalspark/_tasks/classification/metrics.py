@@ -21,6 +21,15 @@ from evalspark._tasks.metric import Best, BestConstant, Metric
 FEW_ROWS = 5
 UNLABELLED, AS_ZERO = "leaves out what no label has", "counted as 0 where undefined"
 
+# The formulas that classes and tags share.
+MACRO, WEIGHTED = r"\frac1K \sum_k m_k", r"\sum_k n_k m_k / \sum_k n_k"
+OF_CLASS = {
+    "precision": "TP_k / (TP_k + FP_k)",
+    "recall": "TP_k / (TP_k + FN_k)",
+    "f1": "2 TP_k / (2 TP_k + FP_k + FN_k)",
+    "roc_auc": "P(p_k^+ > p_k^-) + P(p_k^+ = p_k^-)/2",
+}
+
 
 def commonest(value: Callable[[Array, Array], Array]) -> BestConstant:
     """`value` takes the commonest class's share and the number of classes among the labels."""
@@ -170,7 +179,9 @@ def share_of_rows(name: str, explanation: str, loss: Loss, if_no_rows: str = "",
     return proportion(name, explanation, formula, loss=loss, **traits)
 
 
-ACCURACY = share_of_rows("accuracy", "Share of rows given the right class.", RIGHT, baseline=COMMONEST)
+ACCURACY = share_of_rows(
+    "accuracy", "Share of rows given the right class.", RIGHT, baseline=COMMONEST, latex=r"P(\hat y = y)"
+)
 ACCURACIES = (
     ACCURACY,
     share_of_rows(
@@ -179,23 +190,36 @@ ACCURACIES = (
         WRONG,
         better="lower",
         baseline=commonest(lambda p, _: 1 - p),
+        latex=r"P(\hat y \ne y)",
     ),
     Metric(
         "balanced_accuracy",
         "Recall averaged over the classes, so that a rare class counts as much as a common one.",
         balanced_accuracy,
         baseline=commonest(lambda _, classes: 1 / classes),
+        latex=r"\frac1K \sum_k P(\hat y = k \mid y = k)",
     ),
 )
 
 
 AGREEMENTS = (
-    _agreement("mcc", "Correlation between labels and predictions: 0 is guessing and 1 is perfect.", mcc),
-    _agreement("kappa", "Agreement between labels and predictions beyond what chance would give.", partial(kappa, 0)),
+    _agreement(
+        "mcc",
+        "Correlation between labels and predictions: 0 is guessing and 1 is perfect.",
+        mcc,
+        latex=r"\mathrm{corr}(y, \hat y)",
+    ),
+    _agreement(
+        "kappa",
+        "Agreement between labels and predictions beyond what chance would give.",
+        partial(kappa, 0),
+        latex=r"1 - P(\hat y \ne y) / P(\hat y' \ne y)",
+    ),
     _agreement(
         "kappa_linear",
         "Kappa for ordered classes, where a miss counts by its distance.",
         partial(kappa, 1),
+        latex=r"1 - E[\lvert\hat y - y\rvert] / E[\lvert\hat y' - y\rvert]",
         with_two_classes="kappa",
         requires="ordered classes",
     ),
@@ -203,6 +227,7 @@ AGREEMENTS = (
         "kappa_quadratic",
         "Kappa for ordered classes, where a miss counts by its squared distance.",
         partial(kappa, 2),
+        latex=r"1 - E[(\hat y - y)^2] / E[(\hat y' - y)^2]",
         with_two_classes="kappa",
         requires="ordered classes",
     ),
@@ -217,4 +242,5 @@ COST = Metric(
     high=math.inf,
     requires="costs",
     baseline=cheapest,
+    latex=r"E[c(y, \hat y)]",
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,10 @@ from evalspark._tasks.classification.metrics import (
     COMMONEST,
     COST,
     FEW_ROWS,
+    MACRO,
+    OF_CLASS,
     UNLABELLED,
+    WEIGHTED,
     auc_metric,
     chance_level,
     commonest,
@@ -69,9 +73,9 @@ def _averages(
     pooled = f"The {title} of all classes' counts pooled, which equals accuracy."
     by_size = f"The classes' {title}, averaged by how common each class is."
     return [
-        Metric(f"{name}_macro", equally, partial(averaged, per_class, False), baseline=macro),
-        proportion(f"{name}_micro", pooled, ACCURACY.formula, baseline=COMMONEST),
-        Metric(f"{name}_weighted", by_size, partial(averaged, per_class, True), baseline=weighted),
+        Metric(f"{name}_macro", equally, partial(averaged, per_class, False), latex=MACRO, baseline=macro),
+        proportion(f"{name}_micro", pooled, ACCURACY.formula, latex=ACCURACY.latex, baseline=COMMONEST),
+        Metric(f"{name}_weighted", by_size, partial(averaged, per_class, True), latex=WEIGHTED, baseline=weighted),
     ]
 
 
@@ -112,6 +116,7 @@ def _top_k(name: str, number: float) -> Metric:
         name,
         f"Share of rows whose class is among the {k} highest scores.",
         Loss(f"top_{k}", lambda rows: _classes_ahead(rows) < k),
+        latex=r"P(\mathrm{rank}(p_y) \le x)",
         better="higher",
         interval="wilson",
         high=1.0,
@@ -132,12 +137,17 @@ _AVERAGES = (
     ),
 )
 
+
+def _of_class(name: str, explanation: str, formula: Callable[[Evidence], Estimate], **traits: Any) -> Metric:
+    return proportion(name, explanation, formula, latex=OF_CLASS[name], per_class=True, **traits)
+
+
 _OF_EACH_CLASS = (
-    proportion(
-        "precision", "Of the rows predicted as the class, the share that have it.", class_precision, per_class=True
+    _of_class("precision", "Of the rows predicted as the class, the share that have it.", class_precision),
+    _of_class("recall", "Of the rows that have the class, the share predicted as it.", class_recall),
+    _of_class(
+        "f1", "The class's precision and recall combined, equally.", class_f1, interval="score", decided_by="hits"
     ),
-    proportion("recall", "Of the rows that have the class, the share predicted as it.", class_recall, per_class=True),
-    Metric("f1", "The class's precision and recall combined, equally.", class_f1, per_class=True, decided_by="hits"),
 )
 
 
@@ -148,12 +158,14 @@ _OF_ALL_CLASSES = (
         MACRO_AUC,
         "Each class's AUC against the rest, averaged with every class counting equally.",
         macro_auc,
+        latex=MACRO,
         baseline=chance_level(0.5),
     ),
     auc_metric(
         WEIGHTED_AUC,
         "Each class's AUC against the rest, averaged by how common each class is.",
         weighted_auc,
+        latex=WEIGHTED,
         baseline=chance_level(0.5),
     ),
     *(_top_k(f"top_{k}_accuracy", k) for k in (2, 3, 5)),
@@ -163,6 +175,7 @@ _CLASS_AUC = auc_metric(
     "roc_auc",
     "The chance that a row of the class scores above a row of another, on that class's score.",
     class_auc,
+    latex=OF_CLASS["roc_auc"],
     per_class=True,
 )
 

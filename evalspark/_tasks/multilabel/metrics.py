@@ -18,6 +18,9 @@ from evalspark._kernels.spec import Array
 from evalspark._tasks.classification.metrics import (
     AS_ZERO,
     FEW_ROWS,
+    MACRO,
+    OF_CLASS,
+    WEIGHTED,
     auc_metric,
     noting_classes,
     noting_inversion,
@@ -110,6 +113,7 @@ _F1 = Rate("f1", "F1", lambda s: (s.hits * 2, s.label + s.prediction), _IN_NEITH
 _JACCARD = Rate("jaccard", "Jaccard index", lambda s: (s.hits, s.label + s.prediction - s.hits), _IN_NEITHER)
 _NO_LABEL = _RECALL.undefined.format("a")
 _NOT_JUDGED, _WITHOUT_UNJUDGED = "no row was judged on the tag", "leaves out what no row was judged on"
+_POOLED, _BY_ROW = r"m(\text{all pairs})", r"E[m(y, \hat y)]"
 
 
 def _micro(rate: Rate, sizes: SetSizes, e: Evidence) -> Quantity:
@@ -271,10 +275,14 @@ def _averages(rate: Rate, best_pooled: Callable[[Evidence], Array] | None) -> li
     equally = f"The tags' {rate.title}, averaged with every tag counting equally."
     by_size = f"The tags' {rate.title}, averaged by how common each tag is."
     return [
-        _of_counts(f"{name}_micro", pooled, partial(_micro, rate), best_pooled, rate, on_micro),
-        _of_counts(f"{name}_macro", equally, partial(_macro, rate), best_by_tag, rate, on_macro),
-        _of_counts(f"{name}_weighted", by_size, partial(_weighted, rate), best_by_tag, rate, on_weighted),
-        _mean_over_rows(f"{name}_samples", f"Each row's {rate.title}, averaged over the rows.", _of_rows(rate)),
+        _of_counts(f"{name}_micro", pooled, partial(_micro, rate), best_pooled, rate, on_micro, latex=_POOLED),
+        _of_counts(f"{name}_macro", equally, partial(_macro, rate), best_by_tag, rate, on_macro, latex=MACRO),
+        _of_counts(
+            f"{name}_weighted", by_size, partial(_weighted, rate), best_by_tag, rate, on_weighted, latex=WEIGHTED
+        ),
+        _mean_over_rows(
+            f"{name}_samples", f"Each row's {rate.title}, averaged over the rows.", _of_rows(rate), latex=_BY_ROW
+        ),
     ]
 
 
@@ -283,6 +291,7 @@ _OF_ALL_TAGS = (
         "subset_accuracy",
         "Share of rows given exactly the right tags.",
         Loss("same tags", _has_the_same_tags),
+        latex=r"P(\hat y = y)",
         interval="wilson",
     ),
     _of_counts(
@@ -292,6 +301,7 @@ _OF_ALL_TAGS = (
         _most_rows_have,
         better="lower",
         title="Hamming loss",
+        latex=r"\frac1K \sum_k P(\hat y_k \ne y_k)",
     ),
     *_averages(_PRECISION, _commonest),
     *_averages(_RECALL, None),
@@ -300,18 +310,15 @@ _OF_ALL_TAGS = (
     *_averages(_JACCARD, _best_for_micro_f1),
 )
 
-_share_for_tag = partial(Metric, interval="wilson", per_class=True)
+
+def _for_each_tag(rate: Rate, explanation: str, **traits: Any) -> Metric:
+    return Metric(rate.name, explanation, partial(_of_tag, rate), latex=OF_CLASS[rate.name], per_class=True, **traits)
+
 
 _OF_EACH_TAG = (
-    _share_for_tag("precision", "Of the rows given the tag, the share that have it.", partial(_of_tag, _PRECISION)),
-    _share_for_tag("recall", "Of the rows that have the tag, the share given it.", partial(_of_tag, _RECALL)),
-    Metric(
-        "f1",
-        "The tag's precision and recall combined, equally.",
-        partial(_of_tag, _F1),
-        per_class=True,
-        decided_by="hits",
-    ),
+    _for_each_tag(_PRECISION, "Of the rows given the tag, the share that have it.", interval="wilson"),
+    _for_each_tag(_RECALL, "Of the rows that have the tag, the share given it.", interval="wilson"),
+    _for_each_tag(_F1, "The tag's precision and recall combined, equally.", decided_by="hits"),
 )
 
 
@@ -377,18 +384,21 @@ _OF_ALL_SCORES = (
         "roc_auc_micro",
         "The AUC of all tags' scores pooled, which also rewards knowing which tags are common.",
         partial(_of_pooled_scores, AUC),
+        latex=_POOLED,
         influences=_influences_on_sides,
     ),
     auc_metric(
         "roc_auc_macro",
         "The tags' AUC, averaged with every tag counting equally; 0.5 is guessing.",
         _macro_auc,
+        latex=MACRO,
         baseline=_constant_auc,
     ),
     _average_precision(
         "average_precision_micro",
         "The average precision of all tags' scores pooled.",
         partial(_of_pooled_scores, AVERAGE_PRECISION),
+        latex=_POOLED,
         influences=_influences_on_sides,
         decided_by="top ranks",
     ),
@@ -396,6 +406,7 @@ _OF_ALL_SCORES = (
         "average_precision_macro",
         "The tags' average precision, averaged with every tag counting equally.",
         _macro_average_precision,
+        latex=MACRO,
         baseline=_constant_average_precision,
         interval="mean of precisions",
     ),
@@ -406,12 +417,14 @@ _OF_EACH_SCORE = (
         "roc_auc",
         "The chance that a row with the tag scores above a row without it.",
         partial(_of_each_tag, AUC),
+        latex=OF_CLASS["roc_auc"],
         per_class=True,
     ),
     _average_precision(
         "average_precision",
         "The tag's precision, averaged over every level of recall.",
         partial(_of_each_tag, AVERAGE_PRECISION),
+        latex=r"\sum_t PPV_{k,t} \Delta TPR_{k,t}",
         per_class=True,
         decided_by="top ranks",
     ),

@@ -91,7 +91,7 @@ def why_perfect(e: Evidence, loss: Loss) -> str | None:
     return None
 
 
-def _mean_over_queries(explanation: str, loss: Loss, why_undefined: str) -> Metric:
+def _mean_over_queries(explanation: str, latex: str, loss: Loss, why_undefined: str) -> Metric:
     """Its baseline is a constant score, which ties all the candidates and so stands for a random order."""
     at_random = replace(
         loss, name=f"{loss.name} at random", formula=lambda rows: loss.of(rows.with_constant(np.zeros(1)))
@@ -105,7 +105,7 @@ def _mean_over_queries(explanation: str, loss: Loss, why_undefined: str) -> Metr
     def baseline(e: Evidence) -> Best:
         return [0.0] * len(e.found.rows), e.found.mean(e.model, at_random)
 
-    metric = mean_loss(loss.name, explanation, loss, better="higher", interval="score", high=1.0)
+    metric = mean_loss(loss.name, explanation, loss, latex=latex, better="higher", interval="score", high=1.0)
     return replace(metric, formula=formula, baseline=baseline, baseline_needs=Needs(means=(at_random,)))
 
 
@@ -116,6 +116,7 @@ class Measure:
     name: str
     of_query: Callable[[RankedRows, float], Array]
     explanation: str
+    latex: str
     counted: Loss = _COUNTED
 
     def loss(self, k: float) -> Loss:
@@ -124,31 +125,49 @@ class Measure:
 
     def at(self, k: float) -> Metric:
         explanation = self.explanation.format(top="the whole list" if k == math.inf else f"the top {k:,.0f}")
-        return _mean_over_queries(explanation, self.loss(k), "no query has a relevant item")
+        return _mean_over_queries(explanation, self.latex, self.loss(k), "no query has a relevant item")
 
     def family(self) -> Family:
         return Family(self.name + _AT_K, lambda _, k: self.at(k), f"{self.name}_at_5")
 
 
-NDCG = Measure("ndcg", _ndcg, "Gain in {top}, discounted by rank, as a share of the best order's.", _COUNTED_IN_NDCG)
-MAP = Measure("map", _average_precision, "Mean average precision: the precision at each relevant item in {top}.")
-MRR = Measure("mrr", _reciprocal_rank, "Mean of 1 / the rank of the first relevant item, or 0 if it is not in {top}.")
+NDCG = Measure(
+    "ndcg",
+    _ndcg,
+    "Gain in {top}, discounted by rank, as a share of the best order's.",
+    r"E[DCG / \max DCG], DCG = \sum_{i \le x} g_i / \log_2(i + 1)",
+    _COUNTED_IN_NDCG,
+)
+MAP = Measure(
+    "map",
+    _average_precision,
+    "Mean average precision: the precision at each relevant item in {top}.",
+    r"E[\sum_{i \le x} r_i h_i / (i \min(x, R))]",
+)
+MRR = Measure(
+    "mrr",
+    _reciprocal_rank,
+    "Mean of 1 / the rank of the first relevant item, or 0 if it is not in {top}.",
+    r"E[\max_{i \le x} r_i / i]",
+)
 MEASURES = (
     NDCG,
     MAP,
     MRR,
-    Measure("precision", _precision, "Share of {top} that is relevant."),
-    Measure("recall", _recall, "Share of a query's relevant items that are in {top}."),
-    Measure("hit_rate", _hit, "Share of queries with a relevant item in {top}."),
+    Measure("precision", _precision, "Share of {top} that is relevant.", "E[h_x / x]"),
+    Measure("recall", _recall, "Share of a query's relevant items that are in {top}.", "E[h_x / R]"),
+    Measure("hit_rate", _hit, "Share of queries with a relevant item in {top}.", "P(h_x > 0)"),
 )
 R_PRECISION = _mean_over_queries(
     "Share of the top R that is relevant, where the query has R relevant items.",
+    "E[h_R / R]",
     _loss("r_precision", _r_precision, _COUNTED),
     "no query has a relevant item",
 )
 QUERY_AUC = replace(
     _mean_over_queries(
         "The chance that a relevant item outranks an irrelevant one of its query: 0.5 is guessing, with no misses.",
+        "E[P(p^+ > p^-) + P(p^+ = p^-)/2]",
         _loss("query_auc", _auc, _WITH_PAIRS),
         "no query has both a relevant item and an irrelevant one",
     ),
@@ -177,9 +196,8 @@ def catalog_coverage(k: int) -> Metric:
 
     explanation = f"Share of the catalog that is in the top {k:,} of any query. It grows with the number of queries."
     title, needs = f"catalog coverage at {k}", Needs(aggregators=(shown,))
-    return Metric(
-        title.replace(" ", "_"), explanation, formula, interval=None, requires="catalog", needs=needs, title=title
-    )
+    name, latex = title.replace(" ", "_"), r"\lvert\bigcup \mathrm{top}_x\rvert / \mathrm{catalog}"
+    return Metric(name, explanation, formula, latex=latex, interval=None, requires="catalog", needs=needs, title=title)
 
 
 CATALOG_COVERAGE = Family(f"catalog_coverage{_AT_K}", lambda _, k: catalog_coverage(int(k)), "catalog_coverage_at_10")

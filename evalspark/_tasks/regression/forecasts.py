@@ -42,7 +42,8 @@ def pinball(name: str, level: float) -> Metric:
         raise InputError(f"The level in {name!r} must be between 0 and 1, as in 'pinball_0.9'.")
 
     explanation = f"Mean error, where a unit too low costs {level:g} and a unit too high costs {1 - level:g}."
-    return mean_loss(name, explanation, Loss(name, lambda rows: _pinball_loss(rows, level)), quantile=level)
+    loss = Loss(name, lambda rows: _pinball_loss(rows, level))
+    return mean_loss(name, explanation, loss, latex=r"E[\max(x(y - q_x), (1 - x)(q_x - y))]", quantile=level)
 
 
 def _quantile_loss(rows: ModelRows) -> Array:
@@ -108,7 +109,8 @@ def _deviance(name: str, power: float) -> Metric:
 
     explanation = f"Mean deviance, for labels whose variance grows as their mean to the power {power:g}."
     needs = Needs(means=(from_one,), aggregators=(LABEL, LABEL_SPAN))
-    return mean_loss(name, explanation, loss, baseline=baseline, baseline_needs=needs)
+    latex = r"2 E[\int_{\hat y}^y (y - u) u^{-x} du]"
+    return mean_loss(name, explanation, loss, latex=latex, baseline=baseline, baseline_needs=needs)
 
 
 PINBALL = Family(f"pinball_{NUMBER}", pinball, "pinball_0.9")
@@ -121,6 +123,7 @@ ON_REQUEST = (
         _WAPE,
         "every label is zero",
         title="WAPE",
+        latex=r"E[\lvert e\rvert] / E[\lvert y\rvert]",
         baseline=_median_for_wape,
         baseline_needs=Needs(medians=True, means=(PREDICTION,), aggregators=(LABEL,)),
     ),
@@ -131,6 +134,7 @@ ON_REQUEST = (
         interval="score",
         high=2.0,
         title="sMAPE",
+        latex=r"E[2\lvert e\rvert / (\lvert y\rvert + \lvert\hat y\rvert)]",
     ),
     _deviance("poisson_deviance", 1),
     _deviance("gamma_deviance", 2),
@@ -146,6 +150,7 @@ MASE = ratio_of_sums(
     "no row has a scale above zero",
     requires="scale",
     title="MASE",
+    latex=r"E[\lvert e\rvert / s]",
 )
 
 _MSSE = ratio_of_sums(
@@ -155,6 +160,7 @@ _MSSE = ratio_of_sums(
     "no row has a scale above zero",
     requires="scale",
     title="MSSE",
+    latex="E[e^2 / s]",
 )
 RMSSE = replace(
     root(_MSSE, "rmsse", "Root of the mean squared error in units of each row's squared scale."), title="RMSSE"
@@ -167,6 +173,7 @@ WQL = ratio_of_sums(
     "every label is zero",
     requires="quantiles",
     title="weighted quantile loss",
+    latex=r"\frac2L \sum_x \mathrm{pinball}_x / E[\lvert y\rvert]",
 )
 
 OF_INTERVALS = (
@@ -174,6 +181,7 @@ OF_INTERVALS = (
         "coverage",
         "Share of labels from the lowest quantile to the highest. It should equal the gap between their levels.",
         Loss("coverage", _is_covered),
+        latex=r"P(q_a \le y \le q_b)",
         better=None,
         interval="wilson",
         high=1.0,
@@ -183,6 +191,7 @@ OF_INTERVALS = (
         "interval_width",
         "Mean of the highest quantile minus the lowest.",
         Loss("interval_width", _width),
+        latex="E[q_b - q_a]",
         interval="normal",
         low=-math.inf,
         requires="quantiles",
@@ -192,6 +201,7 @@ OF_INTERVALS = (
         "Mean width from the lowest quantile to the highest, plus a penalty for how far a label lies outside them.",
         Loss("interval_score", _interval_score),
         title="interval score",
+        latex=r"\mathrm{pinball}_a / a + \mathrm{pinball}_b / (1 - b)",
         requires="quantiles",
     ),
 )

@@ -102,13 +102,15 @@ def root(metric: Metric, name: str, explanation: str) -> Metric:
         constants, values = metric.baseline(e)
         return constants, np.sqrt(values)
 
-    return replace(metric, name=name, explanation=explanation, formula=formula, baseline=baseline, root_of=metric)
+    rooted = replace(metric, name=name, explanation=explanation, latex=rf"\sqrt{{{metric.latex}}}")
+    return replace(rooted, formula=formula, baseline=baseline, root_of=metric)
 
 
 _MSE = mean_loss(
     "mse",
     "Mean squared error; large misses dominate it.",
     SQUARED,
+    latex="E[e^2]",
     baseline=_mean,
     baseline_needs=Needs(aggregators=(LABEL,)),
 )
@@ -117,6 +119,7 @@ _MSPE = mean_loss(
     "Mean squared error relative to the label, as a fraction.",
     SQUARED_RELATIVE,
     baseline=_relative_mean,
+    latex="E[(e/y)^2]",
     baseline_needs=Needs(aggregators=(_RELATIVE_LABEL,)),
 )
 _MSLE = mean_loss(
@@ -124,6 +127,7 @@ _MSLE = mean_loss(
     "Mean squared error of log(1 + x), which judges ratios rather than differences.",
     SQUARED_LOG,
     baseline=_log_mean,
+    latex=r"E[(\ln(1 + \hat y) - \ln(1 + y))^2]",
     baseline_needs=Needs(aggregators=(_LOG_LABEL,)),
 )
 
@@ -134,6 +138,7 @@ METRICS = (
         "r2",
         "Share of the label's variance that is explained: 0 is as good as its mean.",
         r2,
+        latex=r"1 - E[e^2] / \mathrm{Var}(y)",
         interval="log complement",
         low=-math.inf,
         requires="amounts",
@@ -146,6 +151,7 @@ METRICS = (
         "Mean absolute error, in the label's units; outliers move it less than RMSE.",
         ABSOLUTE,
         baseline=_median,
+        latex=r"E[\lvert e\rvert]",
         baseline_needs=Needs(medians=True, means=(PREDICTION,), aggregators=(LABEL,)),
     ),
     _MSPE,
@@ -155,6 +161,7 @@ METRICS = (
         "Mean absolute error relative to the label, as a fraction.",
         ABSOLUTE_RELATIVE,
         baseline=_relative_median,
+        latex=r"E[\lvert e/y\rvert]",
         baseline_needs=Needs(medians=True, means=(PREDICTION,), aggregators=(_RELATIVE_LABEL,)),
     ),
     _MSLE,
@@ -164,6 +171,7 @@ METRICS = (
         "Mean of prediction minus label: above zero, the model predicts too high.",
         ERROR,
         better="zero",
+        latex="E[e]",
         interval="normal",
         low=-math.inf,
     ),
@@ -171,6 +179,7 @@ METRICS = (
         "max_error",
         "The largest absolute error of any row.",
         max_error,
+        latex=r"\max\lvert e\rvert",
         better="lower",
         interval=None,
         high=math.inf,
