@@ -61,7 +61,7 @@ lint: $(READY) ## Run ruff on all code, and check the layers and types of the so
 docs: reference site ## Both of the next two
 
 reference: $(READY) ## Write the reference pages that come from the code
-	.venv/bin/python -m scripts.api_reference
+	.venv/bin/python -m scripts.reference
 
 site: $(READY) ## Build the manual in build/site, and fail on any broken link
 	.venv/bin/python -m zensical build --clean --strict

@@ -1,5 +1,5 @@
 # evalspark compare --config conf/compare.yaml
-# Two classifiers, on the predictions that `make demo` writes. docs/commands.md lists every key.
+# Two classifiers, on the predictions that `make demo` writes. docs/reference/config.md lists every key.
 input:
   path: out/flights/predictions
 evaluate:

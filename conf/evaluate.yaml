@@ -1,5 +1,5 @@
 # evalspark evaluate --config conf/evaluate.yaml
-# A classifier, on the predictions that `make demo` writes. docs/commands.md lists every key.
+# A classifier, on the predictions that `make demo` writes. docs/reference/config.md lists every key.
 input:
   path: out/flights/predictions
 evaluate:

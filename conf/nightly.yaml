@@ -1,5 +1,5 @@
 # evalspark nightly --config conf/nightly.yaml --date 2026-12-24
-# docs/nightly.md describes every key.
+# docs/reference/config.md lists every key.
 name: churn
 tags: {model_version: "12"}
 

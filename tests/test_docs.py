@@ -21,7 +21,8 @@ import yaml
 
 import evalspark as es
 from evalspark._cli.main import run
-from scripts import api_reference
+from evalspark._tasks import TASK_NAMES, task_named
+from scripts import reference
 
 ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
@@ -123,8 +124,17 @@ def test_a_docstring_s_examples_give_what_they_show(docstring, session, request)
     assert outcome.failed == 0
 
 
-def test_the_api_reference_is_up_to_date():
-    assert api_reference.PAGE.read_text(encoding="utf-8") == api_reference.reference(), "Run `make docs`."
+@pytest.mark.parametrize("page", reference.PAGES)
+def test_a_generated_page_is_up_to_date(page):
+    assert (reference.FOLDER / page).read_text(encoding="utf-8") == reference.text_of(page), "Run `make reference`."
+
+
+@pytest.mark.parametrize("task", TASK_NAMES)
+def test_every_metric_has_a_formula(task):
+    metrics = reference.metrics.metrics_of(task_named(task))
+    assert [metric.name for metric in metrics if not metric.latex] == []
+    # A bar would end the formula's cell in a Markdown table.
+    assert [metric.name for metric in metrics if "|" in metric.latex] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

@@ -32,20 +32,22 @@ class SplitterConfig(Section):
     key: Annotated[
         OneOrMore[str] | None, Flag("A,B,...", "The unit that stays together. Default: the row.", Spelling.NAMES)
     ] = None
-    test_fraction: Annotated[float | None, Flag("X", "holdout. Default: 0.2.", Spelling.NUMBER)] = None
-    validation_fraction: Annotated[float | None, Flag("X", "holdout. Default: 0.", Spelling.NUMBER)] = None
+    test_fraction: Annotated[float | None, Flag("X", "holdout: the test share. Default: 0.2.", Spelling.NUMBER)] = None
+    validation_fraction: Annotated[float | None, Flag("X", "holdout: the validation share.", Spelling.NUMBER)] = None
     k: Annotated[int | None, Flag("N", "kfold: the number of folds. Default: 5.", Spelling.INTEGER)] = None
     stratify: Annotated[str | None, Flag("COLUMN", "holdout, kfold: the classes to balance.")] = None
     stratify_bins: Annotated[int | None, Flag("N", "Stratify a number by quantile bins.", Spelling.INTEGER)] = None
-    repeats: Annotated[int | None, Flag("N", "holdout, kfold. Default: 1.", Spelling.INTEGER)] = None
-    rounds: Annotated[int | None, Flag("N", "bootstrap. Default: 20.", Spelling.INTEGER)] = None
-    seed: Annotated[int | None, Flag("N", "holdout, kfold, bootstrap. Default: 0.", Spelling.INTEGER)] = None
+    repeats: Annotated[int | None, Flag("N", "holdout, kfold: how often to split.", Spelling.INTEGER)] = None
+    rounds: Annotated[int | None, Flag("N", "bootstrap: the samples. Default: 20.", Spelling.INTEGER)] = None
+    seed: Annotated[int | None, Flag("N", "Seeds the choice of rows. Default: 0.", Spelling.INTEGER)] = None
     time: Annotated[str | None, Flag("COLUMN", "time_holdout, moving_window, last_n: each row's time.")] = None
     n: Annotated[int | None, Flag("N", "last_n: the rows of each key to test. Default: 1.", Spelling.INTEGER)] = None
     cutoff: Annotated[_Time | None, Flag("TIME", "time_holdout: where test begins.")] = None
-    train: Annotated[str | None, Flag("LENGTH", "moving_window: in h, d, w or mo. Default: 30d.")] = None
-    test: Annotated[str | None, Flag("LENGTH", "moving_window. Default: 7d.")] = None
-    step: Annotated[str | None, Flag("LENGTH", "moving_window. Default: as long as --test.")] = None
+    train: Annotated[str | None, Flag("LENGTH", "moving_window: the train window, in h, d, w or mo. Default: 30d.")] = (
+        None
+    )
+    test: Annotated[str | None, Flag("LENGTH", "moving_window: the test window. Default: 7d.")] = None
+    step: Annotated[str | None, Flag("LENGTH", "moving_window: how far each fold moves. Default: --test.")] = None
     gap: Annotated[str | None, Flag("LENGTH", "Time left out between train and test.")] = None
     expanding: Annotated[bool | None, Flag(None, "moving_window: always train from --start.", Spelling.SWITCH)] = None
     start: Annotated[_Time | None, Flag("TIME", "moving_window: where the first train window begins.")] = None

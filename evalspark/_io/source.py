@@ -23,7 +23,7 @@ class LabelMatching(Section):
 
     key: OneOrMore[str] = Field(default_factory=list)
     missing: Fill | Literal["skip"] | None = None
-    """For a prediction with no label. By default it is skipped, but a ranking's candidate is not relevant."""
+    """`skip` a prediction with no label (the default), or give it one: `{fill: 0}` (a ranking's default)."""
     latest: str | None = None
     """Of a key's label rows that differ, the one that is last by this column wins."""
 

@@ -31,11 +31,13 @@ class Notify(Section):
     """A config's `notify:` block. Someone may paste a URL anywhere in it, so its errors quote nothing."""
 
     urls_from: str
+    """The environment variable that holds Apprise URLs."""
     when: OneOrMore[Literal["pass", "inconclusive", "warn", "fail", "error"]] = Field(
         default=["warn", "fail", "error"], min_length=1
     )
+    """The verdicts to send. The others are `pass` and `inconclusive`."""
     repeat: str | None = None
-    """How long a lasting alarm stays quiet after it was sent. With None, each date's is sent."""
+    """How long a lasting alarm stays quiet, such as `7d`. By default each date's is sent."""
 
     @model_validator(mode="before")
     @classmethod

@@ -32,9 +32,10 @@ class Labels(LabelMatching):
     """Labels that arrive apart from the predictions."""
 
     input: InputConfig
+    """Labels that are kept apart from the predictions."""
     key: OneOrMore[str] = Field(min_length=1)
     settle: str | None = None
-    """How long after a window's end its labels are all in. With None, they are due at once."""
+    """How long after a window's end its labels are all in, such as `60d`. By default they are due at once."""
 
     @model_validator(mode="after")
     def _readable(self) -> "Labels":
@@ -47,14 +48,20 @@ class Expect(Section):
     """The least shares of a window's rows with which a run can be judged."""
 
     labelled: float = Field(default=0.9, ge=0, le=1)
+    """The night is broken if clearly less than this share of its rows has a label."""
     valid: float = Field(default=0.95, ge=0, le=1)
+    """The night is broken if clearly less than this share of its rows is valid."""
 
 
 class WindowConfig(Section):
     time: str
+    """The column of timestamps, dates or ISO text that puts a row in a window."""
     length: str = "1d"
+    """The window's length, in `h`, `d`, `w` or `mo`."""
     delay: str = "0d"
+    """How long before the end of the run date the window ends."""
     timezone: str = "UTC"
+    """The zone in which days begin and end."""
 
     @model_validator(mode="after")
     def _readable(self) -> "WindowConfig":
@@ -75,7 +82,9 @@ class WindowConfig(Section):
 
 class HistoryPlace(Section):
     path: str | None = None
+    """A folder or URI for a Delta table. `history: PATH` is short for this."""
     table: str | None = None
+    """A catalog table, in place of a path."""
 
     @model_validator(mode="before")
     @classmethod
@@ -102,13 +111,16 @@ _Text = Annotated[str, BeforeValidator(_as_text)]
 class NightlyOutput(Section):
     history: HistoryPlace
     reports: _Text | None = None
+    """A folder or URI for each run's report and JSON verdict."""
     mlflow: Annotated[MlflowOutput | None, BeforeValidator(lambda value: None if value is False else value)] = None
 
 
 class NightlyConfig(Section):
     name: Annotated[str, AfterValidator(checked_name)]
+    """The job's name in history: up to 80 letters, digits and `_`, with spaces, `-` or `.` between them."""
     input: InputConfig
     tags: dict[str, _Text] = Field(default_factory=dict)
+    """Names and values to store with each run."""
     labels: Labels | None = None
     window: WindowConfig
     evaluate: EvaluateOptions
@@ -119,7 +131,7 @@ class NightlyConfig(Section):
     output: NightlyOutput
     notify: Notify | None = None
     engine: Literal["auto", "local", "spark"] | None = None
-    """None takes `evaluate.engine`."""
+    """`auto`, `local` or `spark`. By default, that of `evaluate`."""
 
     @model_validator(mode="after")
     def _gates_fit(self) -> "NightlyConfig":

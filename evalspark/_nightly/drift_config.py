@@ -25,7 +25,7 @@ _GATE_KEYS = ("metric", "column", "min", "max", "slices", "min_rows", "judge", "
 
 class NightlyDrift(DriftColumns):
     reference: InputConfig | str
-    """An input, or the length of the period that ends where the window starts."""
+    """An input, or a length such as `7d` for the period that ends where the window starts."""
 
     @field_validator("reference", mode="before")
     @classmethod

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 class MlflowOutput(Section):
     experiment: str | None = None
-    """By default, the job's name. The server is MLflow's own setting, MLFLOW_TRACKING_URI."""
+    """The MLflow experiment to log each run to. `mlflow: true` takes the job's name."""
 
     @model_validator(mode="before")
     @classmethod

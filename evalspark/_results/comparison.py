@@ -64,7 +64,15 @@ class Comparison(MetricTables, kind="comparison"):
 
     @property
     def differences(self) -> pd.DataFrame:
-        """Model minus champion, for each other model, slice and metric. `better` names the clear winner, if any."""
+        """Model minus champion, for each other model, slice and metric. `better` names the clear winner, if any.
+
+        Columns:
+            difference: The model minus the champion, so for a loss a negative one is a gain.
+            lower: With `upper`, its interval, which is not adjusted for the number of tests.
+            p_value: Two-sided. `p_adjusted` is adjusted by Holm's method, within one metric.
+            method: How the difference was tested. If it was not, `note` says why.
+            better: The better model's name where `p_adjusted` is under 1 - `confidence`, and otherwise None.
+        """
         return self._differences[list(DIFFERENCE_COLUMNS)].copy()
 
     def __getitem__(self, model: str) -> Evaluation:

@@ -223,7 +223,26 @@ class Evaluation(MetricTables, kind="evaluation"):
         return self._read_queries({name: self[name] for name in self._row_of})
 
     def curve(self, name: str) -> pd.DataFrame:
-        """The points of a curve or the bins of a chart. `curves` lists the names."""
+        """The points of a curve or the bins of a chart. `curves` lists the names.
+
+        Curves:
+            roc: threshold, fpr and tpr. In a multiclass task, this and the next two have a column for the class.
+            pr: threshold, recall and precision.
+            thresholds: threshold, tp, fp, fn, tn, precision, recall, specificity, fpr, f1 and accuracy.
+            calibration: lower, upper, weight, mean_score and observed, for each of ten equal bins that has rows.
+            calibration_deciles: weight, mean_score, observed, observed_lower and observed_upper, by tenths of the rows.
+            cost: probability_cost, normalized_cost, and the threshold that is best from there on.
+            lift: decile, fraction, gain, lift and cumulative_lift. A tie that spans deciles is divided pro rata.
+            scores: lower, upper, and the weight that is positive and negative. A mean task has one weight.
+            density: label_lower, label_upper, prediction_lower, prediction_upper and weight.
+            residuals: lower, upper and weight, for bins of prediction minus label.
+            error_by_label: lower, upper, weight, mae, rmse and bias.
+            at_k: k, ndcg, map, mrr, precision, recall and hit_rate, at 1, 2, 3, 5, 10, 20, 50 and 100. It ends at the
+                longest list's length. NDCG and MAP are NaN at any other k, if a query has more relevant items.
+
+        Every point is exact. A curve keeps about 1,000, at even steps of each class's own weight, so a rare class keeps
+        its detail. A regression's bins cover the bulk of the data, and the outer two run to infinity.
+        """
         if name not in curves.SOURCES:
             raise InputError(f"There is no curve named {name!r}. {suggestion(name, self.curves or curves.SOURCES)}")
         table = self._charted(curves.SOURCES[name], f"The {name!r} curve")

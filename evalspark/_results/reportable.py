@@ -57,7 +57,21 @@ class Reportable:
         return figures.plot(self._report(), name, ax)
 
     def log_to_mlflow(self, *, run_id: str | None = None, prefix: str = "") -> str:
-        """Log metrics, tables and the report to `run_id`, the active run or a new one. Returns the run's id."""
+        """Log metrics, tables and the report to `run_id`, the active run or a new one. Returns the run's id.
+
+        `prefix` starts every name. The report is `report.html`, and each table is `NAME.json`. Undefined values are
+        left out, and a character that MLflow refuses in a name becomes `_`. Logging again replaces the tables.
+
+        Names:
+            Evaluation: rows, dropped, roc_auc, roc_auc_lower, roc_auc_upper, roc_auc_baseline and so on. The tables
+                are metrics, per_class and confusion.
+            Comparison: new/roc_auc, new/roc_auc_difference with its bounds, and new/roc_auc_p_adjusted. The tables are
+                metrics and differences.
+            SplitCheck: ok, errors, warnings, train_rows, test_rows and psi/COLUMN. The tables are findings and shift.
+            CrossValidation: train_rmse, test_rmse, pooled_rmse and so on. The tables are folds and summary.
+            Search: Those of the best candidate, and holdout_rmse and so on. The tables are trials and folds.
+            LearningCurve: test_rmse_at_0.25 and so on. The tables are points and folds.
+        """
         from evalspark._present import tracking
 
         return tracking.log(self._report(), run_id, prefix)

@@ -16,6 +16,7 @@ from evalspark._present import terminal
 
 class DriftOptions(DriftColumns):
     reference: InputConfig | None = None
+    """The rows to compare with."""
     engine: Annotated[
         Literal["auto", "local", "spark"],
         Flag("auto|local|spark", "Work in this process or on Spark. Default: by the inputs."),

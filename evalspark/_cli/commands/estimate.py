@@ -23,7 +23,9 @@ _PARTS = flag("--parts", "COLUMN", "Hold out each value in turn, or each period,
 
 class EstimateSection(Section):
     reference: InputConfig | None = None
+    """Labelled rows that the same model scored."""
     parts: str | dict[str, Any] | None = None
+    """A column, or bins as in `slices`. Each of its values is held out in turn."""
 
 
 class EstimateJobConfig(JobConfig):

@@ -55,6 +55,7 @@ class SplitConfig(InputJob):
     check: CheckConfig = CheckConfig()
     output: SplitOutput
     engine: Literal["auto", "local", "spark"] = "auto"
+    """`auto`, `local` or `spark`."""
 
 
 def command(

@@ -28,7 +28,9 @@ if TYPE_CHECKING:
 
 class StepSection(Section):
     estimator: str
+    """The class, by its import path."""
     params: dict[str, Any] = Field(default_factory=dict)
+    """Its fixed parameters."""
 
     @model_validator(mode="before")
     @classmethod
@@ -38,7 +40,9 @@ class StepSection(Section):
 
 class FamilySection(StepSection):
     before: OneOrMore[StepSection] = Field(default_factory=list)
+    """Steps to fit first. Each is an import path, or has `estimator` and `params`."""
     grid: OneOrMore[dict[str, Any]] = Field(default_factory=lambda: [dict[str, Any]()])
+    """The values to try for each parameter, or a list of such grids."""
 
     def steps(self) -> list[tuple[type, dict[str, Any]]]:
         """Each step's class and parameters. Needs no SparkSession, so a wrong name is reported at once."""
@@ -68,6 +72,7 @@ class TuneOutput(ResultOutput):
 
 class TuneConfig(InputJob):
     holdout: InputConfig | None = None
+    """Rows to score once, with the refitted best."""
     evaluate: CommonOptions
     split: SplitterConfig
     tune: TuneOptions

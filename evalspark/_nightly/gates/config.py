@@ -45,24 +45,39 @@ def _margin(value: Any) -> float | str | None:
 
 class Gate(Section):
     metric: str
+    """Any metric, a figure of drift, or `rows`, `label_coverage` or `dropped_fraction`."""
     column: OneOrMore[str] | None = None
-    """With it, the gate is on these columns' drift, and not on a model."""
+    """Judge the drift of these columns, or of `all`, and not a model."""
     min: FiniteFloat | None = None
+    """The least value that passes."""
     max: FiniteFloat | None = None
+    """The greatest value that passes."""
     max_regression: Annotated[float | str | None, BeforeValidator(_margin)] = None
+    """How much worse than the reference the value may be, as in `0.01` or `5%`. Below zero, it demands a lead."""
     against: Annotated[Literal["history", "champion", "baseline"] | dt.date | None, BeforeValidator(_reference)] = None
+    """The reference: `history`, a run's date, `champion` or `baseline`. With `max_regression` alone, history."""
     ratio_to: str | None = None
-    """With it, `min` and `max` limit each group's value divided by that of this slice."""
+    """A slice's name, or `largest`. `min` and `max` then limit each group's ratio to that slice."""
     runs: int = Field(default=7, ge=1)
+    """How many recent runs `history` uses."""
     slices: OneOrMore[str | list[str]] | None = None
+    """`all`, or a list such as `[overall, country, [country, device], device=ios]`. By default, overall."""
     min_rows: int = Field(default=0, ge=0)
+    """Skip slices with fewer rows. With fewer overall, the check is inconclusive."""
     model: str | None = None
+    """Judge only this one of `evaluate.models`."""
     class_: str | None = Field(default=None, alias="class")
+    """Judge the metric of one class or tag. It cannot be held against the champion."""
     better: Literal["higher", "lower", "zero"] | None = None
+    """A custom metric's direction: `higher`, `lower` or `zero`."""
     judge: Literal["interval", "point"] = "interval"
+    """`point` ignores the noise, and judges the value itself."""
     confidence: float = Field(default=0.99, ge=0.5, lt=1)
+    """The level of the gate's intervals, taken together."""
     inconclusive: Literal["pass", "fail"] = "pass"
+    """`fail` makes a gate that cannot decide fail the run."""
     severity: Literal["fail", "warn"] = "fail"
+    """`warn` reports a failure and exits 0."""
     estimate: bool = False
     """While a run waits for its labels, judge the metric's estimate."""
 

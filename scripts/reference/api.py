@@ -1,22 +1,19 @@
-"""Write docs/reference/api.md from the public docstrings. `make docs` runs this."""
+"""The text of docs/reference/api.md, from the public docstrings."""
 
-import ast
 import inspect
 import re
 import textwrap
 from functools import cached_property
-from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import evalspark as es
 from evalspark._results.result import Result
+from scripts.reference.text import field_docstrings
 
-PAGE = Path(__file__).parents[1] / "docs" / "reference" / "api.md"
 INTRODUCTION = """\
 # API reference
 
-`make docs` writes this page from the docstrings, so edit those. The examples assume these imports, and some a
+`make reference` writes this page from the docstrings, so edit those. The examples assume these imports, and some a
 SparkSession named `spark`.
 
 ```py
@@ -51,7 +48,8 @@ def reference() -> str:
     for name, kind in classes.items():
         if name not in results:
             can_be_made = inspect.isfunction(kind.__init__) and not inspect.isabstract(kind)
-            blocks += [f"### {name}", call(name, kind) if can_be_made else "", markdown(kind.__doc__), members(kind)]
+            is_for_users = can_be_made and not arguments(kind).startswith("(_")
+            blocks += [f"### {name}", call(name, kind) if is_for_users else "", markdown(kind.__doc__), members(kind)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -75,7 +73,7 @@ def members(kind: type, without: type = object) -> str:
     described: dict[str, tuple[str, str | None]] = {}
     for base in (base for base in bases if base not in without.__mro__):
         if issubclass(kind, Result):
-            described |= {name: (name, text) for name, text in field_docstrings(base).items()}
+            described |= {name: (name, text) for name, text in field_docstrings(base, file_of(base)).items()}
         for name, member in vars(base).items():
             if isinstance(member, property | cached_property):
                 described[name] = name, member.__doc__
@@ -91,17 +89,10 @@ def list_item(title: str, docstring: str | None) -> str:
     return f"- `{as_called}`{described}"
 
 
-def field_docstrings(kind: type) -> dict[str, str | None]:
-    """Each annotated field, and any string on the line after it. Python keeps those only in the source."""
-    # A public class says that its module is `evalspark`, so its file is found through one of its methods.
+def file_of(kind: type) -> str:
+    """A public class says that its module is `evalspark`, so its file is found through one of its methods."""
     method = next(each for name, each in vars(kind).items() if inspect.isfunction(each) and not name.endswith("__"))
-    module = ast.parse(Path(inspect.getfile(method)).read_text(encoding="utf-8"))
-    [definition] = [node for node in module.body if isinstance(node, ast.ClassDef) and node.name == kind.__name__]
-    return {
-        ast.unparse(statement.target): ast.literal_eval(after.value) if isinstance(after, ast.Expr) else None
-        for statement, after in pairwise([*definition.body, None])
-        if isinstance(statement, ast.AnnAssign)
-    }
+    return inspect.getfile(method)
 
 
 def markdown(docstring: str | None) -> str:
@@ -117,7 +108,3 @@ def paragraph(text: str) -> str:
         items = re.sub(r"^(\*{0,2}\w+):", r"- `\1`:", textwrap.dedent(rest), flags=re.MULTILINE)
         return f"{first}\n\n{paragraph(items)}"
     return text
-
-
-if __name__ == "__main__":
-    PAGE.write_text(reference(), encoding="utf-8")
