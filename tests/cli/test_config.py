@@ -91,7 +91,7 @@ def test_a_number_keeps_its_spelling_where_it_is_a_name(load):
         (BASE + "  confidence: 95", "evaluate.confidence should be less than 1, not 95"),
         (BASE + "  score: p\n  models: {a: p}", "not both"),
         (BASE.replace("table: t", "table: t, sql: q"), "one input, not table and sql"),
-        (BASE + "output: {files: out.txt}", r"\.json, \.csv or \.parquet"),
+        (BASE + "output: {files: out.txt}", r"\.json, \.csv, \.parquet or \.md"),
         ("input:\n  path:\u00a0a.csv", "line 2.*no-break spaces"),
         (f"```yaml\n{BASE}```", "line 1.*code fence"),
         ("input: *.csv", "quotes around a value that starts with"),

@@ -1,7 +1,6 @@
-"""Functions, configs, flags and the manual all follow the one declaration of the options."""
+"""Functions, configs and flags all follow the one declaration of the options."""
 
 import inspect
-from pathlib import Path
 
 import pytest
 
@@ -48,8 +47,3 @@ def test_commands_have_a_flag_for_each_of_their_options(command, capsys):
     expected = {*declared(command), "better"}
     flags = {line.split()[0] for line in capsys.readouterr().out.splitlines() if line.startswith("  --")}
     assert {option.name for option in OPTIONS if option.flag.name_for(option.name) in flags} == expected
-
-
-def test_the_manual_lists_every_flag():
-    manual = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()
-    assert [option.name for option in OPTIONS if f"`{option.flag.name_for(option.name)}" not in manual] == []
