@@ -169,7 +169,10 @@ def test_labels_that_are_not_due_are_not_filled_in(answer, capsys):
     today = pd.Timestamp.now(BERLIN).date()
     rows, ago = scored(today - dt.timedelta(12), days=13), lambda days: today - dt.timedelta(days)
     positives = write_job(rows, lambda rows: rows["y"] == 1, labels={"missing": {"fill": 0}, "settle": "3d"})
-    assert values(answer("evaluate", "--last=4d"))["overall"] == auc(during(ago(9), ago(6), rows))
+    settled, latest = answer("evaluate", "--last=4d"), answer("estimate", "--last=4d")
+    assert values(settled)["overall"] == auc(during(ago(9), ago(6), rows))
+    assert (settled["title"], latest["title"]) == (f"churn, {ago(9)} to {ago(6)}", f"churn, {ago(4)} to {ago(1)}")
+    assert len(during(ago(4), ago(1), rows)) in rows_evaluated(latest)
     assert len(during(ago(4), ago(1), rows)) in rows_evaluated(answer("drift", "--last=4d", "--columns=p"))
     assert run(["evaluate", "--nightly=job.json", f"--from={ago(9)}", f"--to={ago(5)}"]) == 2
     assert f"still arriving for the days after {ago(6)}" in capsys.readouterr().err

@@ -38,7 +38,7 @@ def command(
     path: Annotated[str | None, _REFERENCE] = None,
     table: Annotated[str | None, flag("--reference-table", "NAME", "Labelled rows in a catalog table.")] = None,
     parts: Annotated[str | None, _PARTS] = None,
-    options: Annotated[Overrides, option_flags("evaluate", _OTHER_OPTIONS)],
+    options: Annotated[Overrides, replace(option_flags("evaluate", _OTHER_OPTIONS), block="estimate")],
     output: OutputFlags,
     as_json: JsonFlag = False,
     source: InputFlags,
