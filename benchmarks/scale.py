@@ -169,7 +169,7 @@ def classes(spark: SparkSession) -> None:
 
 
 def main() -> None:
-    # Over TCP, the gigabytes that `classes` sends both ways can stall a task: see docs/platforms.md.
+    # Over TCP, the gigabytes that `classes` sends both ways can stall: see docs/reference/engines.md.
     names = sys.argv[1:] or ["growth", "skew", "limits", "intervals"]
     spark = start_spark("2g", unix_sockets="classes" in names)
     for section in (growth, skew, limits, intervals, classes):
