@@ -138,7 +138,7 @@ class JobInputs:
         if needs_labels and self._config.skips_unlabelled and not window.labelled:
             raise InputError(
                 f"None of the {counted(window.rows, 'prediction')} in {span}, has a label. "
-                "Check labels.key, or set labels.settle to the time that labels take to arrive."
+                "Check the labels and labels.key, or set labels.settle to the time that labels take to arrive."
             )
         usable = labelled.usable.with_ledger(ledger)
         return WindowRows((start, end), labelled.everything, usable, window.rows, window.labelled, window.keyless)

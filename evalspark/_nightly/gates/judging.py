@@ -84,7 +84,7 @@ def _checks(gate: Gate, evidence: GateEvidence, rows: pd.DataFrame, estimate: Fi
             nights=found.nights,
             suspect=found.suspect and not point,
         )
-        why = f" ({note.rstrip('.')})" if isinstance(note, str) else ""
+        why = f" ({note.rstrip('.').removeprefix('no interval: ')})" if isinstance(note, str) else ""
         if math.isnan(value):
             status, reason = FAIL if required else INCONCLUSIVE, f"{gate.metric} is undefined{why}"
         elif count < gate.min_rows:

@@ -218,7 +218,7 @@ def _what_would_have_failed(gate: Gate, checks: Sequence[Check]) -> str:
     ends = dict.fromkeys(f"{figure(check.detectable)} ({check.place})" for check in (seeing[0], seeing[-1]))
     words = f"no fall was found, and one of over {' to '.join(ends)} would have failed"
     if blind := [check for check in checks if check.reason or math.isnan(check.detectable)]:
-        why = blind[0].reason or "it has too few rows"
+        why = blind[0].reason or "it has too few rows for the room that is left to fall"
         words += f"; {len(blind):,} of {len(checks):,} checks could not have, such as {blind[0].place}: {why}"
     return words
 
