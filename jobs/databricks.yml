@@ -1,4 +1,4 @@
-# A Databricks bundle that runs `evalspark nightly` on serverless compute. See docs/scheduling.md.
+# A Databricks bundle that runs `evalspark nightly` on serverless compute. See docs/guides/scheduling.md.
 #   cd jobs && databricks bundle deploy --var alert_email=you@example.com
 bundle:
   name: evalspark

@@ -4,7 +4,7 @@ DeLong's variance comes from the pairs that were ranked wrongly. A lucky sample 
 and surer than it is. As in Wilson's interval, each candidate AUC is therefore tested with the variance that it would
 have if it were true. On large samples the result is DeLong's interval.
 
-The three constants were chosen by simulation. docs/intervals.md has the coverage that they give.
+The three constants were chosen by simulation. docs/methods/intervals.md has the coverage that they give.
 """
 
 import numpy as np

@@ -112,6 +112,6 @@ def test_a_model_that_is_too_large_is_set_aside_but_a_full_session_stops_the_sea
     ids=["scheduled", "manual in Airflow 3"],
 )
 def test_the_airflow_example_gives_a_date(run, date):
-    [template] = re.findall(r'"--as-of=(.+)"', (ROOT / "docs" / "scheduling.md").read_text())
+    [template] = re.findall(r'"--as-of=(.+)"', (ROOT / "docs/guides/scheduling.md").read_text())
     as_of = jinja2.Template(template, undefined=jinja2.StrictUndefined).render(dag_run=SimpleNamespace(**run))
     assert str(yesterday("UTC", as_of)) == date

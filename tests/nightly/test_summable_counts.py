@@ -12,24 +12,9 @@ from sklearn import metrics as sk
 import evalspark as es
 
 DAYS = ["2026-03-01", "2026-03-02", "2026-03-03"]
-# The manual gives this query for a BI tool.
-SQL = """
-SELECT model, slice, runs, tp + fn AS positives,
-       tp / NULLIF(tp + fp, 0) AS precision_,
-       tp / NULLIF(tp + fn, 0) AS recall,
-       2 * tp / NULLIF(2 * tp + fp + fn, 0) AS f1,
-       (tp + tn) / (tp + fp + fn + tn) AS accuracy
-FROM (
-  SELECT model, slice, COUNT(DISTINCT run_date) AS runs,
-         SUM(CASE WHEN metric = 'count/tp' THEN value END) AS tp,
-         SUM(CASE WHEN metric = 'count/fp' THEN value END) AS fp,
-         SUM(CASE WHEN metric = 'count/fn' THEN value END) AS fn,
-         SUM(CASE WHEN metric = 'count/tn' THEN value END) AS tn
-  FROM history
-  WHERE name = 'churn' AND metric LIKE 'count/%' AND run_date BETWEEN '2026-03-01' AND '2026-03-31'
-  GROUP BY model, slice
-) AS sums
-"""
+GUIDE = (Path(__file__).parents[2] / "docs/guides/history.md").read_text(encoding="utf-8")
+# The guide's query for a BI tool, with the name that the job has here.
+SQL = GUIDE.split("```sql")[1].split("```")[0].replace("'fraud'", "'churn'")
 
 
 def assert_as_sklearn(found, rows, weight=None):

@@ -1,1 +1,1 @@
-"""Exact rank metrics from a distributed sort. docs/engine.md explains the steps and the words for them."""
+"""Exact rank metrics from a distributed sort. docs/methods/engine.md explains the steps and their words."""
