@@ -62,7 +62,10 @@ class _SelectionResult(Result):
     classes: list[Any]
     """Empty for regression. An MLlib model's class i is `classes[i]`."""
     folds: pd.DataFrame
-    """A row for each fold, part ("train" or "test") and metric."""
+    """A row for each fold, part ("train" or "test") and metric, with the fit's seconds and `model_bytes`.
+
+    That is the size of a scikit-learn model's pickle, or for MLlib an estimate from its coefficients or tree nodes.
+    """
     notes: list[str]
 
     @property
