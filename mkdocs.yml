@@ -5,6 +5,7 @@ use_directory_urls: false
 theme:
   font: false  # The theme would otherwise load its fonts from a network.
   features: [content.code.copy, navigation.footer, navigation.sections, navigation.tabs, search.highlight]
+extra_css: [site.css]
 markdown_extensions:
   - tables
   - toc: {permalink: true}

@@ -16,7 +16,9 @@ class _AsMathML(Postprocessor):
 
 
 def _mathml(formula: re.Match[str]) -> str:
-    return str(convert(html.unescape(formula[2]), display="block" if formula[1] == "div" else "inline"))
+    mathml = str(convert(html.unescape(formula[2]), display="block" if formula[1] == "div" else "inline"))
+    # Browsers would space the bars of an absolute value as they do an operator.
+    return mathml.replace("<mo>&#x0007C;</mo>", '<mo lspace="0" rspace="0" stretchy="false">|</mo>')
 
 
 class Formulas(Extension):

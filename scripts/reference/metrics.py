@@ -37,7 +37,7 @@ def parts() -> dict[str, str]:
 
 def row(task: Task, first: Metric, *alike: Metric) -> tuple[str, str, str]:
     def name(metric: Metric) -> str:
-        return f"`{metric.name}`" + "†" * (metric not in task.metrics)
+        return f"`{metric.name}`" + r"\*" * (metric not in task.metrics)
 
     likewise = f" Likewise {', '.join(map(name, alike))}." if alike else ""
     return f"{name(first)} {_DIRECTIONS[first.better]}", f"${first.latex}$", first.explanation + likewise
