@@ -206,7 +206,7 @@ def test_bins_come_from_flags_or_a_config_and_read_text_as_numbers(table, run):
         found = es.Evaluation.from_json(run(f"{line} {more}")[1])
         assert found.slices == expected.slices
         assert found.slice(city="=1+1", age="[9, 18.5)").rows == expected.slice(city="=1+1", age="[9, 18.5)").rows
-    assert "as in age=q5, not 'five'" in run(f"{line} --bins age=five")[2]
+    assert "as in age=q5, or a length of time, as in age=1w, not 'five'" in run(f"{line} --bins age=five")[2]
     Path("job.yaml").write_text("evaluate: {slices: [{bins: age, edges: [30, 18]}]}")
     assert "evaluate.slices: The edges of 'age' must rise" in run(f"{line} --config job.yaml")[2]
 

@@ -200,7 +200,7 @@ def public_tables(result):
     attributes = [name for name, arguments in members(result).items() if arguments is None and name != "predictions"]
     found = {name: getattr(result, name) for name in attributes if name != "best_model"}
     if isinstance(result, es.Evaluation) and "country" in result.options["slices"]:
-        found["disparity"] = result.disparity("country")
+        found["disparity"] = result.disparity("country").query("metric != 'equalized_odds'")  # Added since 0.2.0.
     if isinstance(result, es.Evaluation) and result.classes:
         found["per_class"] = result.per_class()
     if isinstance(result, es.Drift | es.SplitCheck):

@@ -33,7 +33,7 @@ ONE_OF_EACH = {
 
 def sample(name):
     result = SAMPLES.unpickled(name)[0]
-    if isinstance(result, es.CrossValidation):
+    if isinstance(result, es.CrossValidation) and result.boundary:
         # The rows that a boundary is drawn with are not stored again.
         return replace(result, boundary=replace(result.boundary, points=np.empty(0)))
     return result

@@ -3,7 +3,7 @@
 import datetime as dt
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from evalspark._core.errors import counted
@@ -86,8 +86,9 @@ class Check:
 
     def to_dict(self) -> dict[str, Any]:
         """Readers of a verdict expect a number or null, so an infinite figure is null here, and is listed apart."""
-        infinite = {name: value for name, value in vars(self).items() if value in (math.inf, -math.inf)}
-        return dict(to_plain(vars(self) | dict.fromkeys(infinite) | ({"infinite": infinite} if infinite else {})))
+        values = asdict(self)
+        infinite = {name: value for name, value in values.items() if value in (math.inf, -math.inf)}
+        return dict(to_plain(values | dict.fromkeys(infinite) | ({"infinite": infinite} if infinite else {})))
 
 
 @dataclass(frozen=True)
