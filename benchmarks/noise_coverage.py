@@ -124,7 +124,7 @@ def backtest(random: Random) -> Iterator[Row]:
             rows = table.assign(y=errors(random, days, shops, shared))
             rows["rival"] = rows["y"] - errors(random, days, shops, shared)
             cv = es.cross_validate(model, rows, features="id", metric="mae", splitter=windows, **BY_MAE)
-            models = BY_MAE | {"models": ["prediction", "rival"]}
+            models: dict[str, Any] = BY_MAE | {"models": ["prediction", "rival"]}
             by_fold, by_row = (es.compare(cv.predictions, cluster=by, **models) for by in ("fold", None))
             (low, high), (row_low, row_high) = cv.pooled.interval("mae"), by_row["prediction"].interval("mae")
             rejects = [each.differences["p_value"].iloc[0] < 0.05 for each in (by_fold, by_row)]

@@ -104,7 +104,8 @@ def loss_intervals(errors: np.ndarray, signal: np.ndarray, size: int) -> pd.Data
 
 def report_losses(random: Random, flights: dict[str, np.ndarray]) -> None:
     worlds = {name: (drawn_from(each), np.mean(each**2), each.var()) for name, each in flights.items()}
-    worlds |= {"lognormal": (lognormal, *[np.exp(0.5) * (np.e - 1)] * 2), "normal": (normal, 1.0, 1.0)}
+    of_lognormal = np.exp(0.5) * (np.e - 1)
+    worlds |= {"lognormal": (lognormal, of_lognormal, of_lognormal), "normal": (normal, 1.0, 1.0)}
     found, widths = [], []
     for name, (draw, mse, variance) in worlds.items():
         for size, sets in ((100, 10_000), (300, 4000), (1000, 2000)):
@@ -152,7 +153,7 @@ def has_worse_slice(result: es.Evaluation) -> bool:
 
 
 def report_false_gaps(random: Random, flights: dict[str, np.ndarray], sets: int = 400) -> None:
-    worlds = {"Student's t(3)": student, "lognormal": lognormal, "blow-ups": blow_ups}
+    worlds: dict[str, Errors] = {"Student's t(3)": student, "lognormal": lognormal, "blow-ups": blow_ups}
     worlds["flights, timetable only"] = drawn_from(flights["flights, timetable only"])
     found, sizes = [], [20_000] + [150] * 10
     for name, draw in worlds.items():

@@ -130,7 +130,7 @@ def readable_blocks(path: str) -> Mapping[str, Any]:
     """As much of a config as can be read: all of it, or else each top-level block that is valid YAML by itself."""
     with suppress(InputError):
         return read_yaml(path)
-    blocks = []
+    blocks: list[tuple[Any, Any]] = []
     with suppress(InputError):
         for text in re.split(rb"(?m)^(?=\w+:)", _content_of(path)):
             with suppress(InputError):

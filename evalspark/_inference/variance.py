@@ -59,9 +59,8 @@ class Spread:
         assert influence is not None
         if isinstance(influence, Quantity):
             support = estimate.support or ((influence.counts.total,) if is_proportion else ())
-            return np.fmax(
-                self._even_variance(influence, support) - _variance_of_cells(influence, self._cell_squares), 0
-            )
+            shortfall = self._even_variance(influence, support) - _variance_of_cells(influence, self._cell_squares)
+            return np.asarray(np.fmax(shortfall, 0))
         summed, weights = self._totals.influences.get(influence.name), self.found.second.unit_weights
         if not (summed and weights and summed.squares_per_weight is not None):
             return 0.0

@@ -144,8 +144,9 @@ class Assembly:
             interval(metric, estimate, spread, options.auc_interval) if spread else None
             for metric, estimate in zip(self.metrics, estimates, strict=True)
         ]
-        for metric, estimate in zip(self.metrics, estimates, strict=True) if spread else ():
-            noting_few_rows(metric, estimate, spread)
+        if spread:
+            for metric, estimate in zip(self.metrics, estimates, strict=True):
+                noting_few_rows(metric, estimate, spread)
         return _Scored(evidence, spread, estimates, intervals)
 
     def _estimate(self, metric: Metric, evidence: Evidence) -> Estimate:

@@ -44,7 +44,8 @@ def test_the_page_opens_with_the_answer(result, report):
 
 def test_every_metric_is_explained(result, report):
     cells = report.texts("td")
-    for name in set(result.metrics["metric"]):
+    # With two classes the three kappas are equal, and one is shown.
+    for name in set(result.metrics["metric"]) - {"kappa_linear", "kappa_quadratic"}:
         assert any(cell.startswith(f"{name} {lookup(name, 'binary').explanation}") for cell in cells), name
 
 

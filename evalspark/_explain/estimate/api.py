@@ -87,7 +87,8 @@ def estimate_options(
     if len(columns) > 1 or any(name_key(name) == name_key(columns[0]) for names in options.slices for name in names):
         raise InputError("parts must be one column that is not among the slices, such as the day.")
     slices = spelt_slices([columns + names for names in ((), *options.slices)], options.bins | bins)
-    return options, parse_options(**given | {"slices": slices})
+    given["slices"] = slices
+    return options, parse_options(**given)
 
 
 def requests(current: Any, reference: Any, options: Options, by_part: Options | None) -> list[TableRequest]:

@@ -34,7 +34,7 @@ class Histogram:
     @property
     def rows(self) -> Array:
         """For each cell, the rows of equal weight that would say as much."""
-        return np.nan_to_num(self.weight.sum(axis=-2) ** 2 / self.squared_weight.sum(axis=-2))
+        return np.asarray(np.nan_to_num(self.weight.sum(axis=-2) ** 2 / self.squared_weight.sum(axis=-2)))
 
     @property
     def rate(self) -> Array:
@@ -43,7 +43,7 @@ class Histogram:
 
     def expected(self, probability: Array) -> Array:
         """The same weight in each cell, with this share of it positive."""
-        return np.stack([1 - probability, probability], axis=-2) * self.weight.sum(axis=-2, keepdims=True)
+        return np.asarray(np.stack([1 - probability, probability], axis=-2) * self.weight.sum(axis=-2, keepdims=True))
 
     def drawn(self, probability: Array, random: np.random.Generator) -> Array:
         """The same weight in each cell, with its labels drawn many times."""

@@ -99,5 +99,6 @@ class ScoreCells(Aggregator[CellSums]):
 
     def state(self, model: ModelRows, rows: Rows) -> CellSums:
         cell, ones = 2 * step_of(self.edges, model.score) + model.prediction, np.ones(rows.size)
-        sums = [rows.weighted(ones), ones if rows.weight is None else rows.squared_weight(), rows.weighted(model.score)]
+        squares = rows.squared_weight()
+        sums = [rows.weighted(ones), ones if squares is None else squares, rows.weighted(model.score)]
         return CellSums.of(*([each.dense_codes(), model.label, cell, *sums] for each in rows.slicings))

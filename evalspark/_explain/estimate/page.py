@@ -86,7 +86,7 @@ def _slices(table: pd.DataFrame, lead: str) -> list[Block]:
         header, rows, "Estimates, the clearest move first", open_rows=_MOST_DRAWN, total=len(leading), things="slices"
     )
     points = [
-        (row.slice, *(each - row.reference for each in (row.value, row.lower, row.upper)), drawing.BLUE)
+        (row.slice, row.value - row.reference, row.lower - row.reference, row.upper - row.reference, drawing.BLUE)
         for row in shown.dropna(subset=["value", "reference"]).head(_MOST_DRAWN).itertuples()
     ]
     forest, title = drawing.Forest(points, "Estimate less reference", lead), f"Estimated change in {lead}"

@@ -1,6 +1,7 @@
 """How far the truth may lie from an estimate. The rows are binned by score, so none of this reads one again."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -27,8 +28,8 @@ class ErrorModel:
 
         self._whole = reference[_OVERALL].total()
         self._probability, self._without_part = isotonic(self._whole.weight), self._without(reference[_OVERALL].weight)
-        shapes = self._whole.rows * np.array([self._probability, 1 - self._probability]) + _PRIOR_ROWS
-        self._plausible = np.random.default_rng(0).beta(*shapes, (DRAWS, reference.cells))
+        positives, negatives = self._whole.rows * np.array([self._probability, 1 - self._probability]) + _PRIOR_ROWS
+        self._plausible = np.random.default_rng(0).beta(positives, negatives, (DRAWS, reference.cells))
 
     def margins(self) -> Array:
         """By slice and metric, how far the range's two ends are from the estimate."""
@@ -79,7 +80,7 @@ class ErrorModel:
         weight = np.concatenate(stacks)
         entry, label, cell = np.nonzero(weight > 0)
         rows = {"entry": entry, "y": label, "p": self._scores[cell], "call": cell % 2, "w": weight[entry, label, cell]}
-        columns = {"label": "y", "score": "p", "prediction": "call", "weight": "w", "slices": ["entry"]}
+        columns: dict[str, Any] = {"label": "y", "score": "p", "prediction": "call", "weight": "w", "slices": ["entry"]}
         found = evaluate(rows, task="binary", metrics=self._metrics, engine="local", **columns)
         figures = np.full((len(weight), len(self._metrics)), np.nan)
         figures[np.unique(entry)] = found.metrics["value"].to_numpy().reshape(-1, len(self._metrics))[1:]

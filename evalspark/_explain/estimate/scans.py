@@ -55,7 +55,7 @@ def estimated(current: Table, reference: Table, options: Options, by_part: Optio
         held_out = replace(held_out, bins=held_out.bins | fitting.options.bins, metrics=("accuracy",), charts=False)
         parts = _assembled(_with(cells, Job.plan(reference, held_out, overall=not by_part).with_edges()))
 
-    part, expected = by_part and by_part.slices[0][0], now.evaluation(0)
+    part, expected = by_part.slices[0][0] if by_part else None, now.evaluation(0)
     by_slice = Histograms(parts, cells, part)
     margins = ErrorModel(by_slice, Histograms(now, cells), [metric.name for metric in now.metrics], level).margins()
     ledgers = {"current": now.ledger(0), "reference": before.ledger(0)}
@@ -132,7 +132,7 @@ def _table(expected: Evaluation, known: Evaluation, margins: Array) -> pd.DataFr
     ]
     low, high = np.array([(each.low, each.high) for each in map(expected._metric, table["metric"])]).T
     table["lower"], table["upper"] = np.clip(table["value"].to_numpy() + margins.reshape(-1, 2).T, low, high)
-    why = table["note"].where(table["value"].isna(), np.where(table["lower"].isna(), _NO_RANGE, None))
+    why = table["note"].where(table["value"].isna(), [_NO_RANGE if lacks else None for lacks in table["lower"].isna()])
     table["note"] = pd.Series(
         [ASSUMPTION if pd.isna(each) else f"{sentence(each)} {ASSUMPTION}" for each in why], dtype=object
     )
