@@ -107,14 +107,14 @@ def read(
         data = load_config(InputConfig, {"path": path, "table": table, "sql": sql, **options})
     elif unused := [name for name, value in {"table": table, "sql": sql, **options}.items() if value is not None]:
         raise InputError(f"These rows have been read already, so {listing(unused)} cannot apply. Leave that out.")
-    source = Source.of(data)
+    source = Source._of(data)
     if twice := source._where.keys() & (where or {}).keys():
         raise InputError(f"These rows are filtered by {listing(sorted(twice))} already. Give each column one filter.")
     filters = {**source._where, **(where or {})}
     matching = load_config(LabelMatching, {"key": key, "missing": missing, "latest": latest})
     if source._labels is None:
         return Dataset(
-            source._rows, filters, None if labels is None else Source.of(labels), matching, _period=source._period
+            source._rows, filters, None if labels is None else Source._of(labels), matching, _period=source._period
         )
     if labels is not None or matching != LabelMatching():
         raise InputError("These rows have their labels already. Give labels, key, missing and latest in one call.")

@@ -120,7 +120,7 @@ def _open_named(request: TableRequest, choice: EngineChoice) -> Table:
         return request.data
     prefix = f"In {request.name}: " if request.name else ""
     try:
-        source = Source.of(request.data)
+        source = Source._of(request.data)
         source, uses = _as_needed(source, with_filtered_columns(request.uses, source._where))
         if source._labels:
             table = _labelled(source, uses, choice)
@@ -144,7 +144,7 @@ def _as_needed(source: Source, uses: Uses) -> tuple[Source, Uses]:
     uses |= Uses(times=(period.time,), only=True)
     if not (uses.labels or any(map(uses.needs, period.label))):
         return Source(source._rows, source._where, _period=replace(period, labels_due=None)), uses
-    labels = source._labels and source._labels.for_window(period.with_labels)
+    labels = source._labels and source._labels._for_window(period.with_labels)
     source = replace(source, _labels=labels, _period=replace(period, bounds=period.with_labels))
     return source, replace(uses, labels=uses.labels or period.label)
 

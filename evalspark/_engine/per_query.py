@@ -38,7 +38,7 @@ def per_query(data: Any, options: Options, engine: str, model: int, means: Mappi
 
 
 def _read(data: Any, options: Options, engine: str, model: int, means: Mapping[str, float]) -> Any:
-    kind = frames.frame_kind(Source.of(data)._rows)
+    kind = frames.frame_kind(Source._of(data)._rows)
     built_in = tuple(name for name in means if name not in options.custom)
     options = replace(options, metrics=built_in or None, custom={}, cluster=())
     # No option says which columns tell one list from another, so all are read.

@@ -24,7 +24,7 @@ class Source:
     _period: JobPeriod | None = None
 
     @classmethod
-    def of(cls, data: Any) -> "Source":
+    def _of(cls, data: Any) -> "Source":
         if isinstance(data, str | os.PathLike):
             if not (path := os.fsdecode(data)):
                 raise InputError("data is an empty path. Give the path of the predictions.")
@@ -34,7 +34,7 @@ class Source:
             return Source(data, data.where, cls.of(data.labels) if data.labels else None, data, _period=period)
         return data if isinstance(data, Source) else Source(data)
 
-    def for_window(self, bounds: Bounds) -> "Source":
+    def _for_window(self, bounds: Bounds) -> "Source":
         if not (isinstance(self._rows, InputConfig) and self._rows.takes_window):
             return self
         start, end = (bound.astimezone(dt.timezone.utc) for bound in bounds)

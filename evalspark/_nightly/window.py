@@ -180,7 +180,7 @@ def _requests(config: NightlyConfig) -> dict[str, TableRequest]:
 
 def _labels_request(config: NightlyConfig, start: dt.datetime, end: dt.datetime) -> TableRequest:
     assert config.labels is not None
-    source = Source.of(config.labels.input).for_window((start, end))
+    source = Source._of(config.labels.input)._for_window((start, end))
     return labels_request(source, config.labels, config.evaluate.uses())
 
 
