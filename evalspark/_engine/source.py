@@ -31,7 +31,7 @@ class Source:
             return Source(InputConfig.model_validate(path))
         if isinstance(data, InputConfig):
             period = data.period if isinstance(data, JobInput) else None
-            return Source(data, data.where, cls.of(data.labels) if data.labels else None, data, _period=period)
+            return Source(data, data.where, cls._of(data.labels) if data.labels else None, data, _period=period)
         return data if isinstance(data, Source) else Source(data)
 
     def _for_window(self, bounds: Bounds) -> "Source":
