@@ -36,6 +36,12 @@ def test_no_fall_found_is_not_ok_if_only_a_huge_one_would_have_been(healthy):
     assert replace(healthy, _outcomes=[blind]).status == "Too little data"
 
 
+def test_a_gate_that_is_shown_as_ok_is_not_counted_as_undecided(healthy):
+    unjudged = GateOutcome.of(Gate(metric="f1", min=0.5), [], 0, [])
+    run = replace(healthy, _outcomes=[*healthy._outcomes, unjudged])
+    assert "Too little data (no gate failed, and 1 of 2 gates could not decide" in repr(run)
+
+
 def test_a_run_that_replaced_another_period_says_so_before_any_note(healthy):
     run = replace(healthy, replaced="This run replaces the week to 1 March.", notes=["a", "b", "c", "d"])
     assert read_words(run).texts("es-notice")[1].endswith(run.replaced)

@@ -12,7 +12,6 @@ from evalspark._nightly.gates.verdicts import (
     FAIL,
     GATE_COLUMNS,
     INCONCLUSIVE,
-    PASS,
     WARN,
     WORST_FIRST,
     Check,
@@ -22,9 +21,6 @@ from evalspark._nightly.gates.verdicts import (
 from evalspark._results.comparison import Comparison
 from evalspark._results.evaluation import Evaluation
 from evalspark._results.result import Result
-
-# To find no fall says little unless one of this share of the reference, beyond the margin, would have been found.
-_USEFUL_FALL = 0.15
 
 
 class GatedResult(Result):
@@ -41,15 +37,7 @@ class GatedResult(Result):
         return min([statuses.OK, *map(self._status_of, self._outcomes)], key=statuses.WORST_FIRST.index)
 
     def _status_of(self, outcome: GateOutcome) -> str:
-        """A healthy night is stored as inconclusive, since noise could hide a small fall. It is OK if only that."""
-        if outcome.status != INCONCLUSIVE:
-            return statuses.OF_VERDICT[outcome.status]
-        sees_enough = any(
-            check.status == PASS
-            or check.detectable - outcome.gate.allowed(check.reference) <= _USEFUL_FALL * abs(check.reference)
-            for check in outcome.checks
-        )
-        return statuses.OK if outcome.no_fall_found and sees_enough else statuses.TOO_LITTLE_DATA
+        return outcome.shown_status
 
     @property
     def failed(self) -> bool:
@@ -99,7 +87,8 @@ class GatedResult(Result):
         if self.no_fall_found:
             return "no fall was found, and no gate failed"
         if self.verdict == INCONCLUSIVE:
-            return f"no gate failed, and {alike} of {total} could not decide"
+            undecided = sum(self._status_of(outcome) != statuses.OK for outcome in self._outcomes)
+            return f"no gate failed, and {undecided} of {total} could not decide"
         return f"{total} passed" if self._outcomes else "there are no gates"
 
     @staticmethod

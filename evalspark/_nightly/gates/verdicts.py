@@ -8,9 +8,10 @@ from typing import Any
 
 from evalspark._core.errors import counted
 from evalspark._core.numbers import number
+from evalspark._nightly import statuses
 from evalspark._nightly.gates.config import Gate
-from evalspark._nightly.history.records import OVERALL
 from evalspark._results.plain_data import from_plain, stored_fields, to_plain
+from evalspark._results.slices import OVERALL
 
 PASS, FAIL, INCONCLUSIVE = "pass", "fail", "inconclusive"
 WARN = "warn"
@@ -18,6 +19,8 @@ WARN = "warn"
 WORST_FIRST = [FAIL, WARN, INCONCLUSIVE, PASS]
 # A check that has gone this share of the way to failing is no ground for saying that no fall was found.
 _NEARLY_FAILING = 0.8
+# To find no fall says little unless one of this share of the reference, beyond the margin, would have been found.
+_USEFUL_FALL = 0.15
 GATE_COLUMNS = ["gate", "metric", "status", "passed", "failed", "inconclusive", "skipped", "message"]
 
 
@@ -135,6 +138,18 @@ class GateOutcome:
         return self.status == INCONCLUSIVE and _no_fall_found(self.gate, self.checks)
 
     @property
+    def shown_status(self) -> str:
+        """A healthy night is stored as inconclusive, since noise could hide a small fall. It is OK if only that."""
+        if self.status != INCONCLUSIVE:
+            return statuses.OF_VERDICT[self.status]
+        sees_enough = any(
+            check.status == PASS
+            or check.detectable - self.gate.allowed(check.reference) <= _USEFUL_FALL * abs(check.reference)
+            for check in self.checks
+        )
+        return statuses.OK if self.no_fall_found and sees_enough else statuses.TOO_LITTLE_DATA
+
+    @property
     def detectable_fall(self) -> float:
         """The least regression that would have failed one of the checks tonight. NaN if that is not known."""
         return min((check.detectable for check in self.checks if not math.isnan(check.detectable)), default=math.nan)
@@ -178,6 +193,13 @@ class GateOutcome:
             rule["against"] = from_plain(dt.date, rule["against"])
         # The rule was valid when it was judged, so it is not held to today's checks.
         return cls(**stored_fields(cls, document | {"gate": Gate.model_construct(**rule), "checks": checks}))
+
+
+def shown_status_of(stored: dict[str, Any]) -> str:
+    """`GateOutcome.shown_status`, of an outcome as history has it."""
+    if stored.get("no_fall_found"):
+        return GateOutcome._from_dict(stored).shown_status
+    return statuses.OF_VERDICT[stored["status"]]
 
 
 def _formatter(gate: Gate) -> Callable[[float], str]:

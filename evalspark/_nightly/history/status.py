@@ -15,13 +15,12 @@ from evalspark._core.errors import counted, shortened
 from evalspark._nightly import statuses
 from evalspark._nightly.context import headline
 from evalspark._nightly.gates.evidence import LEVEL_RUNS
-from evalspark._nightly.gates.verdicts import FAIL, INCONCLUSIVE, WARN
+from evalspark._nightly.gates.verdicts import shown_status_of
 from evalspark._nightly.history import records
 from evalspark._nightly.history.api import runs_of
 
 _DAY = dt.timedelta(days=1)
 _RUNS_FOR_SCHEDULE = 15
-_VERDICT_BEHIND = {statuses.FAILED: FAIL, statuses.WARNING: WARN, statuses.TOO_LITTLE_DATA: INCONCLUSIVE}
 
 
 @dataclass(frozen=True)
@@ -103,8 +102,8 @@ def _of_runs(name: str, runs: pd.DataFrame, rows: pd.DataFrame) -> JobStatus:
 def _why(run: pd.Series) -> str:
     if run["status"] == statuses.LATE:
         return "Labels are overdue."
-    gates = [gate for gate in json.loads(run["gates"]) if gate["status"] == _VERDICT_BEHIND.get(run["status"])]
-    if not gates:
+    gates = [gate for gate in json.loads(run["gates"]) if shown_status_of(gate) == run["status"]]
+    if run["status"] == statuses.OK or not gates:
         return ""
     first = min(gates, key=lambda gate: gate.get("no_fall_found", False))
     message = first["message"].removesuffix(f"; {first.get('advice')}")
