@@ -122,6 +122,13 @@ def test_every_metric_is_explained_as_evaluate_measures_it(options):
         each.name for each in task.metrics + task.on_request if not each.per_class and each.requires != "quantiles"
     ]
     names = [name for name in names if "costs" in options or name != "cost"] + [each.example for each in task.families]
+    # One scale cannot serve both MASE and RMSSE in one call.
+    assert_explained([name for name in names if name != "rmsse"], task, options)
+    if "rmsse" in names:
+        assert_explained(["rmsse"], task, options)
+
+
+def assert_explained(names, task, options):
     factors = BEFORE["site"].value_counts() / AFTER["site"].value_counts()
     start = es.evaluate(BEFORE, metrics=names, slices=["site"], **options)
     reweighted = es.evaluate(AFTER.assign(f=AFTER["site"].map(factors)), metrics=names, weight="f", **options)
@@ -196,8 +203,10 @@ def test_intervals_are_as_wide_as_a_bootstrap_s(metric, cluster):
     change = es.explain_change(before, after, by="site", metric=metric, weight="w", cluster=cluster, **BINARY)
 
     row = change.summary.iloc[0]
+    # Under weights, a rate's interval claims no more trials than Kish's effective rows, which widens it a little.
+    slack = 0.15 if metric == "f1" else 0.12
     for name, error in pd.DataFrame(draws).std().items():
-        assert row[f"{name}_upper"] - row[f"{name}_lower"] == pytest.approx(2 * 1.96 * error, rel=0.12), name
+        assert row[f"{name}_upper"] - row[f"{name}_lower"] == pytest.approx(2 * 1.96 * error, rel=slack), name
 
 
 @pytest.mark.parametrize(("metric", "cluster"), [("roc_auc", None), ("roc_auc_macro", "user"), ("r2", None)])
