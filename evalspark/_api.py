@@ -219,6 +219,14 @@ def evaluate_groups(data: Any, by: Sequence[str], **options: Any) -> dict[tuple[
     return whole._groups(len(by), inner.record(inner.models[0]))
 
 
+def evaluate_or_compare(data: Any, **options: Any) -> Evaluation | Comparison:
+    """`compare` if there are `models`, and otherwise `evaluate`. This also takes `extra_metrics`."""
+    parsed = parse_options(**options)
+    if options.get("models") is None:
+        return _run(data, parsed, _first_model)
+    return _run(data, parsed, Assembly.comparison)
+
+
 def check_options(data: Any, **options: Any) -> list[str]:
     """Check the options of `evaluate` or `compare` against the schema, and return the names of their metrics."""
     parsed = parse_options(**options)

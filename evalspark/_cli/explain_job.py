@@ -59,7 +59,7 @@ def of_job(job: Overrides, sides: Sequence[str], reading: Overrides, overrides: 
     defaults = JobDefaults(**job)
     before, after = [_period(defaults.config, side) for side in sides] or (defaults.preceding(), defaults.period)
     flags, subject = overrides["evaluate"], overrides["explain"]
-    options = defaults.evaluate(flags, flags, subject["model"])
+    options = defaults.across_periods(flags, flags, subject["model"])
     earlier, later = sides or (days_of(*each.with_labels).replace(" to ", "..") for each in (before, after))
     options["title"] = flags["title"] or f"{defaults.config.name}, {earlier} to {later}"
     rows = {"before": defaults.rows(before, reading), "after": defaults.rows(after, reading)}

@@ -26,13 +26,15 @@ def run_job(job: GatedJob, config: str | None, more_gates: list[str] | None, *, 
     options, written, charts = job.evaluate, [*job.gates, *(more_gates or [])], job.output.shows_curves()
     keywords = {"charts": charts, **options.keywords()}
     with opened_input(job, config, "Evaluating", options.uses) as table:
+        from evalspark._api import evaluate_or_compare
+
         if written:
             from evalspark._nightly.check import check, fitting_gates
             from evalspark._nightly.gates.scope import GateScope
             from evalspark._nightly.measuring import checked_keywords
 
             keywords = checked_keywords(options, fitting_gates(written, GateScope.of(options)), table, charts=charts)
-        result = (es.evaluate if options.models is None else es.compare)(table, **keywords)
+        result = evaluate_or_compare(table, **keywords)
     report = check(result, written) if written else None
     shown, findings = (result, {}) if report is None else (report, report._findings())
 

@@ -9,6 +9,7 @@ from typing import Any
 from evalspark._config.loading import load_config, merged
 from evalspark._config.named_paths import named_paths
 from evalspark._config.sections import ModelSection
+from evalspark._core.bins import slices_without
 from evalspark._core.calendar import days_of, parse_duration, shift
 from evalspark._core.errors import InputError, listing
 from evalspark._io.source import Bounds, InputConfig, JobInput, JobPeriod
@@ -54,9 +55,16 @@ class JobDefaults:
             own["title"] = self._title(self.period.with_labels, model)
         return self._beneath(own, flags, keys)
 
+    def across_periods(self, flags: dict[str, Any], keys: Collection[str], model: str | None = None) -> dict[str, Any]:
+        """As `evaluate`, but without the job's slices of time, since two periods have none in common."""
+        options = self.evaluate(flags, keys, model)
+        if options.get("slices") and not flags.get("slices"):
+            options["slices"] = slices_without(options["slices"], self.config.window.time)
+        return options
+
     def estimate(self, flags: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
         """The options of `evaluate`, for days that need not have their labels."""
-        return self.evaluate(flags | {"title": flags["title"] or self._title(self.period.bounds)}, keys)
+        return self.across_periods(flags | {"title": flags["title"] or self._title(self.period.bounds)}, keys)
 
     def drift(self, flags: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
         """A reference that the job gives as a length ends where the period starts. By default it is as long."""

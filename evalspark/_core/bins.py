@@ -196,6 +196,12 @@ def spelt_slices(slicings: Sequence[Sequence[str]], binned: Mapping[str, Bins]) 
     return [entry[0] if len(entry) == 1 else entry for entry in entries]
 
 
+def slices_without(slices: Any, column: str) -> list[Any]:
+    """`slices` less the entries that use this column."""
+    slicings, binned = parse_slices(slices)
+    return spelt_slices([names for names in slicings if name_key(column) not in map(name_key, names)], binned)
+
+
 def _listed(value: Any) -> list[Any]:
     is_one = isinstance(value, str) or (isinstance(value, Mapping) and value.keys() & _KEYS)
     return [] if value is None else list(value) if isinstance(value, Collection) and not is_one else [value]

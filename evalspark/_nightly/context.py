@@ -1,7 +1,7 @@
 """What a run's report shows beside its gates: trends, and the slices that moved."""
 
 from collections.abc import Mapping, Sequence
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 import pandas as pd
 
@@ -18,13 +18,17 @@ from evalspark._tasks import TASK_NAMES, task_named
 _FAILED_SLICES_TRACED = 3
 
 
-def headline(metrics: pd.DataFrame) -> str:
-    """The metric to follow where no gate names one. History does not say which task a run had, but its metrics do."""
+def headline(metrics: pd.DataFrame, preferred: Sequence[str] = ()) -> str:
+    """The metric to follow where no gate names one: the first of `preferred`, or what led the latest run's result.
+
+    Release 0.2 stored neither that nor a run's task, but the metrics show the task.
+    """
     names = metrics.loc[metrics["class"].isna(), "metric"].unique().tolist()
     # Drift is stored among the metrics, as in psi/age, and leads only where there is no other.
     names.sort(key=lambda name: "/" in name)
-    leading = zip_longest(*(task_named(task).headlines for task in TASK_NAMES))
-    return str(next((name for equals in leading for name in equals if name in names), names[0]))
+    stored = metrics["headline"].dropna().tail(1) if "headline" in metrics else ()
+    usual = chain(*zip_longest(*(task_named(task).headlines for task in TASK_NAMES)))
+    return str(next((name for name in (*preferred, *stored, *usual) if name in names), names[0]))
 
 
 def context_of(evidence: GateEvidence, outcomes: Sequence[GateOutcome], scales: Mapping[str, Scale]) -> Context:

@@ -6,9 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from evalspark._core.bins import bins, parse_slices, spelt_slices
+from evalspark._core.bins import bins, slices_without
 from evalspark._core.errors import InputError
-from evalspark._core.names import name_key
 from evalspark._core.options import ESTIMATE_OPTIONS
 from evalspark._explain.estimate.api import METRICS, estimate
 from evalspark._explain.estimate.result import Estimation
@@ -80,14 +79,12 @@ class NightlyEstimator:
 
     def _estimate(self, window: WindowRows, final: Sequence[StoredRun]) -> Estimation:
         model, time = self._model, self._config.window.time
-        slicings, binned = parse_slices(self._edges.slices())
-        timeless = [names for names in slicings if name_key(time) not in map(name_key, names)]
         options: dict[str, Any] = self._config.evaluate.model_dump(include=set(ESTIMATE_OPTIONS))
         options |= {
             "score": list(model.scores),
             "prediction": model.prediction,
             "threshold": None if model.uses_default_threshold or model.prediction else model.threshold,
-            "slices": spelt_slices(timeless, binned),
+            "slices": slices_without(self._edges.slices(), time),
             "title": None,
             "metrics": self._metrics,
             "confidence": self._config.confidence,

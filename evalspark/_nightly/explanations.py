@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from evalspark._core.bins import slices_without
 from evalspark._core.credentials import redact
 from evalspark._explain.change.stored_slices import from_stored_slices
 from evalspark._nightly.config import NightlyConfig
@@ -132,7 +133,7 @@ def _command(config: NightlyConfig, file: str | None, dates: list[dt.date], metr
         "--metric": metric,
         "--model": model,
         "--engine": config.engine,
-        "--by": None if config.evaluate.slices else COLUMN_TO_FILL_IN,
+        "--by": None if slices_without(config.evaluate.slices, config.window.time) else COLUMN_TO_FILL_IN,
     }
     return _command_line(["explain", *map(str, dates)], flags)
 

@@ -14,6 +14,7 @@ from evalspark._engine.table import Table
 from evalspark._nightly import provisional
 from evalspark._nightly.bins import KeptEdges
 from evalspark._nightly.config import NightlyConfig
+from evalspark._nightly.context import headline
 from evalspark._nightly.counts import count_metrics, with_counts
 from evalspark._nightly.gates.config import COUNT_METRICS, Gate
 from evalspark._nightly.window import WindowRows
@@ -54,23 +55,21 @@ class WindowEvaluator:
             rows = rows.assign(baseline=math.nan, weight=rows["rows"].astype(float))
         else:
             rows = with_counts(metrics, counts)
+        if result and is_final:
+            rows = rows.assign(headline=headline(rows, result._header.headlines or ()))
         return rows.assign(confidence=config.confidence, window_end=window.bounds[1].astimezone(dt.timezone.utc))
 
     def _computed(self, rows: Table, keywords: Mapping[str, Any]) -> Evaluation | Comparison:
-        sliced: dict[str, Any] = {**keywords, "slices": self._edges.slices()}
-        return (_api.compare if self._config.evaluate.models else _api.evaluate)(rows, **sliced)
+        return _api.evaluate_or_compare(rows, **{**keywords, "slices": self._edges.slices()})
 
 
 def checked_keywords(options: EvaluateOptions, gates: Sequence[Gate], data: Table, *, charts: bool) -> dict[str, Any]:
     """The arguments of `evaluate` or `compare`, with any metric added that a gate needs. No row of `data` is read."""
     keywords = {"charts": charts, **options.keywords()}
-    custom = options.custom or {}
-    computed = [name for name in _api.check_options(data, **keywords) if name not in custom]
-    more = [gate.metric for gate in gates if gate.metric not in (*computed, *custom, *COUNT_METRICS)]
-    if not custom and all(lookup(name, options.task).per_class for name in computed + more):
+    keywords["extra_metrics"] = [gate.metric for gate in gates if gate.metric not in COUNT_METRICS]
+    computed = _api.check_options(data, **keywords)
+    if not options.custom and all(lookup(name, options.task).per_class for name in computed):
         # History finds a run, and its gates, by a row that is about all the classes.
-        more.append("accuracy")
-    if more:
-        keywords["metrics"] = computed + more
+        keywords["extra_metrics"].append("accuracy")
         _api.check_options(data, **keywords)
     return keywords

@@ -46,7 +46,7 @@ def without_labels(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments of `evaluate` or `compare` for the metrics that need no label. Some other column stands in."""
     predictions = [column for model in parse_options(**keywords).models for column in model.predictions]
     label = {"label": predictions[0]} if predictions else {"label": ZERO, "positive": None}
-    nothing_else = {"custom": None, "costs": None, "baseline": False, "charts": False}
+    nothing_else = {"custom": None, "costs": None, "extra_metrics": (), "baseline": False, "charts": False}
     return {**keywords, **label, **nothing_else, "metrics": LABEL_FREE_METRICS}
 
 

@@ -269,6 +269,7 @@ class NightlyJob:
 
     def _stored_rows(self, run: NightlyRun, metrics: pd.DataFrame) -> pa.Table:
         tags, settings = {**run.tags, **self._edges.tags()}, self.config.metric_settings()
+        main = headline(metrics) if run.result else None
         facts = run._facts() | {
             "format_version": records.FORMAT_VERSION,
             "evalspark_version": __version__,
@@ -276,7 +277,7 @@ class NightlyJob:
             "window_end": run.window[1].astimezone(dt.timezone.utc),
             "finished_at": run.finished_at,
             "confidence": self.config.confidence,
-            "tags": records.stored_tags(tags, run.status, run.state, run._ledger, settings, run._report_place),
+            "tags": records.stored_tags(tags, run.status, run.state, run._ledger, settings, run._report_place, main),
             "gates": json.dumps([outcome.to_dict(_CHECKS_STORED) for outcome in run._outcomes], allow_nan=False),
         }
         tables = [metrics, as_metrics(run.drift)] if run.drift else [metrics]

@@ -57,7 +57,8 @@ class Assembly:
         ledger: Ledger,
     ) -> None:
         if options.metrics is None:
-            metrics = [metric for metric in metrics if len(classes) >= metric.fewest_classes]
+            named = options.named_metrics
+            metrics = [metric for metric in metrics if len(classes) >= metric.fewest_classes or metric.name in named]
         self.found, self.options, self.metrics, self.classes = found, options, metrics, classes
         self.engine, self.title = engine, options.title
         self.notes, self._before_the_scans = notes, ledger
@@ -74,6 +75,8 @@ class Assembly:
             tables["cuts"] = _by_slice(cuts)
         if self.found.needs.charts:
             tables.update(self._for_charts(e, scored.spread))
+        if tails := list(self._tails(scored)):
+            tables["tails"] = _by_slice(tails)
         if len(self.slices) > 1:
             tables.update(self._for_disparity(scored))
         tables = {name: self._renumbered(table) for name, table in tables.items()}
@@ -188,7 +191,7 @@ class Assembly:
         return flattened(keep, **columns)
 
     def _for_disparity(self, scored: _Scored) -> dict[str, Columns]:
-        """The task's rates that were not asked for, and what clusters and tails do to the comparison of two slices."""
+        """The task's rates that were not asked for, and what clusters do to the comparison of two slices."""
         e, spread, everywhere = scored.evidence, scored.spread, np.ones(len(self.kept), bool)
         pairs = zip(self.metrics, scored.estimates, strict=True)
         estimates = {metric.name: estimate for metric, estimate in pairs if not metric.per_class}
@@ -204,7 +207,7 @@ class Assembly:
                 clusters.append(
                     flattened(everywhere, metric=name, units=spread.units(estimate), least_correlation=least)
                 )
-        tables = {"rates": rates, "clusters": clusters, "tails": list(self._tails(scored))}
+        tables = {"rates": rates, "clusters": clusters}
         return {name: _by_slice(parts) for name, parts in tables.items() if parts}
 
     def _tails(self, scored: _Scored) -> Iterator[Columns]:

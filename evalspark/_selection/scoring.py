@@ -73,18 +73,26 @@ def _whole_metric(name: str, task: str, custom: Mapping[str, Definition]) -> Met
 
 
 def scores_of(result: Evaluation) -> dict[str, Score]:
-    """The overall metrics. A standard error is read from the width of the interval."""
+    """The overall metrics."""
     # A DataFrame for each of thousands of fits would take longer than scoring them does.
     table = result._own("metrics")
-    errors_wide = 2 * normal_quantile(result.confidence or CONFIDENCE)
     names = ("class", "metric", "value", "baseline", "lower", "upper", "rows", "note")
     return {
-        metric: Score(value, baseline, (upper - lower) / errors_wide, rows, note)
+        metric: Score(value, baseline, _standard_error(result, metric, value, upper - lower), rows, note)
         for of_class, metric, value, baseline, lower, upper, rows, note in zip(
             *(table[name].tolist() for name in names), strict=True
         )
         if of_class is None
     }
+
+
+def _standard_error(result: Evaluation, metric: str, value: float, width: float) -> float:
+    """From the interval's width, unless that may have been stretched towards a tail."""
+    means = None if math.isnan(width) else result._skewed_means(metric)
+    if means is None:
+        return width / (2 * normal_quantile(result.confidence or CONFIDENCE))
+    # A root has the error of its square stored.
+    return float(means.error[0] / (2 * value if result._metric(metric).root_of else 1))
 
 
 class Scorer:
@@ -154,7 +162,8 @@ class Scorer:
         metrics = self._asked
         if every_metric and not metrics:
             unordered = self._problem.scores_each_class and not self._classes_are_ordered()
-            metrics = choose_metrics(replace(self._options, classes=None), text_labels=unordered)
+            options = replace(self._options, classes=None, extra_metrics=(self._lead.name,) if self._lead else ())
+            metrics = choose_metrics(options, text_labels=unordered)
         wanted = [self.lead(kind), *metrics, self.diagnostic(kind)]
         return list({metric.name: metric for metric in wanted if metric.requires not in _LACKS[kind]}.values())
 

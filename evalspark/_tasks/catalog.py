@@ -56,18 +56,12 @@ def choose_metrics(options: Options, *, text_labels: bool) -> list[Metric]:
     for name in options.custom:
         if not name.strip() or _is_reserved(name, options):
             raise InputError(f"A custom metric cannot be named {name!r}, which is blank or built in. Rename it.")
-    if options.metrics is None:
-        chosen = [
-            each
-            for each in options.task.default_metrics(options)
-            if each.name not in options.custom and not lacking(each)
-        ]
-    else:
-        named = [name for name in options.metrics if name not in options.custom]
-        chosen = [lookup(name, options.task) for name in named]
-        for metric in chosen:
-            if missing := lacking(metric):
-                raise InputError(f"The metric {metric.name!r} needs {missing}. Add that, or leave the metric out.")
+    defaults = options.task.default_metrics(options) if options.metrics is None else ()
+    chosen = [each for each in defaults if each.name not in options.custom and not lacking(each)]
+    for name in options.named_metrics:
+        if missing := lacking(metric := lookup(name, options.task)):
+            raise InputError(f"The metric {metric.name!r} needs {missing}. Add that, or leave the metric out.")
+        chosen += [] if metric.name in (each.name for each in chosen) else [metric]
     chosen += [custom_metric(name, definition) for name, definition in options.custom.items()]
     if not chosen:
         raise InputError("metrics is empty. Name at least one metric, or leave the option out to get them all.")

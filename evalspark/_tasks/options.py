@@ -18,7 +18,9 @@ from evalspark._tasks import task_named
 from evalspark._tasks.task import INFINITIES, ModelColumns, Options, Task
 
 
-def parse_options(*, task: str, label: str | Sequence[str] | None = None, **given: Any) -> Options:
+def parse_options(
+    *, task: str, label: str | Sequence[str] | None = None, extra_metrics: Sequence[str] = (), **given: Any
+) -> Options:
     """Takes the arguments of `evaluate` or of `compare`."""
     if unknown := given.keys() - DEFAULTS.keys():
         raise TypeError(f"Unknown options: {listing(sorted(unknown))}")
@@ -55,6 +57,7 @@ def parse_options(*, task: str, label: str | Sequence[str] | None = None, **give
         positive=plain_value(o.positive),
         classes=classes,
         metrics=None if o.metrics is None else tuple(dict.fromkeys(_names("metrics", o.metrics))),
+        extra_metrics=tuple(extra_metrics),
         charts=o.metrics is None if o.charts is None else bool(o.charts),
         custom={} if o.custom is None else checked_definitions(o.custom),
         slices=slices,

@@ -249,6 +249,8 @@ class Options:
     positive: Any
     classes: tuple[Any, ...] | None
     metrics: tuple[str, ...] | None
+    extra_metrics: tuple[str, ...]
+    """Those that a gate or a search needs. Unlike `metrics`, they leave the defaults and what leads as they are."""
     charts: bool
     custom: dict[str, Definition]
     slices: Slicings
@@ -270,6 +272,11 @@ class Options:
         quantiles = [name for model in self.models for name in model.quantiles.values()]
         costs, binned = cost_columns(self.costs).values(), [name for name in self.bins if name not in self.times]
         return [name for name in (self.weight, self.count, self.scale, *costs, *quantiles, *binned) if name is not None]
+
+    @property
+    def named_metrics(self) -> list[str]:
+        """The built-in metrics that were asked for by name."""
+        return [name for name in (*(self.metrics or ()), *self.extra_metrics) if name not in self.custom]
 
     @property
     def priorities(self) -> tuple[str, ...]:
@@ -298,6 +305,7 @@ class Options:
         record |= {field.name: getattr(self, field.name) for field in fields(self) if field.name not in record}
         # The engine and the title change no number, and the result holds them itself.
         del record["labels"], record["models"], record["engine"], record["title"], record["bins"]
+        del record["extra_metrics"]
         record["query"] = _one_or_list(self.query)
         record["custom"] = {name: as_text(definition) for name, definition in self.custom.items()}
         record["quantiles"] = {str(level): name for level, name in model.quantiles.items()} or None

@@ -127,3 +127,14 @@ def test_the_summary_keeps_users_text_as_text(compare, predictions, save, tmp_pa
     assert html.startswith("<h3>Failed: 1 of 1 gate failed</h3>")
     assert "&lt;b&gt;a|b&lt;/b&gt; *c* [d](e) <code>@team|x</code> <code>#12</code>" in html.split("<table>", 1)[1]
     assert not any(tag in html for tag in ("<b>", "<em>", "<a "))
+
+
+def test_a_gate_on_a_further_metric_does_not_change_what_decides_a_comparison(compare, capsys):
+    assert compare("--costs", "fn=5,fp=1", "--gate", "f2>=0.1") == 0
+    assert "new is worse than old on least cost" in capsys.readouterr().out
+
+
+def test_a_limit_on_a_metric_that_never_has_an_interval_can_fail():
+    lists = {"wanted": [[1], [2]] * 10, "shown": [[1, 2], [2, 3]] * 10}
+    result = es.evaluate(lists, task="ranking", label="wanted", prediction="shown", catalog=10, confidence=0.95)
+    assert [result.check([f"catalog_coverage_at_10>={least}"]).verdict for least in (0.3, 0.4)] == ["pass", "fail"]

@@ -117,3 +117,20 @@ def test_earlier_runs_with_other_models_and_slices_do_not_spoil_the_split(shifti
 
     [stored] = run._explanations
     assert (run.verdict, str(stored.before), stored.change.summary["by"].tolist()) == ("warn", EARLIER[1], ["site"])
+
+
+@pytest.mark.parametrize("command", [["explain", EARLIER[-1], LAST], ["estimate", "--from", LAST, "--to", LAST]])
+def test_commands_on_two_periods_leave_out_the_jobs_slices_of_time(shifting, tmp_path, capsys, command):
+    shifting["evaluate"]["slices"] = ["site", {"bins": "at", "every": "1d"}]
+    (tmp_path / "job.yaml").write_text(json.dumps(shifting))
+    assert cli.run([*command, "--nightly", str(tmp_path / "job.yaml"), "--json"]) == 0
+    printed = capsys.readouterr().out
+    assert ("site=" in printed, "at=2026" in printed) == (True, False)
+
+
+def test_a_job_with_a_catalog_can_be_searched_for_weak_slices(job, tmp_path, capsys):
+    job["evaluate"] = {"task": "ranking", "label": "y", "score": "p", "query": "country", "item": "id", "catalog": 1600}
+    (tmp_path / "job.yaml").write_text(json.dumps(job))
+    period = ["--nightly", str(tmp_path / "job.yaml"), "--from", LAST, "--to", LAST]
+    assert cli.run(["slices", *period, "--columns", "country"]) == 0
+    assert "No weak slice" in capsys.readouterr().out

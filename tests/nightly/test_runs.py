@@ -217,9 +217,9 @@ def test_runs_whose_windows_overlap_are_not_added_up(tmp_path, length, added_up)
     assert [day.day for day in evidence.recent_dates] == added_up
 
 
-def test_the_trend_follows_the_task_s_first_headline(job):
+def test_the_trend_follows_the_first_of_the_metrics(job):
     job["evaluate"]["metrics"] = ["accuracy", "roc_auc"]
-    assert es.run_nightly(job, FIRST)._context.trend["metric"].tolist() == ["roc_auc"]
+    assert es.run_nightly(job, FIRST)._context.trend["metric"].tolist() == ["accuracy"]
 
 
 def test_a_rerun_with_another_window_needs_replace(job, nightly, capsys):

@@ -140,3 +140,22 @@ def test_mlflow_has_one_run_for_a_name_and_date_and_its_failure_costs_no_verdict
     }
     client.delete_experiment(experiment)
     assert "was not logged to MLflow" in es.run_nightly(job, THIRD).notes[0]
+
+
+FORECAST = {"task": "regression", "label": "y", "prediction": "p", "scale": "noise"}
+
+
+@pytest.mark.parametrize(
+    ("options", "gate", "lead"),
+    [
+        ({"task": "binary", "label": "y", "score": "p", "costs": {"fn": "noise", "fp": 1}}, "f2>=0.1", "min_cost"),
+        (FORECAST, "wape<=9", "mase"),
+        (FORECAST, "rmsse<=9", "rmsse"),
+    ],
+)
+def test_the_options_choose_what_a_job_follows_whatever_else_its_gates_need(job, status, options, gate, lead):
+    run = es.run_nightly(job | {"evaluate": options, "gates": [gate]}, FIRST)
+    assert set(run._context.trend["metric"]) == {lead, re.match(r"\w+", gate)[0]}
+    [figure] = status("2026-03-02T09:00Z")[1]["churn"]["figures"]
+    assert (figure["metric"], figure["value"]) == (lead, run.result[lead])
+    assert run.result.metrics["metric"].is_unique

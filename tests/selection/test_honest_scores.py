@@ -91,3 +91,15 @@ def test_spark_makes_the_same_blocks_and_lots(table, data):
     assert there.expected_score == pytest.approx(here.expected_score)
     assert here.expected_score > here.best_score
     pd.testing.assert_series_equal(there.trials["standard_error"], here.trials["standard_error"])
+
+
+@pytest.mark.parametrize("metric", ["mse", "rmse", "rmsse"])
+def test_the_standard_error_of_one_fold_is_not_stretched_as_its_interval_is(metric):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"id": range(600), "x": random.random(600), "y": random.lognormal(0, 1.5, 600), "one": 1.0})
+    options = {"task": "regression", "label": "y", "features": ["x"], "scale": "one", "metric": metric}
+    cv = es.cross_validate(Ridge(), rows, splitter=splits.Holdout(key="id"), **options)
+    squares = (cv.predictions["y"] - cv.predictions["prediction"]) ** 2
+    expected = squares.sem() / (1 if metric == "mse" else 2 * np.sqrt(squares.mean()))
+    [found] = cv.summary.query("part == 'test' and metric == @metric")["standard_error"]
+    assert found == pytest.approx(expected, rel=0.01)

@@ -12,7 +12,7 @@ from evalspark._core.options import Flag, Spelling
 from evalspark._core.section import OneOrMore, Section
 from evalspark._core.uses import Uses
 
-_OF_EVALUATE_ONLY = ("metrics", "charts", "baseline", "auc_interval", "no_intervals")
+_OF_EVALUATE_ONLY = ("metrics", "charts", "baseline", "auc_interval", "no_intervals", "catalog")
 _COLUMNS = Flag("A,B,...", "The columns to search.", Spelling.NAMES, "--columns")
 
 

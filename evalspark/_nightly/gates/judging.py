@@ -27,7 +27,7 @@ def judge(gate: Gate, evidence: GateEvidence, scale: Scale) -> GateOutcome:
     rows, skipped = watched_rows(gate, evidence)
     if rows.empty:
         return GateOutcome.of(gate, [], skipped, [])
-    on_point = _judged_on_point(gate, rows)
+    on_point = _judged_on_point(gate, rows, scale)
     with np.errstate(all="ignore"):
         tonight = Figures.read(rows, scale)
         tail = corrected_tail(gate, tonight.error[~on_point])
@@ -99,10 +99,10 @@ def _checks(gate: Gate, evidence: GateEvidence, rows: pd.DataFrame, estimate: Fi
     return checks
 
 
-def _judged_on_point(gate: Gate, rows: pd.DataFrame) -> Flags:
+def _judged_on_point(gate: Gate, rows: pd.DataFrame, scale: Scale) -> Flags:
     """Which rows are judged by their value alone."""
-    # A limit on a count, or on the largest error, is about these very rows and not about rows like them.
-    if gate.judge == "point" or (not gate.relative and gate.metric in ("rows", "max_error")):
+    # A limit on a count, or on a metric that never has an interval, is about these very rows and not others like them.
+    if gate.judge == "point" or (not gate.relative and (gate.metric == "rows" or not scale.has_interval)):
         return np.ones(len(rows), bool)
     return np.asarray((rows["slice"].to_numpy() == OVERALL) & (not gate.relative and gate.metric in COUNT_METRICS))
 

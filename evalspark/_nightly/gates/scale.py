@@ -33,6 +33,7 @@ class Scale:
     """For a metric that varies in proportion to its distance from some value, that value: 0 for mse, 1 for r2."""
     skewed: bool = False
     """Whether an interval reaches further on the side of the loss's tail than its standard error alone would."""
+    has_interval: bool = True
 
     @classmethod
     def of(
@@ -48,7 +49,7 @@ class Scale:
             return cls(COUNT_METRICS[metric], 0, 1)
         known = lookup(metric, task, custom)
         skewed = known.origin is not None and known.allows_for_skew
-        return cls(known.better or better, known.low, known.high, known.origin, skewed)
+        return cls(known.better or better, known.low, known.high, known.origin, skewed, known.interval is not None)
 
     @property
     def bounded(self) -> bool:

@@ -43,8 +43,8 @@ RUN_COLUMNS = {
     **{"finished_at": _INSTANT, "format_version": pa.int32(), "gates": _TEXT},
 }
 SCHEMA = pa.schema(KEY_COLUMNS | METRIC_COLUMNS | RUN_COLUMNS)
-ADDED_COLUMNS = ("status", "state", "ledger", "settings", "report")
-"""`ledger` and `settings` are JSON. `settings` and `report` are null for a run of release 0.2 or earlier."""
+ADDED_COLUMNS = ("status", "state", "ledger", "settings", "report", "headline")
+"""`ledger` and `settings` are JSON. The last three are null for a run of release 0.2 or earlier."""
 _ADDED_TAG = "evalspark.run"
 # A store replaces rows by name and date, so each kind of memo has a date on which no job runs.
 _MEMO_DATES = {"notified": dt.date(1901, 1, 1), "accepted": dt.date(1901, 1, 2), "broken": dt.date(1901, 1, 3)}
@@ -114,8 +114,9 @@ def stored_tags(
     ledger: Ledger,
     settings: Mapping[str, Any],
     report: str | None = None,
+    headline: str | None = None,
 ) -> str:
-    added = (status, state, json.dumps(ledger.to_dict()), json.dumps(settings), report)
+    added = (status, state, json.dumps(ledger.to_dict()), json.dumps(settings), report, headline)
     return json.dumps({**tags, _ADDED_TAG: dict(zip(ADDED_COLUMNS, added, strict=True))})
 
 

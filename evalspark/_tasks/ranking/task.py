@@ -211,7 +211,7 @@ class RankedCandidates(Task):
 def _named(options: Options) -> tuple[str, ...]:
     """The built-in metrics that a call asks for."""
     names = options.metrics or tuple(metric.name for metric in options.task.metrics)
-    return tuple(name for name in names if name not in options.custom)
+    return tuple(name for name in (*names, *options.extra_metrics) if name not in options.custom)
 
 
 def _deepest_cut(options: Options) -> int:

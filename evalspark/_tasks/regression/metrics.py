@@ -103,7 +103,7 @@ def root(metric: Metric, name: str, explanation: str) -> Metric:
         return constants, np.sqrt(values)
 
     rooted = replace(metric, name=name, explanation=explanation, latex=rf"\sqrt{{{metric.latex}}}")
-    return replace(rooted, formula=formula, baseline=baseline, root_of=metric)
+    return replace(rooted, formula=formula, baseline=baseline if metric.baseline else None, root_of=metric)
 
 
 _MSE = mean_loss(

@@ -32,7 +32,7 @@ class Regression(Task):
     chart_needs = Needs(losses=(SQUARED, ABSOLUTE), aggregators=(LABEL, LABEL_SPAN, ERROR_SPAN), rescan=True)
 
     def check_options(self, options: Options) -> None:
-        if {forecasts.MASE.name, forecasts.RMSSE.name} <= set(options.metrics or ()) - options.custom.keys():
+        if {forecasts.MASE.name, forecasts.RMSSE.name} <= set(options.named_metrics):
             raise InputError(
                 "One scale cannot serve both mase and rmsse: the first needs that of naive_scale, and the second "
                 "that of naive_scale with squared=True. Evaluate each with its own."
@@ -41,12 +41,14 @@ class Regression(Task):
     def default_metrics(self, options: Options) -> tuple[Metric, ...]:
         levels = sorted({level for model in options.models for level in model.quantiles})
         pinballs = [forecasts.pinball(f"pinball_{level}", level) for level in levels]
-        return (*self.metrics, forecasts.MASE, *pinballs, forecasts.WQL, *forecasts.OF_INTERVALS)
+        mase = () if _has_squared_scale(options) else (forecasts.MASE,)
+        return (*self.metrics, *mase, *pinballs, forecasts.WQL, *forecasts.OF_INTERVALS)
 
     def called_for(self, options: Options) -> tuple[str, ...]:
         """Coverage has no better side to rank by, so it follows the loss. A report opens with it if it is far off."""
         of_quantiles = ("wql", "coverage", "interval_score") if options.models[0].quantiles else ()
-        return ("mase", *of_quantiles) if options.scale else of_quantiles
+        scaled = "rmsse" if _has_squared_scale(options) else "mase"
+        return (scaled, *of_quantiles) if options.scale else of_quantiles
 
     def lacking(self, metric: Metric, options: Options) -> str | None:
         for_all = " for every model" * (len(options.models) > 1)
@@ -98,6 +100,10 @@ class Regression(Task):
                 bias=sums.error / weight,
             ),
         }
+
+
+def _has_squared_scale(options: Options) -> bool:
+    return forecasts.RMSSE.name in options.named_metrics
 
 
 def _error_bins(found: Summaries) -> ErrorBins:
