@@ -14,7 +14,11 @@ import pytest
 
 import evalspark as es
 from evalspark._cli import main as cli
+from evalspark._nightly.gates.config import Gate
+from evalspark._nightly.gates.verdicts import Check, GateOutcome
+from evalspark._nightly.history.delta_store import DeltaStore
 from evalspark._results.tables import METRIC_COLUMNS
+from tests.nightly.made_up import DAY, store_run
 
 STORED = Path(__file__).parent / "history-format-1"
 
@@ -43,6 +47,21 @@ def test_a_job_carries_on_from_the_first_release_s_history(job, save):
     assert [json.loads(ledger)["evaluated"] for ledger in runs["ledger"]] == [200, 200, 200, 2]
     assert runs["settings"].isna().tolist() == [True, True, True, False]
     assert json.loads(runs["settings"][3])["evaluate.score"] == "p"
+
+
+def found_no_fall(detectable):
+    check = Check(None, "overall", "inconclusive", 400, 0.85, 0.852, 0.002, -0.03, 0.04, "", detectable=detectable)
+    return GateOutcome.of(Gate(metric="roc_auc", max_regression=0.02), [check], 0, [])
+
+
+@pytest.mark.parametrize(("detectable", "status"), [(0.07, "OK"), (0.3, "Too little data")])
+def test_a_run_that_was_stored_with_no_status_gets_the_one_it_would_have_today(tmp_path, capsys, detectable, status):
+    useful, other = found_no_fall(0.06), found_no_fall(detectable)
+    store_run(DeltaStore(tmp_path), verdict="inconclusive", gates=json.dumps([useful.to_dict(), other.to_dict()]))
+    assert set(es.read_history(tmp_path)["status"]) == {status}
+    assert cli.run(["status", str(tmp_path), "--as-of", str(DAY), "--json"]) == 0
+    [job] = json.loads(capsys.readouterr().out)["jobs"]
+    assert (job["status"], job["why"]) == (status, "" if status == "OK" else f"{other.gate}: {other.message}.")
 
 
 def test_history_at_a_path_needs_no_pyspark(tmp_path):

@@ -19,6 +19,7 @@ from evalspark._core.bins import slice_order
 from evalspark._core.errors import InputError, listing
 from evalspark._core.ledger import Ledger
 from evalspark._nightly import statuses
+from evalspark._nightly.gates.verdicts import shown_status_of
 
 FORMAT_VERSION = 1
 OVERALL = "overall"
@@ -214,6 +215,10 @@ def _with_added_columns(rows: pd.DataFrame) -> pd.DataFrame:
 def _released_status(run: Mapping[Any, Any]) -> str:
     if run["verdict"] in ("pass", "inconclusive") and not run["evaluated_rows"]:
         return statuses.WAITING
+    # Only overall rows hold the gates.
+    gates = json.loads(run["gates"]) if isinstance(run["gates"], str) else []
+    if run["verdict"] == "inconclusive" and gates and all(shown_status_of(gate) == statuses.OK for gate in gates):
+        return statuses.OK
     return statuses.OF_VERDICT.get(run["verdict"], "")
 
 
