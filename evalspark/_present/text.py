@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from rich import box
@@ -111,13 +111,22 @@ def _table(table: PageTable, interval_name: str, room: int) -> Iterator[Text | G
     if table.title:
         yield literal(table.title, "bold")
     yield grid([column for column in columns if any(column[1])], room)
-    yield from (literal(line, "dim") for line in [*_footnotes(rows), table.note, table.left_out(len(rows))] if line)
+    footnotes = _footnotes(rows, _row_names(rows, table.text_columns))
+    yield from (literal(line, "dim") for line in [*footnotes, table.note, table.left_out(len(rows))] if line)
 
 
-def _footnotes(rows: Sequence[Sequence[Cell]]) -> list[str]:
+def _row_names(rows: Sequence[Sequence[Cell]], text_columns: Collection[int]) -> list[str]:
+    """Each row's first cell, and its second if that is text and the first does not tell the rows apart."""
+    names = [row[0].text for row in rows]
+    if len(set(names)) < len(names) and 1 in text_columns:
+        return [f"{row[0].text} {row[1].text}" for row in rows]
+    return names
+
+
+def _footnotes(rows: Sequence[Sequence[Cell]], row_names: Sequence[str]) -> list[str]:
     """Each detail once, after the names of the rows that have it."""
     named: dict[str, list[str]] = {}
-    for row in rows:
-        for cell in row:
-            named.setdefault(cell.detail, []).append(row[0].text)
+    for name, row in zip(row_names, rows, strict=True):
+        for detail in dict.fromkeys(cell.detail for cell in row):
+            named.setdefault(detail, []).append(name)
     return [f"{', '.join(names)}: {detail}" for detail, names in named.items() if detail]

@@ -44,7 +44,7 @@ def test_a_provisional_run_is_gated_on_its_estimate_and_later_shows_the_truth_be
     beside = final.estimate_and_truth.set_index("slice")
     assert beside[FIGURES].to_dict() == run.estimate.table.set_index("slice")[FIGURES].to_dict()
     assert beside["truth"].to_dict() == final.result.metrics.set_index("slice")["value"].to_dict()
-    assert "country=DE: outside the range" in repr(final).replace("overall, ", "")
+    assert "country=DE: outside the range" in repr(final)
     assert "estimated" not in final.gates["message"][0]
     history = es.read_history(job["output"]["history"]).query("metric == 'estimate/roc_auc'")
     assert history.set_index("slice")["value"].to_dict() == beside["value"].to_dict()

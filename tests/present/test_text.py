@@ -6,6 +6,8 @@ from sklearn import metrics
 
 from evalspark._present import terminal
 from evalspark._present.charts import ChartGroup
+from evalspark._present.page import Cell, Page, PageTable
+from evalspark._present.text import as_text
 from evalspark._tasks import task_named
 from evalspark._tasks.binary import charts
 from tests.present import examples
@@ -58,6 +60,12 @@ def test_users_text_is_neither_markup_nor_obeyed():
     assert "g=[red]a" in text
     assert "g=北京" in text
     assert "\x1b" not in text
+
+
+def test_a_footnote_tells_apart_rows_that_start_alike():
+    rows = [["overall", metric, Cell("0.5", "odd" * (metric != "f1"))] for metric in ("roc_auc", "f1", "recall")]
+    page = Page("", "", printed=[PageTable(["Slice", "Metric", "Truth"], rows, text_columns=(0, 1))])
+    assert as_text(page).splitlines()[-1] == "overall roc_auc, overall recall: odd"
 
 
 def test_text_says_how_many_slices_it_leaves_out():
