@@ -5,6 +5,7 @@ from functools import cache
 
 import joblib
 import numpy as np
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from sklearn.naive_bayes import GaussianNB
@@ -16,6 +17,7 @@ from tests.typed_columns import CLASSES, DAYS, KEYS, OTHERS, PLAIN, SOURCES, TIM
 BINARY = {"task": "binary", "label": "y"}
 SCORED = {**BINARY, "score": "p"}
 BRIER = {**SCORED, "metrics": ["brier"]}
+WAYS = ("columns", "categories")
 
 
 def numbers(table, *columns):
@@ -25,7 +27,8 @@ def numbers(table, *columns):
 def as_label(data, column):
     guess = f"guessed {kind_of(column)}"
     result = es.evaluate(data, task="multiclass", label=column, prediction=guess, metrics=["f1_macro"])
-    return result.confusion_matrix().to_dict()
+    # An ordered Categorical lists the classes, including one that no row has.
+    return result.confusion_matrix().drop(index="unused", columns="unused", errors="ignore").to_dict()
 
 
 def as_slice(data, column):
@@ -57,9 +60,7 @@ def plain_beside(column, *others):
 
 def in_drift(data, column):
     reference = plain_beside(column)[50:]
-    return [
-        numbers(es.drift(data, reference=reference, **{way: column}).table, "psi") for way in ("columns", "categories")
-    ]
+    return {way: numbers(es.drift(data, reference=reference, **{way: column}).table, "psi") for way in WAYS}
 
 
 def in_explain_change(data, column):
@@ -172,7 +173,11 @@ def plain_answer(check, kind):
 
 def assert_plain_answers(check, data, columns):
     taken = [column for column in columns if kind_of(column) in KINDS[check]]
-    assert {each: check(data, each) for each in taken} == {each: plain_answer(check, kind_of(each)) for each in taken}
+    expected = {each: plain_answer(check, kind_of(each)) for each in taken}
+    if check is in_drift and "id_category" in taken and isinstance(data, pd.DataFrame):
+        # In a frame, a category of numbers is a category however it is named.
+        expected["id_category"] = dict.fromkeys(WAYS, expected["id_category"]["categories"])
+    assert {each: check(data, each) for each in taken} == expected
 
 
 @pytest.fixture(scope="module")

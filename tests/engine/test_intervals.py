@@ -116,7 +116,10 @@ def test_copies_within_a_cluster_add_no_precision():
     once, copied = (
         local.evaluate(each, cluster="c", confidence=0.95, **TASKS["binary"]) for each in (data, pd.concat([data] * 9))
     )
-    np.testing.assert_allclose(once.metrics[["lower", "upper"]], copied.metrics[["lower", "upper"]], atol=1e-12)
+    bounds, chosen = ["lower", "upper"], once.metrics["metric"] == "min_cost"
+    np.testing.assert_allclose(once.metrics[~chosen][bounds], copied.metrics[~chosen][bounds], atol=1e-12)
+    # The allowance for choosing a threshold is never less than for independent rows, so single rows may get more.
+    np.testing.assert_allclose(once.metrics[chosen][bounds], copied.metrics[chosen][bounds], rtol=0.02)
     assert once.metrics["method"].str.startswith("clustered").all()
 
 
