@@ -1,6 +1,7 @@
 """The metrics for forecasts and rare events, against scikit-learn or brute force."""
 
 import math
+import re
 
 import numpy as np
 import pandas as pd
@@ -276,7 +277,7 @@ def test_custom_metrics_can_be_ratios_and_know_their_direction(spark):
     assert "the denominator adds up to zero" in mine["note"]["nothing"]
     stored = es.Comparison.from_json(own.to_json())
     pd.testing.assert_frame_equal(stored.differences, own.differences)
-    assert "over the sum of abs(t). Lower is better." in stored.to_html()
+    assert "over the sum of abs(t). Lower is better." in re.sub("</?span.*?>", "", stored.to_html())
 
 
 def test_spark_agrees_on_frames_and_on_files(spark, tmp_path):

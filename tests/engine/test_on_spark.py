@@ -223,5 +223,5 @@ def test_an_id_slice_stops_the_scan_of_a_large_table(spark):
     name = 'user "id" é\\'
     label = F.when(F.col("id") < 6_000_000, F.col("id") % 2).otherwise(F.raise_error("the scan went on"))
     data = spark.range(10_000_000, numPartitions=10).select(label.alias("y"), F.col("id").alias(name))
-    with pytest.raises(es.InputError, match=f"^Slicing by {re.escape(repr(name))} .*round it first.$"):
+    with pytest.raises(es.InputError, match=f"^Slicing by {re.escape(repr(name))} .*wider bins.$"):
         es.evaluate(data, task="binary", label="y", prediction="y", slices=[name])

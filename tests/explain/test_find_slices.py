@@ -376,6 +376,8 @@ def test_spark_gives_the_same_table_in_four_scans(spark, count_scans, tmp_path):
     in_sql = {"alarms": {"numerator": "y = 0 and s >= 0.5", "denominator": "y = 0", "better": "lower"}}
     on_a_frame = search(watched, custom=in_sql, **options)
     assert scans() == 4
-    for found in (on_files, on_a_frame):
-        assert found.engine == "spark"
-        pd.testing.assert_frame_equal(found.table, expected, rtol=1e-8, atol=0)
+    assert on_files.engine == on_a_frame.engine == "spark"
+    pd.testing.assert_frame_equal(on_files.table, expected, rtol=1e-8, atol=0)
+    # What the scores predict of a custom metric is not known.
+    shared = expected.columns.drop(["expected", "as_expected"])
+    pd.testing.assert_frame_equal(on_a_frame.table[shared], expected[shared], rtol=1e-8, atol=0)
