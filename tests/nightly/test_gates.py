@@ -433,8 +433,8 @@ def test_seven_runs_that_happen_to_agree_do_not_prove_that_nights_are_alike():
     before = nights(*[0.8] * 7, half=0.001 * stats.norm.isf(0.025), rows=10**9)
     [check] = judged({"against": "history"}, before[0], before).checks
     errors = check.upper / (0.001 * math.sqrt(1 + math.pi / 14))
-    # Tonight alone has half the allowance, because there are also tests over two and three nights.
-    assert stats.t.isf(0.005 / 2, 10) < errors < stats.t.isf(0.005 / 2, 6)
+    # Tonight alone has a quarter of the allowance, because there are also tests over two and three nights.
+    assert stats.t.isf(0.005 / 4, 10) < errors < stats.t.isf(0.005 / 4, 6)
 
 
 def test_the_allowance_for_rounding_does_not_swallow_a_tiny_metric():

@@ -200,7 +200,7 @@ def accuracies(job, save):
 def test_a_fall_that_one_night_misses_stays_out_of_the_reference_and_is_caught_by_the_next(accuracies):
     *_, healthy, missed, caught = accuracies(*[0.8] * 7, 0.757, 0.757)
     assert (healthy.verdict, healthy.no_fall_found) == ("inconclusive", True)
-    assert "no fall was found, and one of over 0.04" in " ".join(repr(healthy).split())
+    assert "no fall was found, and one of over 0.05" in " ".join(repr(healthy).split())
     assert (missed.verdict, missed.no_fall_found) == ("inconclusive", False)
     assert missed.to_dict()["gates"][0]["suspects"] == [[None, "overall"]]
     assert caught.checks[["status", "reference", "nights"]].to_numpy().tolist() == [["fail", 0.8, 2]]

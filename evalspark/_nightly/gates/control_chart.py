@@ -26,10 +26,9 @@ _RECOVERED = 3.5
 """A night that is this many standard errors worse than tonight shows a fault that has ended, and is not added."""
 _GUESSED_SPREAD = 0.02
 """How much nights are taken to differ until history shows it: 2% of a loss, or 0.01 of a share near one half."""
-_INDEPENDENT_TESTS = 2
-"""The tests of all the spans share most of their data, so they raise about as many false alarms as this many would."""
-_UNSEEN_SPREAD = 1.3
-"""The variance between nights is raised by this factor, as it is estimated without the nights that looked worst."""
+_SHARES = dict(zip(SPANS, (0.25, 0.5, 0.25, 1), strict=True))
+"""Each span's share of the chance of a false alarm. Two nights get most, as their test overlaps both its neighbours'.
+A week shares with none: it has a reference only if it passed the far stricter test for a slide."""
 _CAUTION = 30
 """A lucky first week would fail a job again and again, so a fall from it must be this many times less likely."""
 
@@ -71,7 +70,7 @@ class ControlChart:
         self._values = np.where(adjustment == 0, values, self._scale.restored(self._stabilised))
         if effects.any():
             spread = noise.between_nights(self._stabilised, sampling, usual, is_slice, guess)
-        self._variances = np.where(known, sampling + _UNSEEN_SPREAD * spread.variance[:, None], np.nan)
+        self._variances = np.where(known, sampling + spread.variance[:, None], np.nan)
         # With no interval tonight, there are too few rows to judge.
         self._variances[np.isnan(series.errors[:, -1]), -1] = np.nan
         self._degrees, self._doubt = spread.degrees, doubt
@@ -80,7 +79,8 @@ class ControlChart:
     def regression(self, tail: float) -> Figure:
         """Test tonight alone, and then its mean with the last few runs, so that evidence adds up."""
         allowed, spans = self._gate.allowed, self._spans if self._gate.judge == "interval" else [1]
-        found, *longer = (self._over(span, tail / min(len(spans), _INDEPENDENT_TESTS)) for span in spans)
+        in_use = min(sum(_SHARES[span] for span in spans), 1)
+        found, *longer = (self._over(span, tail * _SHARES[span] / in_use) for span in spans)
         for test in longer:
             # A check shows tonight's own figures, unless only a longer span fails it.
             decides = (test.lower > allowed(test.reference)) & (found.lower <= allowed(found.reference))
@@ -128,8 +128,7 @@ class ControlChart:
             best, worst = scale.best_and_worst(*(scale.restored(mean + side * reach * error) for side in (-1, 1)))
             return best - scale.badness(reference), worst - scale.badness(reference)
 
-        # A week has a reference only if it passed the far stricter test for a slide, so it shares its chance with none.
-        reach = -special.stdtrit(self._degrees, tail * _INDEPENDENT_TESTS if span == LEVEL_RUNS else tail)
+        reach = -special.stdtrit(self._degrees, tail)
         value = self._values[:, -1] if span == 1 else scale.restored(mean)
         return Figure(
             scale.badness(value) - scale.badness(reference),
