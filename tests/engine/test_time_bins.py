@@ -107,14 +107,10 @@ def test_drift_and_a_search_name_the_same_slices():
     assert weak.table["slice"].tolist() == ["at=2026-04-01"]
 
 
-def test_sparks_own_zone_moves_no_row(spark, tmp_path):
+def test_sparks_own_zone_moves_no_row(spark, set_conf, tmp_path):
     rows, daily = scored("2026-10-23", days=4, rows=800), [es.bins("at", every="1d", timezone=BERLIN)]
     rows.to_parquet(path := str(tmp_path / "rows.parquet"), coerce_timestamps="us")
-    zone = spark.conf.get("spark.sql.session.timeZone")
-    spark.conf.set("spark.sql.session.timeZone", "America/Los_Angeles")
-    try:
-        for data in (spark.read.parquet(path), path):
-            result = es.evaluate(data, **BINARY, slices=daily, engine="spark")
-            assert_as_sklearn(result, rows, starts(rows, "D", BERLIN))
-    finally:
-        spark.conf.set("spark.sql.session.timeZone", zone)
+    set_conf("spark.sql.session.timeZone", "America/Los_Angeles")
+    for data in (spark.read.parquet(path), path):
+        result = es.evaluate(data, **BINARY, slices=daily, engine="spark")
+        assert_as_sklearn(result, rows, starts(rows, "D", BERLIN))
