@@ -113,6 +113,13 @@ def test_equal_keys_hash_alike_however_they_are_stored(spark):
     assert pd.factorize(np.array(found))[0].tolist() == [at for at, group in enumerate(alike) for _ in group]
 
 
+def test_a_key_that_ignores_accents_is_refused(spark):
+    if spark.version < "4":
+        pytest.skip("collations need Spark 4")
+    with pytest.raises(InputError, match="'name' has a collation that ignores accents"):
+        splits.Holdout(key="name").split(spark.sql("SELECT 'José' COLLATE UNICODE_CI_AI AS name"))
+
+
 def test_whole_rows_that_hold_the_time_of_the_query_are_refused(spark):
     with pytest.raises(InputError, match=r"current_timestamp\(\).*Pass key"):
         splits.Holdout().split(spark.range(9).withColumn("loaded", F.current_timestamp()))
