@@ -8,7 +8,6 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from evalspark._core.errors import InputError
 from evalspark._io.spark.columns import column
 from evalspark._kernels.reading.cells import GROUPING, PADDING
 from evalspark.splits._keys import Key, KeyNames
@@ -87,12 +86,6 @@ class SparkKey:
         schema = data.schema
         self.fields = [schema[name] for name in Key.find(schema.names, key).names]
         self.named = key is not None
-        for field in self.fields if self.named else ():
-            if "AI" in getattr(field.dataType, "collation", "").split("_"):
-                raise InputError(
-                    f"The key {field.name!r} has a collation that ignores accents, which a split cannot do, so one key "
-                    "could land on both sides. Split by an id, or by a copy of the column with its accents removed."
-                )
 
     @cached_property
     def parts(self) -> list[Column]:

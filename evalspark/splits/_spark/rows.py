@@ -38,7 +38,14 @@ class SparkKeyedRows(KeyedRows):
 
     @cached_property
     def _key(self) -> SparkKey:
-        return SparkKey(self._data, self._key_names)
+        key = SparkKey(self._data, self._key_names)
+        for field in key.fields if key.named else ():
+            if "AI" in getattr(field.dataType, "collation", "").split("_"):
+                raise InputError(
+                    f"The key {field.name!r} has a collation that ignores accents, which a split cannot do, so one key "
+                    "could land on both sides. Split by an id, or by a copy of the column with its accents removed."
+                )
+        return key
 
     def _keys(self, strata: Strata | None = None) -> DataFrame:
         classes = [folds.class_of(self._data, strata).alias("class")] if strata else []
