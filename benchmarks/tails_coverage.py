@@ -13,7 +13,7 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, ndtri
+from scipy.special import expit, ndtr, ndtri
 
 import evalspark as es
 from evalspark._inference import skew
@@ -238,6 +238,51 @@ def report_weights(random: Random, sets: int = 2000) -> None:
     print(f"Unweighted bounds are within {moved:.0e} of Wilson's (target: no move)")
 
 
+# The calibration chart under clusters.
+
+
+def scored_users(
+    random: Random, sets: int, users: int, rows_each: int, of_score: float, of_label: float
+) -> dict[str, Any]:
+    """The scores are calibrated. The last two arguments are the correlations within a user's rows."""
+    user = np.arange(sets * users * rows_each) // rows_each
+
+    def uniform(correlation: float) -> np.ndarray:
+        shared, own = random.normal(size=sets * users)[user], random.normal(size=len(user))
+        return np.asarray(ndtr(correlation**0.5 * shared + (1 - correlation) ** 0.5 * own))
+
+    score = uniform(of_score) ** 2
+    return {"set": user // users, "user": user, "p": score, "y": uniform(of_label) < score}
+
+
+def deciles(rows: dict[str, Any], cluster: str | None) -> pd.DataFrame:
+    options: dict[str, Any] = {"metrics": ["ece"], "slices": ["set"], "confidence": 0.95, "cluster": cluster}
+    result = es.evaluate(rows, task="binary", label="y", score="p", charts=True, **options)
+    return pd.DataFrame(result._tables["calibration_deciles"]).query("slice > 0")
+
+
+def report_calibration(random: Random) -> None:
+    found = []
+    for sets, users, rows_each, of_score, of_label in (
+        (300, 2000, 1, 0, 0),
+        (30, 50_000, 1, 0, 0),
+        (300, 200, 20, 0, 0.5),
+        (300, 200, 20, 0.9, 0.5),
+        (300, 40, 100, 0.3, 0.3),
+        (100, 2000, 10, 0.5, 0.5),
+    ):
+        rows = scored_users(random, sets, users, rows_each, of_score, of_label)
+        plain, clustered = deciles(rows, None), deciles(rows, "user")
+        case = {"users": users, "rows each": rows_each, "score correlation": of_score, "label correlation": of_label}
+        covered = clustered["mean_score"].between(clustered["observed_lower"], clustered["observed_upper"])
+        narrow, wide = ((each["observed_upper"] - each["observed_lower"]).mean() for each in (plain, clustered))
+        found.append({**case, "covered": 100 * covered.mean(), "percent of plain width": 100 * wide / narrow})
+    show(
+        "Calibration deciles with cluster (targets: 93 to 98 covered, and a width of at most 130 for one row each)",
+        found,
+    )
+
+
 def main() -> None:
     flights = flight_errors()
     reports: list[Callable[[Random], None]] = [
@@ -247,6 +292,7 @@ def main() -> None:
         report_power_of_gaps,
         report_comparisons,
         report_weights,
+        report_calibration,
     ]
     for seed, report in enumerate(reports, 7000):
         report(np.random.default_rng(seed))

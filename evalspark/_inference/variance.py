@@ -4,9 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from evalspark._inference.quantiles import normal_quantile
 from evalspark._inference.unseen import with_unseen_rows
-from evalspark._inference.wilson import wilson
 from evalspark._kernels.losses import Loss
 from evalspark._kernels.spec import Array
 from evalspark._kernels.state.cells import UnitCells, tally
@@ -133,10 +131,6 @@ class Spread:
             members = by_group[slicing_of == slicing]
             least[slicing_of == slicing] = (members @ members.T).min(axis=1, initial=1)
         return least
-
-    def share_interval(self, observed: Array, share_of_weight: Array) -> tuple[Array, Array]:
-        """Wilson's interval for a share in each slice's bins. A bin is taken to have its share of the slice's units."""
-        return wilson(observed, share_of_weight * self.all_units[:, None], normal_quantile(self.confidence))
 
     @cached_property
     def all_units(self) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from evalspark._core.names import name_key
 from evalspark._core.notes import Note, NoteKind, row_wording
 from evalspark._inference.bounds import Bounds
 from evalspark._inference.constant import against_constant
+from evalspark._inference.deciles import decile_interval
 from evalspark._inference.intervals import interval
 from evalspark._inference.paired import paired
 from evalspark._inference.skew import has_tail, noting_few_rows
@@ -224,7 +226,7 @@ class Assembly:
 
     def _for_charts(self, e: Evidence, spread: Spread | None) -> dict[str, Columns]:
         task = self.options.task
-        tables = task.chart_tables(e, spread.share_interval if spread else None)
+        tables = task.chart_tables(e, partial(decile_interval, spread) if spread else None)
         if spread:
             for metric in task.chart_metrics:
                 bounds = interval(metric, metric.formula(e), spread)

@@ -37,6 +37,35 @@ def test_deciles_share_tied_and_weighted_rows_pro_rata(levels):
     np.testing.assert_allclose(deciles[["mean_score", "observed", "weight"]], expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("levels", [None, 4, 20])
+def test_clustered_deciles_have_the_variance_of_their_own_clusters(levels):
+    data = table(1, 600, levels=levels).assign(c=lambda d: d["y"] * 7 + np.arange(600) % 13, w=np.arange(600) % 2 + 1)
+    deciles = calibrated(data, weight="w", cluster="c", confidence=0.95).curve("calibration_deciles")
+    ties = data.groupby("s")["w"].sum()
+    start, size = data["s"].map(ties.cumsum() - ties), data["s"].map(ties)
+    for row, end in zip(deciles.itertuples(), deciles["weight"].cumsum(), strict=True):
+        inside = data["w"] * (np.clip((end - start) / size, 0, 1) - np.clip((end - row.weight - start) / size, 0, 1))
+        weight, positives = (each.groupby(data["c"]).sum() for each in (inside, inside * data["y"]))
+        units, share = weight.sum() ** 2 / np.square(weight).sum(), row.observed
+        if units >= 10 and 0 < share < 1:
+            variance = np.square(positives - share * weight).sum() / weight.sum() ** 2 * units / (units - 1)
+            pull = stats.t.ppf(0.975, units - 1) ** 2 / min(share * (1 - share) / variance, row.weight / 1.5)
+            expected = sorted(np.roots([1 + pull, -2 * share - pull, share**2]))
+            assert [row.observed_lower, row.observed_upper] == pytest.approx(expected)
+            deciles.loc[row.Index, "checked"] = True
+    assert deciles["checked"].count() >= len(deciles) / 2
+
+
+@pytest.mark.parametrize("rate", [0.5, 0.002])
+def test_clusters_of_one_row_do_not_widen_the_deciles(rate):
+    random = np.random.default_rng(2)
+    score = rate * 2 * random.random(30_000) ** 3
+    rows = {"id": np.arange(len(score)), "s": score, "y": random.random(len(score)) < score}
+    results = (es.evaluate(rows, confidence=0.95, cluster=by, **TASKS["binary"]) for by in (None, "id"))
+    plain, clustered = (each.curve("calibration_deciles").eval("observed_upper - observed_lower") for each in results)
+    np.testing.assert_allclose(clustered, plain, rtol=0.2)
+
+
 @pytest.mark.parametrize("cluster", [None, "c"])
 def test_the_ratio_has_the_interval_of_a_ratio_of_sums(cluster):
     data = table(2, 600).assign(c=np.arange(600) % 12)

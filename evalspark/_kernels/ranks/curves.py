@@ -9,6 +9,7 @@ from evalspark._kernels.ranks.statistics import ROUNDING
 from evalspark._kernels.spec import Array
 
 DECILES = 10
+_FEWEST_GROUPS = 32
 _ROUGH_HULL = 64
 _SCORE_BINS = 50
 
@@ -117,11 +118,33 @@ def gains_within(steps: Steps, shares: Array) -> Array:
 
 
 def decile_scores(segment: Segment, gains: Array) -> Array:
-    """The segment's weighted sum of scores inside the same tenths. What is not positive weight there is negative."""
+    """The segment's weighted sum of scores inside the same tenths."""
+    return np.asarray(sum(map(_scores_within, segment.sides, _depths_of_sides(segment, gains))))
+
+
+def decile_groups(segment: Segment, gains: Array, groups: int) -> Array:
+    """Each side's weight inside the same tenths, by group of clusters. Groups are merged, to save memory."""
+    found = np.zeros((2, DECILES, max(groups // 4, _FEWEST_GROUPS)))
+    for side, depths, sums in zip(segment.sides, _depths_of_sides(segment, gains), found, strict=True):
+        if not len(side.key):
+            continue
+        group, weight = (
+            np.asarray(side.group) % found.shape[2],
+            np.diff(side.weight_before(np.arange(len(side.key) + 1))),
+        )
+        for depth, key, own in zip(depths, side.key.take(side.reaching(depths), mode="clip"), sums, strict=True):
+            start, end = side.key.searchsorted(key), side.key.searchsorted(key, side="right")
+            share_of_tie = np.interp(depth, side.weight_before(np.array([start, end])), [0, 1])
+            own += np.bincount(group[:start], weight[:start], len(own))
+            own += np.bincount(group[start:end], weight[start:end], len(own)) * share_of_tie
+    return found
+
+
+def _depths_of_sides(segment: Segment, gains: Array) -> tuple[Array, Array]:
+    """The slice's negative and positive weight down to the end of each tenth, as far as this segment knows."""
     negative, positive = segment.sides
-    depth = np.arange(1, DECILES + 1) / DECILES * (negative.total + positive.total)
     positives = positive.before + gains
-    return _scores_within(negative, depth - positives) + _scores_within(positive, positives)
+    return np.arange(1, DECILES + 1) / DECILES * (negative.total + positive.total) - positives, positives
 
 
 def _scores_within(side: Side, weights: Array) -> Array:

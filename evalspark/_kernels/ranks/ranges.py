@@ -10,6 +10,7 @@ from evalspark._kernels.plan import Plan
 from evalspark._kernels.ranks.curves import (
     curve_points,
     decile_gains,
+    decile_groups,
     decile_scores,
     hull_points,
     median_part,
@@ -61,6 +62,7 @@ def summarise_range(parcels: list[Parcel], plan: Plan, edges: list[Array]) -> tu
         if plan.thresholds:
             row.gains, row.histogram = decile_gains(steps), score_histogram(segment, edges[source])
             row.stated = decile_scores(segment, row.gains)
+            row.decile_groups = decile_groups(segment, row.gains, plan.groups) if plan.groups else None
     table = SegmentTable.of_segments(rows) if rows else None
     return RangeSummary(parcels[0].range, table, np.concatenate(points), np.concatenate(hull)), placements
 

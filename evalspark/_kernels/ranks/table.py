@@ -35,6 +35,8 @@ class SegmentTable:
     median: dict[str, Any] = field(default_factory=dict)
     gains: Any = None
     stated: Any = None
+    decile_groups: Any = None
+    """For clustered rows, each group's weight from the top down to the end of each tenth."""
     histogram: Any = None
     entries: Any = None
     """In a reply to a chunk, how many of the segment's entries came from that chunk."""
