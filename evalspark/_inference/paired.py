@@ -54,7 +54,7 @@ def paired(metric: Metric, mine: tuple[Estimate, Spread], champion: tuple[Estima
 def _skewnesses(metric: Metric, estimate: Estimate, spread: Spread, champion: Spread) -> Array:
     """The difference's own, and the lead of one model's tail over the other's, which shows in fewer rows."""
     assert isinstance(estimate.influence, Summed)
-    losses = () if metric.origin is None else metric.needs.losses
+    losses = metric.needs.losses if metric.allows_for_skew and metric.origin is not None else ()
     leads = [likely_skewness(loss, spread) - likely_skewness(loss, champion) for loss in losses]
     sign = np.sign(estimate.influence.scale)
     return np.array([spread.skewness(estimate.influence, champion), *(sign * lead for lead in leads)])

@@ -25,6 +25,7 @@ _LIGHT_TAIL = 2.5
 _MISSED_SKEWNESS = 6.0
 """What a mean's skewness gains for each unit of relative variance beyond that. Both were chosen by simulation."""
 _FEW_UNITS, _SMALL_SHARE = 20, 0.05
+"""A few units are under both this number and this share of all."""
 
 
 def has_tail(metric: Metric, estimate: Estimate) -> bool:
@@ -41,21 +42,20 @@ def noting_few_rows(metric: Metric, estimate: Estimate, spread: Spread) -> None:
     if not (has_tail(metric, estimate) and metric.needs.losses and metric.better != "zero"):
         return
     mean = spread.evidence.mean(metric.needs.losses[0])
-    assert mean.influence is not None
-    skewness = spread.skewness(mean.influence)
-    share = np.sqrt(spread.variance(mean.influence)) / mean.value / skewness
+    error, skewness = spread.error_and_skewness(mean)
+    share = error / mean.value / skewness
     are_few = skewness**-2 < np.minimum(_SMALL_SHARE * spread.units(mean), _FEW_UNITS)
     units = "clusters" if spread.groups else spread.found.plan.reducer.unit
-    wording = f"a few {units} carry most of the {'loss' if metric.better == 'lower' or metric.origin else 'total'}"
+    wording = f"a few {units} carry most of the {'total' if metric.origin is None else 'loss'}"
     estimate.noting(are_few & (share > 0.5), f"{wording}, so even the interval may be too narrow", NoteKind.FEW_ROWS)
 
 
 def likely_skewness(loss: Loss, spread: Spread) -> Array:
     """That of a mean loss. The heavier a tail is, the more of it a sample misses, and the more is added."""
     mean = spread.evidence.mean(loss)
-    assert mean.influence is not None
-    excess = spread.variance(mean.influence) / np.square(mean.value) - _LIGHT_TAIL / spread.units(mean)
-    return np.minimum(spread.skewness(mean.influence) + _MISSED_SKEWNESS * np.fmax(excess, 0), _MOST)
+    error, skewness = spread.error_and_skewness(mean)
+    excess = np.square(error / mean.value) - _LIGHT_TAIL / spread.units(mean)
+    return np.minimum(skewness + _MISSED_SKEWNESS * np.fmax(excess, 0), _MOST)
 
 
 def _corrected_part(skewness: Array | float, units: Array) -> Array:

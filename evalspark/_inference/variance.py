@@ -78,6 +78,10 @@ class Spread:
         variance = self.paired_variance(plain, champion, plain) if champion else self.variance(plain)
         return np.asarray(np.nan_to_num(np.sign(influence.scale) * cubes / variance**1.5, posinf=0, neginf=0))
 
+    def error_and_skewness(self, mean: Estimate) -> tuple[Array, Array]:
+        assert mean.influence is not None
+        return np.sqrt(self.variance(mean.influence)), self.skewness(mean.influence)
+
     def paired_variance(self, influence: Influence, champion: "Spread", theirs: Influence) -> Array:
         """The variance of this model's value minus the champion's."""
         separate = self.variance(influence) + champion.variance(theirs)
@@ -169,9 +173,8 @@ class Spread:
         """That of independent rows whose weights have nothing to do with their outcomes."""
         counts, squares = quantity.counts, self._cell_squares
         if len(support) == 1 and isinstance(rows := support[0], Quantity):
-            return np.asarray(
-                _variance_of_cells(quantity, counts.weight) * _variance_of_cells(rows, squares) / rows.value
-            )
+            typical_weight = _variance_of_cells(rows, squares) / rows.value
+            return np.asarray(_variance_of_cells(quantity, counts.weight) * typical_weight)
         # Weights that were set by the label, or by the prediction, differ by design and not by luck.
         by_class = (np.bincount(by, squares)[by] / np.bincount(by, counts.weight)[by] for by in counts.class_cells)
         return _variance_of_cells(quantity, counts.weight * np.minimum(*by_class))

@@ -217,11 +217,7 @@ class Assembly:
         for metric, estimate in zip(self.metrics, scored.estimates, strict=True):
             if scored.spread and has_tail(metric, estimate):
                 mean = metric.root_of.formula(scored.evidence) if metric.root_of else estimate
-                assert mean.influence is not None
-                error, skewness = (
-                    np.sqrt(scored.spread.variance(mean.influence)),
-                    scored.spread.skewness(mean.influence),
-                )
+                error, skewness = scored.spread.error_and_skewness(mean)
                 yield flattened(self.kept, metric=metric.name, mean=mean.value, error=error, skewness=skewness)
 
     def _for_charts(self, e: Evidence, spread: Spread | None) -> dict[str, Columns]:

@@ -7,6 +7,7 @@ from scipy import optimize, stats
 
 import evalspark as es
 from evalspark._kernels.spec import Sizes
+from evalspark._nightly.gates.scale import Figures, Scale
 from tests.engine import local
 
 REGRESSION = {"task": "regression", "label": "y", "confidence": 0.95, "charts": False}
@@ -164,3 +165,12 @@ def test_weights_that_are_set_by_the_label_do_not_widen_a_balanced_rate():
     )
     plain, weighted = (local.evaluate(rows, weight=by, **options).interval("balanced_accuracy") for by in (None, "w"))
     assert weighted == pytest.approx(plain)
+
+
+@pytest.mark.parametrize("metric", ["mse", "bias"])
+def test_gates_read_the_plain_standard_error_from_a_skewed_interval(metric):
+    table = es.evaluate(of_errors(SKEWED), prediction="p", metrics=[metric], **REGRESSION).metrics
+    error = stats.sem(SKEWED) if metric == "bias" else stats.sem(SKEWED**2) / np.mean(SKEWED**2)
+    figures = Figures.read(table.assign(confidence=0.95), Scale.of(metric))
+    assert figures.above > 1.2 * figures.below
+    assert figures.error == pytest.approx(error, rel=0.02)

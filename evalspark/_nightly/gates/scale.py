@@ -32,7 +32,7 @@ class Scale:
     origin: float | None = None
     """For a metric that varies in proportion to its distance from some value, that value: 0 for mse, 1 for r2."""
     skewed: bool = False
-    """Whether an interval reaches further on the side of the loss's tail than its standard error alone would."""
+    """Whether an interval may be stretched towards a tail, so that its shorter side shows the standard error."""
     has_interval: bool = True
 
     @classmethod
@@ -48,7 +48,7 @@ class Scale:
         if metric in COUNT_METRICS:
             return cls(COUNT_METRICS[metric], 0, 1)
         known = lookup(metric, task, custom)
-        skewed = known.origin is not None and known.allows_for_skew
+        skewed = known.allows_for_skew and known.interval != "score"
         return cls(known.better or better, known.low, known.high, known.origin, skewed, known.interval is not None)
 
     @property

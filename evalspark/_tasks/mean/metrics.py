@@ -58,5 +58,5 @@ def mean(e: Evidence) -> Estimate:
 
 def mean_metric(better: str) -> Metric:
     explanation = "Mean of the score. For a pass flag, the share of rows that pass."
-    metric = mean_loss("mean", explanation, _SCORE, latex="E[p]", better=better, interval="normal", low=-math.inf)
+    metric = mean_loss("mean", explanation, _SCORE, latex="E[p]", better=better, interval="score", low=-math.inf)
     return replace(metric, formula=mean, needs=metric.needs | SCALE_NEEDS)
