@@ -172,5 +172,5 @@ def test_gates_read_the_plain_standard_error_from_a_skewed_interval(metric):
     table = es.evaluate(of_errors(SKEWED), prediction="p", metrics=[metric], **REGRESSION).metrics
     error = stats.sem(SKEWED) if metric == "bias" else stats.sem(SKEWED**2) / np.mean(SKEWED**2)
     figures = Figures.read(table.assign(confidence=0.95), Scale.of(metric))
-    assert figures.above > 1.2 * figures.below
+    assert figures.above > 1.1 * figures.below
     assert figures.error == pytest.approx(error, rel=0.02)

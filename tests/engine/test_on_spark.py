@@ -58,6 +58,18 @@ def test_paired_delong_survives_two_shuffles(data, rows, many_ranges):
     assert comparison.differences["upper"][0] == pytest.approx(new - old + margin, abs=1e-12)
 
 
+def test_skewed_losses_and_clustered_deciles_have_the_bounds_that_they_have_in_process(data, rows, many_ranges):
+    skewed = {"task": "regression", "label": "w", "models": ["s", "s2"], "slices": ["g"], "metrics": ["rmse", "r2"]}
+    found, expected = (es.compare(each, charts=False, **skewed) for each in (data, rows))
+    assert_same(found, expected, ("value", "lower", "upper", "note"))
+    pd.testing.assert_frame_equal(found.differences, expected.differences)
+    pd.testing.assert_frame_equal(found["s"].disparity("g"), expected["s"].disparity("g"))
+    clustered = {"confidence": 0.95, "cluster": "c", "weight": "w", "metrics": ["accuracy"], "charts": True, **BINARY}
+    found, expected = (es.evaluate(each, **clustered) for each in (data, rows))
+    assert_same(found, expected)
+    pd.testing.assert_frame_equal(found.curve("calibration_deciles"), expected.curve("calibration_deciles"))
+
+
 def test_clustered_bounds_depend_on_the_seed_but_not_on_partitions_or_integer_width(data):
     options = {"confidence": 0.95, "cluster": "c", "metrics": ["roc_auc", "f1", "log_loss"], **BINARY}
     first = es.evaluate(data, **options)
