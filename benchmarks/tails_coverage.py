@@ -25,6 +25,7 @@ from evalspark._results.metric_tables import MetricTables
 Random = np.random.Generator
 Errors = Callable[[Random, int], np.ndarray]
 """Draws so many errors."""
+LOGNORMAL_VARIANCE = np.exp(0.5) * (np.e - 1)
 REGRESSION: dict[str, Any] = {"task": "regression", "label": "y", "confidence": 0.95, "charts": False}
 
 
@@ -202,7 +203,7 @@ def report_comparisons(random: Random, sets: int = 4000) -> None:
     """The champion's errors are standard normal. Each challenger's are scaled to the stated RMSE."""
     challengers = [
         ("worse: Student's t(3)", student, 1.05 / 3**0.5),
-        ("worse: lognormal", lognormal, 1.05 / (np.exp(0.5) * (np.e - 1)) ** 0.5),
+        ("worse: lognormal", lognormal, 1.05 / LOGNORMAL_VARIANCE**0.5),
         ("worse: blow-ups", blow_ups, 1.1 / 1.99**0.5),
         ("better: normal", normal, 0.8),
     ]
