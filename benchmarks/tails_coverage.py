@@ -105,8 +105,7 @@ def loss_intervals(errors: np.ndarray, signal: np.ndarray, size: int) -> pd.Data
 
 def report_losses(random: Random, flights: dict[str, np.ndarray]) -> None:
     worlds = {name: (drawn_from(each), np.mean(each**2), each.var()) for name, each in flights.items()}
-    of_lognormal = np.exp(0.5) * (np.e - 1)
-    worlds |= {"lognormal": (lognormal, of_lognormal, of_lognormal), "normal": (normal, 1.0, 1.0)}
+    worlds |= {"lognormal": (lognormal, LOGNORMAL_VARIANCE, LOGNORMAL_VARIANCE), "normal": (normal, 1.0, 1.0)}
     found, widths = [], []
     for name, (draw, mse, variance) in worlds.items():
         for size, sets in ((100, 10_000), (300, 4000), (1000, 2000)):
