@@ -1,7 +1,5 @@
 """The scans of an estimate: fit the map on the reference, apply it to the current rows, and bin the parts."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +12,7 @@ from evalspark._core.names import name_key
 from evalspark._engine.job import Job
 from evalspark._engine.scans import summarise
 from evalspark._engine.table import Table
+from evalspark._explain.change.sides import naming
 from evalspark._explain.estimate.histograms import RANDOM_PARTS, Histograms, key_of
 from evalspark._explain.estimate.kernel import ExpectedLabels, ScoreCells
 from evalspark._explain.estimate.ranges import ErrorModel
@@ -35,22 +34,22 @@ _NO_RANGE = "The reference has too few rows like these to give a range"
 
 def estimated(current: Table, reference: Table, options: Options, by_part: Options | None, level: float) -> Estimation:
     """`by_part` has the options that cross each slicing with the column of the reference's parts, which comes first."""
-    with _about("reference"):
+    with naming("the reference data"):
         fitting = Job.plan(reference, options)
         Job.plan(reference, by_part or options)
-    with _about("current"):
+    with naming("the current data"):
         _unlabelled(current, fitting)
-    with _about("reference"):
+    with naming("the reference data"):
         fitting = fitting.with_edges()
         before = _assembled(fitting)
         known = before.evaluation(0)
         if not before.models[0].evidence.counts.actual.value[0].all():
             raise InputError("All the labels are one class, so they cannot show what a score means. Give more rows.")
-    with _about("current"):
+    with naming("the current data"):
         job = _unlabelled(current, fitting)
         cells = ScoreCells("cells", _edges(known).astype(_precision(fitting, job)))
         now = _expected(_with(cells, job), known, before.classes, cells.edges.dtype)
-    with _about("reference"):
+    with naming("the reference data"):
         held_out = by_part or options
         held_out = replace(held_out, bins=held_out.bins | fitting.options.bins, metrics=("accuracy",), charts=False)
         parts = _assembled(_with(cells, Job.plan(reference, held_out, overall=not by_part).with_edges()))
@@ -62,14 +61,6 @@ def estimated(current: Table, reference: Table, options: Options, by_part: Optio
     notes = list(dict.fromkeys([*current.notes, *reference.notes, *expected.notes]))
     held = (by_slice.parts, part) if by_slice.parts > 1 else (RANDOM_PARTS, None)
     return Estimation(_table(expected, known, margins), level, *held, current.engine, notes, options.title, ledgers)
-
-
-@contextmanager
-def _about(side: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"In the {side} data: {error}") from None
 
 
 def _assembled(job: Job) -> Assembly:
